@@ -1,0 +1,25 @@
+"""Global confusion matrices, with honest error bars, for few-shot episodes."""
+
+from episodic_cm import datasets, distributed
+from episodic_cm.aggregator import EpisodeAggregator, load
+from episodic_cm.comparison import Comparison, compare
+from episodic_cm.core.labels import infer_classes
+from episodic_cm.matrix import ConfusionMatrix, load_log
+from episodic_cm.results import merge
+from episodic_cm.stats.accuracy import Estimate
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Comparison",
+    "ConfusionMatrix",
+    "EpisodeAggregator",
+    "Estimate",
+    "compare",
+    "datasets",
+    "distributed",
+    "infer_classes",
+    "load",
+    "load_log",
+    "merge",
+]

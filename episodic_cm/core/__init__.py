@@ -1,0 +1,1 @@
+"""Plain data: classes, episodes, and the checks on what users hand over."""

@@ -1,0 +1,24 @@
+"""The sizes past which we refuse, rather than exhaust the machine."""
+
+MAX_CLASSES = 1_000_000
+MAX_DENSE_CLASSES = 10_000
+MAX_HEATMAP_CLASSES = 2_500
+MAX_COUNT = 2**63 - 1
+
+
+def check_class_count(num_classes: int) -> None:
+    """Refuse more classes than a run may have."""
+    if num_classes > MAX_CLASSES:
+        raise ValueError(
+            f"{num_classes:,} classes are more than the limit of {MAX_CLASSES:,}; "
+            "declare only the classes under test, with class_ids="
+        )
+
+
+def check_dense(num_classes: int) -> None:
+    """Refuse an N x N array that is too large."""
+    if num_classes > MAX_DENSE_CLASSES:
+        raise ValueError(
+            f"a dense view of {num_classes:,} classes is over the limit of "
+            f"{MAX_DENSE_CLASSES:,}; use sparse_matrix, per_class() or top_confusions()"
+        )

@@ -1,0 +1,59 @@
+"""Numbers and users' names as short, honest text."""
+
+import math
+import unicodedata
+
+
+def rounded(value: float, digits: int, whole: float = 1) -> str:
+    """Round a rate, without letting it read as none or all when it is not."""
+    if math.isnan(value):
+        return "n/a"
+    text, step = f"{value:.{digits}f}", 10**-digits
+    if value > 0 and float(text) == 0:
+        return f"<{step:.{digits}f}"
+    if value < whole and float(text) == whole:
+        return f">{whole - step:.{digits}f}"
+    return text
+
+
+def percent(rate: float, digits: int = 1) -> str:
+    """Write a fraction as a percentage."""
+    return "n/a" if math.isnan(rate) else rounded(100 * rate, digits, whole=100) + "%"
+
+
+def level(confidence: float) -> str:
+    """Write a confidence level with the digits that it has."""
+    return f"{100 * confidence:.10g}%"
+
+
+def counted(number: int, noun: str) -> str:
+    """Write "1 class" or "1,200 classes"."""
+    if number != 1:
+        endings = {"s": "ses", "y": "ies"}
+        noun = noun[:-1] + endings.get(noun[-1], noun[-1] + "s")
+    return f"{number:,} {noun}"
+
+
+def span(low: int, high: int) -> str:
+    """Write "5" or "5 to 50"."""
+    return f"{low:,}" if low == high else f"{low:,} to {high:,}"
+
+
+def display_width(text: str) -> int:
+    """Count the terminal columns of a text: Chinese takes two, an accent none."""
+    return sum(
+        2 if unicodedata.east_asian_width(char) in "WF" else 1
+        for char in text
+        if unicodedata.category(char) not in ("Mn", "Me", "Cf")
+    )
+
+
+def one_line(text: str, width: int) -> str:
+    """Fit a name on one line, cutting its middle: names often differ at the end."""
+    breaking = ("Cc", "Cs", "Zl", "Zp")
+    text = "".join(" " if unicodedata.category(c) in breaking else c for c in text)
+    short, kept = text, min(len(text), width)
+    while display_width(short) > width:
+        kept -= 1
+        short = f"{text[: kept - kept // 2]}…{text[len(text) - kept // 2 :]}"
+    return short

@@ -1,0 +1,121 @@
+"""Embeddings of 114 Omniglot characters. README.md here has the credit and method."""
+
+from collections.abc import Iterable, Iterator
+from importlib.resources import files
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from episodic_cm.core.arrays import Array, as_int
+from episodic_cm.core.classes import declare, id_list
+
+Checkpoint: TypeAlias = Literal["final", "early"]
+
+
+class Omniglot(NamedTuple):
+    """The test classes as one checkpoint sees them. Class ids are 0..113.
+
+    Attributes
+    ----------
+    embeddings : ndarray of shape (114, 20, 64)
+        float32, by class and drawing.
+    class_names : dict of int to str
+        Such as "Latin o", "Greek ο" and "Korean 07".
+    class_groups : dict of int to str
+        The alphabet of each class.
+    """
+
+    embeddings: Array
+    class_names: dict[int, str]
+    class_groups: dict[int, str]
+
+
+def load_omniglot(checkpoint: Checkpoint = "final") -> Omniglot:
+    """Return a Conv-4 prototypical network's embeddings of unseen characters.
+
+    Parameters
+    ----------
+    checkpoint : {"final", "early"}
+        After 1,500 or after 500 training steps.
+
+    Returns
+    -------
+    Omniglot
+
+    Examples
+    --------
+    >>> data = load_omniglot()
+    >>> data.class_names[102], data.class_groups[102]
+    ('Latin o', 'Latin')
+    """
+    if checkpoint not in ("final", "early"):
+        raise ValueError(f"checkpoint must be 'final' or 'early', not {checkpoint!r}")
+    path = files("episodic_cm.datasets") / "omniglot.npz"
+    with path.open("rb") as file, np.load(file) as arrays:
+        return Omniglot(
+            arrays[checkpoint].astype(np.float32),
+            dict(enumerate(arrays["names"].tolist())),
+            dict(enumerate(arrays["alphabets"].tolist())),
+        )
+
+
+def omniglot_episodes(
+    num_episodes: int = 600,
+    *,
+    way: int = 5,
+    shot: int = 1,
+    queries: int = 15,
+    classes: Iterable[int] | None = None,
+    checkpoint: Checkpoint = "final",
+    seed: int = 0,
+) -> Iterator[tuple[Array, Array, Array]]:
+    """Run a meta-test loop that gives each query its nearest prototype.
+
+    Parameters
+    ----------
+    num_episodes, way, shot, queries : int
+        The protocol. `shot` and `queries` are for each class, which has 20 drawings.
+    classes : list of int, optional
+        The ids to draw from; all 114 by default.
+    checkpoint : {"final", "early"}
+        The model.
+    seed : int
+        One seed gives both checkpoints the same episodes.
+
+    Returns
+    -------
+    iterator of (episode_classes, gt, pred)
+        The arguments of `EpisodeAggregator.add_episode`.
+
+    Examples
+    --------
+    >>> episode_classes, gt, pred = next(omniglot_episodes(way=3, queries=2))
+    >>> gt
+    array([0, 0, 1, 1, 2, 2])
+    """
+    embeddings = load_omniglot(checkpoint).embeddings
+    size, drawings, _ = embeddings.shape
+    wanted = id_list(range(size) if classes is None else classes, "classes")
+    pool = np.array(declare(size).positions(wanted, "classes"))
+    as_int(num_episodes, "num_episodes", minimum=0)
+    if as_int(way, "way", minimum=1) > len(pool):
+        raise ValueError(f"way is {way}, but there are only {len(pool)} classes")
+    if (
+        as_int(shot, "shot", minimum=1) + as_int(queries, "queries", minimum=1)
+        > drawings
+    ):
+        raise ValueError(
+            f"shot + queries is {shot + queries}, but a class has {drawings} drawings"
+        )
+    rng = np.random.default_rng(seed)
+
+    def draw() -> tuple[Array, Array, Array]:
+        episode_classes = rng.choice(pool, way, replace=False)
+        chosen = rng.random((way, drawings)).argsort()[:, : shot + queries]
+        features = embeddings[episode_classes[:, None], chosen]
+        prototypes = features[:, :shot].mean(axis=1)
+        offsets = features[:, shot:].reshape(way * queries, 1, -1) - prototypes
+        pred = np.square(offsets).sum(axis=2).argmin(axis=1)
+        return episode_classes, np.repeat(np.arange(way), queries), pred
+
+    return (draw() for _ in range(num_episodes))

@@ -1,0 +1,36 @@
+"""Merge the aggregators of all `torch.distributed` ranks."""
+
+import sys
+from typing import Any
+
+from episodic_cm.aggregator import EpisodeAggregator
+from episodic_cm.results import merge
+
+
+def all_gather(agg: EpisodeAggregator, group: Any = None) -> EpisodeAggregator:
+    """Return the merge of every rank's aggregator, on every rank.
+
+    All ranks of the group must call this. Add episodes with the dataset's index as
+    `episode_id`, so that those a ``DistributedSampler`` repeats count once.
+
+    Parameters
+    ----------
+    agg : EpisodeAggregator
+        This rank's episodes. It stays unchanged.
+    group : torch.distributed.ProcessGroup, optional
+        The default group if omitted.
+
+    Returns
+    -------
+    EpisodeAggregator
+        The merge in rank order, or a copy of `agg` if no process group is running.
+    """
+    # A program that has not imported torch has no process group.
+    dist = sys.modules.get("torch.distributed")
+    if dist is None or not dist.is_available() or not dist.is_initialized():
+        return merge([agg])
+    if dist.get_rank(group) < 0:
+        raise ValueError("this rank is not in group; call all_gather on its ranks only")
+    parts = [agg] * dist.get_world_size(group)
+    dist.all_gather_object(parts, agg, group=group)
+    return merge(parts)

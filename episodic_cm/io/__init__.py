@@ -1,0 +1,1 @@
+"""Run files, logs and atomic writes."""

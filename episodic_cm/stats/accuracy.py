@@ -1,0 +1,106 @@
+"""The mean accuracy over episodes, with Student's t interval."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+
+from episodic_cm.core.arrays import Array
+from episodic_cm.core.text import level, percent
+
+# Accuracies are summed as integers in these units. Float sums would depend on the
+# order of the episodes, and their variance would not be zero when all are equal.
+_ONE = 2**80
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A mean over episodes and its confidence interval.
+
+    Attributes
+    ----------
+    mean : float
+        The estimate; NaN without episodes.
+    half_width : float
+        Half the width of the interval; NaN below two episodes.
+    std : float
+        The sample standard deviation over episodes.
+    n : int
+        The number of episodes.
+    confidence : float
+        The level of the interval.
+
+    Examples
+    --------
+    >>> print(Estimate(mean=0.9545, half_width=0.0044, std=0.055, n=600))
+    95.45% ± 0.44% (95% CI, n = 600)
+    """
+
+    mean: float
+    half_width: float
+    std: float
+    n: int
+    confidence: float = 0.95
+
+    @property
+    def low(self) -> float:
+        """The lower end of the interval."""
+        return self.mean - self.half_width
+
+    @property
+    def high(self) -> float:
+        """The upper end of the interval."""
+        return self.mean + self.half_width
+
+    def __str__(self) -> str:
+        mean = percent(self.mean, 2)
+        if math.isnan(self.half_width):
+            return f"{mean} (no interval, n = {self.n:,})"
+        interval = f"{level(self.confidence)} CI, n = {self.n:,}"
+        return f"{mean} ± {percent(self.half_width, 2)} ({interval})"
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Exact running sums of per-episode values."""
+
+    n: int = 0
+    total: int = 0
+    squares: int = 0
+
+    def plus(self, values: Array) -> Moments:
+        """Return the sums with more values in them."""
+        total, squares = self.total, self.squares
+        distinct, repeats = np.unique(values, return_counts=True)
+        for value, times in zip(distinct.tolist(), repeats.tolist(), strict=True):
+            units = int(value * _ONE)
+            total += times * units
+            squares += times * units * units
+        return Moments(self.n + len(values), total, squares)
+
+    def estimate(self, confidence: float) -> Estimate:
+        """Return the mean and its interval."""
+        from scipy.special import stdtrit
+
+        n = self.n
+        tail = error_level(confidence) / 2
+        mean = self.total / (n * _ONE) if n else math.nan
+        if n < 2:
+            return Estimate(mean, math.nan, math.nan, n, confidence)
+        std = math.sqrt((n * self.squares - self.total**2) / (n * (n - 1) * _ONE**2))
+        half_width = float(stdtrit(n - 1, 1 - tail)) * std / math.sqrt(n)
+        return Estimate(mean, half_width, std, n, confidence)
+
+
+def error_level(confidence: float) -> float:
+    """Check a confidence level, and return its complement."""
+    if not isinstance(confidence, Real):
+        raise TypeError(f"confidence must be a number, not {confidence!r}")
+    if not 0 < confidence < 1:
+        raise ValueError(
+            f"confidence must lie between 0 and 1, such as 0.95, not {confidence}"
+        )
+    return 1 - float(confidence)

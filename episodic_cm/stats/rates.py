@@ -1,0 +1,42 @@
+"""Rates that follow from the summed matrix alone."""
+
+import numpy as np
+
+from episodic_cm.core.arrays import Array
+from episodic_cm.core.snapshot import Snapshot
+
+
+def ratio(numerator: Array | float, denominator: Array | float) -> Array:
+    """Divide, giving NaN and no warning where the denominator is zero."""
+    result = np.full(np.broadcast(numerator, denominator).shape, np.nan)
+    np.divide(numerator, denominator, out=result, where=np.not_equal(denominator, 0))
+    return result
+
+
+def class_rates(snapshot: Snapshot) -> dict[str, Array]:
+    """Return the precision, recall, F1 and IoU of each class."""
+    correct = snapshot.counts.diagonal().astype(float)
+    true = snapshot.true_totals.astype(float)
+    pred = snapshot.pred_totals.astype(float)
+    return {
+        "precision": ratio(correct, pred),
+        "recall": ratio(correct, true),
+        "f1": ratio(2 * correct, true + pred),
+        "iou": ratio(correct, true + pred - correct),
+    }
+
+
+def summary_metrics(snapshot: Snapshot) -> dict[str, float]:
+    """Return accuracy and the averages, by scikit-learn's conventions."""
+    rates = class_rates(snapshot)
+    queries = snapshot.true_totals
+    correct = int(snapshot.counts.diagonal().sum())
+    occurs = (queries > 0) | (snapshot.pred_totals > 0)
+    metrics = {"accuracy": float(ratio(correct, int(queries.sum())))}
+    for average, weights in (("macro", occurs), ("weighted", queries)):
+        for name in ("precision", "recall", "f1"):
+            total = np.nansum(rates[name] * weights)
+            metrics[f"{average}_{name}"] = float(
+                ratio(float(total), int(weights.sum()))
+            )
+    return metrics
