@@ -1,0 +1,181 @@
+"""The command line."""
+
+import argparse
+import io
+import json
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import episodic_cm as ecm
+from episodic_cm.core.arrays import Id
+from episodic_cm.demo import run_demo
+from episodic_cm.io.figure import save_figure
+from episodic_cm.io.log import read_text
+from episodic_cm.io.npy import parse_npy
+from episodic_cm.results import Results
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return the exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe may lack some characters
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        args = _parser().parse_args(argv)
+        _refuse_overwriting_input(args)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+            args.command(args)
+    except (ImportError, MemoryError, OSError, TypeError, ValueError) as error:
+        _say("error", str(error) or type(error).__name__)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _report(args: argparse.Namespace) -> None:
+    [results] = _load(args)
+    report = results.report()
+    if args.output:
+        report.to_html(args.output)
+    print(json.dumps(report.to_dict(), indent=2) if args.json else report)
+
+
+def _plot(args: argparse.Namespace) -> None:
+    [results] = _load(args)
+    classes: list[Id] | None = None
+    if args.classes:
+        id_of = {str(class_id): class_id for class_id in results.class_ids}
+        classes = [id_of.get(text, text) for text in args.classes]
+    passed_on = ("top", "order", "annotate", "split_colors", "vmax", "cmap", "title")
+    ax = results.plot(
+        None if args.normalize == "none" else args.normalize,
+        classes=classes,
+        **{name: getattr(args, name) for name in passed_on},
+    )
+    save_figure(ax, args.output)
+
+
+def _compare(args: argparse.Namespace) -> None:
+    a, b = _load(args)
+    print(ecm.compare(a, b, confidence=args.confidence))
+
+
+def _merge(args: argparse.Namespace) -> None:
+    merged = ecm.merge(_load(args))
+    if isinstance(merged, ecm.EpisodeAggregator):
+        merged.save(args.output)
+    else:
+        merged.save_log(args.output)
+    print(f"Wrote {merged!r} to {args.output}")
+
+
+def _demo(args: argparse.Namespace) -> None:
+    run_demo(args.output, args.episodes)
+
+
+def _load(args: argparse.Namespace) -> list[Any]:
+    loaded = [_load_file(path, args.encoding) for path in args.files]
+    if args.names:
+        names, ids = _read_names(args.names, args.encoding), loaded[0].class_ids
+        if len(names) != len(ids):
+            raise ValueError(
+                f"{args.names} has {len(names)} names, but {args.files[0]} has "
+                f"{len(ids)} classes; give one name a line, in matrix order"
+            )
+        for results in loaded:
+            results.class_names = dict(zip(ids, names, strict=True))
+    return loaded
+
+
+def _load_file(path: Path, encoding: str) -> Results:
+    if path.suffix.lower() == ".npz":
+        return ecm.load(path)
+    if path.suffix.lower() != ".npy":
+        return ecm.load_log(path, encoding=encoding)
+    try:
+        return ecm.ConfusionMatrix(parse_npy(path.read_bytes()))
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def _read_names(path: Path, encoding: str) -> list[str]:
+    try:
+        lines = read_text(path, encoding).splitlines()
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+    return [line.strip() for line in lines if line.strip()]
+
+
+def _refuse_overwriting_input(args: argparse.Namespace) -> None:
+    if args.output and args.output.exists():
+        for path in filter(None, [*args.files, args.names]):
+            if args.output.samefile(path):
+                raise ValueError(f"{args.output} is an input; choose another output")
+
+
+def _say(kind: str, message: object) -> None:
+    print(f"episodic-cm: {kind}:", *str(message).split(), file=sys.stderr)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(f"{message}; see `{self.prog} --help`")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="episodic-cm", description=ecm.__doc__)
+    parser.add_argument("--version", action="version", version=ecm.__version__)
+    parser.set_defaults(files=[], names=None, output=None)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(function: Any, purpose: str, files: int | str = 0) -> Any:
+        name = function.__name__.lstrip("_")
+        sub = commands.add_parser(name, help=purpose, description=purpose)
+        sub.set_defaults(command=function)
+        if files:
+            kinds = "a run (.npz)" + ", a matrix (.npy) or a log" * (name != "compare")
+            sub.add_argument(
+                "files", metavar="FILE", nargs=files, type=Path, help=kinds
+            )
+            sub.add_argument(
+                "--names", metavar="FILE", type=Path, help="class names, one a line"
+            )
+            sub.add_argument(
+                "--encoding", default="utf-8-sig", help="of logs and names"
+            )
+        return sub.add_argument
+
+    option = command(_report, "summarise a run or a matrix", files=1)
+    option("--json", action="store_true", help="print JSON instead of text")
+    option("--html", dest="output", metavar="OUT", type=Path, help="also write a page")
+
+    option = command(_plot, "draw the heatmap", files=1)
+    option("-o", "--output", type=Path, required=True, help="a .png, .pdf or .svg file")
+    option(
+        "--normalize", choices=["true", "pred", "all", "pair", "none"], default="true"
+    )
+    option("--classes", metavar="ID", nargs="+", help="show only these classes")
+    option("--top", metavar="N", type=int, help="show the N most confused classes")
+    option("--order", choices=["matrix", "recall", "group", "cluster"])
+    option("--annotate", action=argparse.BooleanOptionalAction, help="numbers in cells")
+    option(
+        "--split-colors", action=argparse.BooleanOptionalAction, help="an error scale"
+    )
+    option("--vmax", type=float, help="the top of the colour scale")
+    option("--cmap", help="a matplotlib colour map")
+    option("--title")
+
+    option = command(_compare, "test whether two runs differ", files=2)
+    option("--confidence", type=float, default=0.95)
+
+    option = command(_merge, "combine the parts of one evaluation", files="+")
+    option("-o", "--output", type=Path, required=True, help=".npz for runs, else a log")
+
+    option = command(_demo, "test a bundled model on real Omniglot episodes")
+    option("-o", "--output", metavar="FOLDER", type=Path, default="episodic-cm-demo")
+    option("--episodes", type=int, default=15_000)
+    return parser

@@ -1,0 +1,1 @@
+"""Figures. Each module loads its plotting library, so import them late."""

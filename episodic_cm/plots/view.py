@@ -1,0 +1,178 @@
+"""Choose, order and normalise the cells that a heatmap shows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.cluster.hierarchy import leaves_list, linkage
+from scipy.spatial.distance import squareform
+
+from episodic_cm.core.arrays import Array, as_int
+from episodic_cm.core.classes import id_list
+from episodic_cm.core.episodes import starts_of
+from episodic_cm.core.limits import MAX_HEATMAP_CLASSES
+from episodic_cm.core.snapshot import Snapshot
+from episodic_cm.stats.normalization import denominators, exposure_among
+from episodic_cm.stats.pairs import strongest_cells
+from episodic_cm.stats.rates import class_rates, ratio
+from episodic_cm.stats.tables import number_groups
+
+OTHER = "other"
+NO_DATA_COLOR = "#dcdcdc"
+# Past this many classes, numbers do not fit and one scale shows only the diagonal.
+FEW_CLASSES = 30
+# Past this many, names do not fit either.
+MANY_CLASSES = 150
+_QUANTITIES = {
+    "true": "share of the true class",
+    "pred": "share of the predicted class",
+    "all": "share of all queries",
+    "pair": "rate when both were on offer",
+    None: "count",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """The cells of a heatmap: n rows, and n columns or one more for "other"."""
+
+    snapshot: Snapshot
+    by: str | None
+    positions: Array
+    counts: Array
+    values: Array  # float; NaN where there is no data
+    exposure: Array | None  # (n, n)
+    blocks: list[tuple[str, int, int]]  # each group, its first row and its end
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @property
+    def has_other(self) -> bool:
+        """Whether a last column holds the rest of each row."""
+        return bool(self.values.shape[1] > len(self))
+
+    @property
+    def quantity(self) -> str:
+        """What the values are."""
+        return _QUANTITIES[self.by]
+
+    @property
+    def errors(self) -> Array:
+        """The values, with NaN on the diagonal."""
+        errors = self.values.copy()
+        np.fill_diagonal(errors, np.nan)
+        return errors
+
+    @property
+    def error_scale(self) -> float:
+        """The top of a scale for the errors; "other", a sum of many, may exceed it."""
+        return _largest(self.errors[:, : len(self)])
+
+    @property
+    def full_scale(self) -> float:
+        """The top of a scale that holds the diagonal: 1, unless no cell can be near."""
+        return _largest(self.values) if self.by in (None, "all") else 1.0
+
+
+def select(
+    snapshot: Snapshot,
+    normalize: str | bool | None,
+    classes: object,
+    top: int | None,
+    order: str | None,
+) -> View:
+    """Apply the options that the static and the interactive heatmap share."""
+    by = ("true" if normalize else None) if isinstance(normalize, bool) else normalize
+    if by not in _QUANTITIES:
+        raise ValueError(
+            f"normalize must be 'true', 'pred', 'all', 'pair' or None, not {by!r}"
+        )
+    if order is None:
+        order = "group" if snapshot.classes.groups and classes is None else "matrix"
+    positions, blocks = _ordered(snapshot, _chosen(snapshot, classes, top), order)
+
+    counts = _counts_among(snapshot, positions)
+    values = counts.astype(float)
+    if by is not None:
+        values = ratio(counts, denominators(snapshot, by, positions))
+    totals = snapshot.true_totals[positions]
+    values[totals == 0] = np.nan
+    exposure = None
+    if snapshot.episodes is not None:
+        exposure = exposure_among(snapshot, positions)
+        values[exposure == 0] = np.nan
+    if by == "true" and len(positions) < len(snapshot.classes):
+        rest = totals - counts.sum(axis=1)
+        counts = np.column_stack([counts, rest])
+        values = np.column_stack([values, ratio(rest, totals)])
+    return View(snapshot, by, positions, counts, values, exposure, blocks)
+
+
+def _largest(values: Array) -> float:
+    return float(np.nanmax(values, initial=0)) or 1.0
+
+
+def _chosen(snapshot: Snapshot, classes: object, top: int | None) -> Array:
+    size = len(snapshot.classes)
+    if classes is not None:
+        if top is not None:
+            raise ValueError("give classes= or top=, not both")
+        positions = snapshot.classes.positions(id_list(classes, "classes"), "classes")
+        _check_size(len(positions))
+        return np.array(positions)
+    shown = size if top is None else min(as_int(top, "top", minimum=1), size)
+    _check_size(shown)
+    if shown == size:
+        return np.arange(size)
+    # This many cells are sure to touch enough classes. If there are fewer
+    # confusions than that, the most tested classes fill the figure.
+    cells = strongest_cells(snapshot, shown**2, alpha=0.05)
+    confused = np.column_stack([cells["true"], cells["pred"]]).ravel()
+    ranked = np.append(confused, np.argsort(-snapshot.true_totals, kind="stable"))
+    first_mention = np.unique(ranked, return_index=True)[1]
+    return ranked[np.sort(first_mention)[:shown]]
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_HEATMAP_CLASSES:
+        raise ValueError(
+            f"a heatmap holds at most {MAX_HEATMAP_CLASSES:,} classes, not {size:,}; "
+            "zoom in with top= or classes="
+        )
+
+
+def _ordered(
+    snapshot: Snapshot, positions: Array, order: str
+) -> tuple[Array, list[tuple[str, int, int]]]:
+    if order == "matrix":
+        return positions, []
+    if order == "recall":
+        recall = class_rates(snapshot)["recall"][positions]
+        return positions[np.argsort(recall, kind="stable")], []
+    if order == "cluster":
+        return _clustered(snapshot, positions), []
+    if order != "group":
+        raise ValueError(
+            f"order must be 'matrix', 'recall', 'group' or 'cluster', not {order!r}"
+        )
+    groups = snapshot.classes.groups
+    if groups is None:
+        raise ValueError("order='group' needs groups; assign class_groups first")
+    number, names = number_groups([groups[position] for position in positions])
+    edges = starts_of(np.bincount(number)).tolist()
+    blocks = list(zip(names, edges[:-1], edges[1:], strict=True))
+    return positions[np.argsort(number, kind="stable")], blocks
+
+
+def _clustered(snapshot: Snapshot, positions: Array) -> Array:
+    if len(positions) < 3:
+        return positions
+    # Row shares, as a pair rate from a single meeting would be mostly noise.
+    totals = snapshot.true_totals[positions, None]
+    shares = np.nan_to_num(ratio(_counts_among(snapshot, positions), totals))
+    distances = squareform(2 - shares - shares.T, checks=False)
+    return positions[leaves_list(linkage(distances, "average"))]
+
+
+def _counts_among(snapshot: Snapshot, positions: Array) -> Array:
+    return np.asarray(snapshot.counts[positions][:, positions].toarray())

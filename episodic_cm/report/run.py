@@ -1,0 +1,154 @@
+"""The wording of the report on a run or a bare matrix."""
+
+import math
+from typing import Any
+
+from episodic_cm.core.arrays import Id
+from episodic_cm.core.classes import Classes
+from episodic_cm.core.text import counted, one_line, percent, span
+from episodic_cm.report.section import NAME_WIDTH, SCOPE, Section
+from episodic_cm.stats.accuracy import Estimate
+from episodic_cm.stats.coverage import ENOUGH_MEETINGS
+
+_NO_EPISODES = (
+    "A matrix or log has no episodes, so no exposure and no intervals. "
+    "For those, keep the run with save()."
+)
+
+
+def sections(summary: dict[str, Any], classes: Classes) -> list[Section]:
+    """Put the figures of `summarize` into words and tables."""
+    bare = "num_episodes" not in summary
+    facts = [] if bare else [("Tested", _tested(summary))]
+    if summary["metadata"]:
+        facts.append(("Metadata", _metadata(summary["metadata"])))
+    if not summary["num_queries"]:
+        return [Section(summary["protocol"], facts)]
+    facts += [*_accuracy(summary), *_sampling(summary, classes)]
+    parts = [
+        _weakest(summary["weakest_classes"], classes, bare),
+        _confusions(summary, classes, bare),
+        _worst_episodes(summary.get("worst_episodes", []), classes),
+    ]
+    return [
+        Section(summary["protocol"], facts),
+        *(part for part in parts if len(part.table) > 1),
+        Section(note=_NO_EPISODES if bare else SCOPE),
+    ]
+
+
+def _tested(summary: dict[str, Any]) -> str:
+    text = f"{counted(summary['num_classes'], 'class')}, "
+    text += counted(summary["num_queries"], "query")
+    if each := summary["queries_per_episode"]:
+        text += f" ({span(each['min'], each['max'])} an episode)"
+    return text
+
+
+def _metadata(metadata: dict[str, Any]) -> str:
+    return one_line(", ".join(f"{key}={value}" for key, value in metadata.items()), 150)
+
+
+def _accuracy(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    metrics = summary["metrics"]
+    accuracy = pooled = percent(metrics["accuracy"], 2)
+    if mean := summary.get("episode_accuracy"):
+        half_width = math.nan if mean["half_width"] is None else mean["half_width"]
+        accuracy = str(Estimate(mean["mean"], half_width, mean["std"], mean["n"]))
+        if percent(mean["mean"], 2) != pooled:
+            accuracy += f" over episodes; {pooled} over queries"
+    macro = ", ".join(
+        f"{name} {percent(metrics[f'macro_{name.lower()}'], 2)}"
+        for name in ("precision", "recall", "F1")
+    )
+    return [("Accuracy", accuracy), ("Macro", macro)]
+
+
+def _sampling(summary: dict[str, Any], classes: Classes) -> list[tuple[str, str]]:
+    each = summary["queries_per_class"]
+    queries = f"{span(each['min'], each['max'])} queries a class"
+    facts = [("Sampling", f"{queries} (median {each['median']:,.0f})")]
+    never_drawn = summary.get("classes_never_drawn", [])
+    not_asked = set(summary["classes_without_queries"]) - set(never_drawn)
+    for ids, fate in (
+        (never_drawn, "never drawn"),
+        (sorted(not_asked, key=classes.position_of.__getitem__), "without queries"),
+    ):
+        if ids:
+            listed = _names(ids, classes, 44)
+            facts.append(("", f"{counted(len(ids), 'class')} {fate}: {listed}"))
+    if (share := summary.get("pairs_never_met")) is not None:
+        drawn = "" if never_drawn else "every class was drawn; "
+        facts.append(("", f"{drawn}{percent(share)} of class pairs never met"))
+    return facts
+
+
+def _weakest(rows: list[dict[str, Any]], classes: Classes, bare: bool) -> Section:
+    table = [["class", "recall", "queries", *["95% interval", "episodes"] * (not bare)]]
+    for row in rows:
+        cells = [
+            _name(row["id"], classes),
+            percent(row["recall"]),
+            f"{row['queries']:,}",
+        ]
+        if not bare:
+            cells.append(_interval(row["recall_low"], row["recall_high"]))
+            cells.append(f"{row['episodes']:,}")
+        table.append(cells)
+    return Section("Weakest classes", table=table, align="<>>>>")
+
+
+def _confusions(summary: dict[str, Any], classes: Classes, bare: bool) -> Section:
+    figures = ["row share", "count"] if bare else ["95% interval", "count", "met"]
+    table = [["true", "taken for", *figures]]
+    for row in summary["top_confusions"]:
+        cells = [_name(row["true"], classes), _name(row["pred"], classes)]
+        if bare:
+            cells += [percent(row["row_rate"]), f"{row['count']:,}"]
+        else:
+            cells.append(_interval(row["low"], row["high"]))
+            cells += [f"{row['count']:,}/{row['exposure']:,}", f"{row['meetings']:,}"]
+        table.append(cells)
+    heading = "Strongest confusions" + " (rate when both were on offer)" * (not bare)
+    note = _caution(summary) if summary.get("provisional") else ""
+    return Section(heading, table=table, align="<<>>>", note=note)
+
+
+def _caution(summary: dict[str, Any]) -> str:
+    median, needed = summary["median_meetings"], summary["episodes_needed"]
+    times = "once" if median == 1 else f"{median:g} times"
+    outlook = (
+        f"About {needed:,} episodes in all would bring that to {ENOUGH_MEETINGS}."
+        if needed
+        else "The sampler keeps most pairs apart, so more episodes may not help."
+    )
+    return f"This ranking is provisional: the median pair met {times}. {outlook}"
+
+
+def _worst_episodes(rows: list[dict[str, Any]], classes: Classes) -> Section:
+    table = [["episode", "accuracy", "classes"]]
+    for row in rows:
+        given = row["episode_id"]
+        episode = f"#{row['position']}" if given is None else one_line(str(given), 16)
+        table.append(
+            [episode, percent(row["accuracy"]), _names(row["classes"], classes, 64)]
+        )
+    return Section("Worst episodes", table=table, align="<><")
+
+
+def _interval(low: float, high: float) -> str:
+    return f"{percent(low)} to {percent(high)}"
+
+
+def _name(class_id: Id, classes: Classes) -> str:
+    return one_line(classes.distinct_names[classes.position_of[class_id]], NAME_WIDTH)
+
+
+def _names(ids: list[Id], classes: Classes, width: int) -> str:
+    """List as many classes as fit in a width."""
+    for shown in range(min(len(ids), 12), 0, -1):
+        names = [_name(class_id, classes) for class_id in ids[:shown]]
+        text = ", ".join(names + ["…"] * (shown < len(ids)))
+        if one_line(text, width) == text:
+            break
+    return text
