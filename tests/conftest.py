@@ -1,0 +1,34 @@
+import matplotlib.pyplot as plt
+import pytest
+from helpers import collect
+
+import episodic_cm as ecm
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield
+    plt.close("all")
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture
+def jnp():
+    return pytest.importorskip("jax.numpy")
+
+
+@pytest.fixture
+def omniglot():
+    data = ecm.datasets.load_omniglot()
+    return collect(
+        ecm.datasets.omniglot_episodes(600),
+        num_classes=114,
+        class_names=data.class_names,
+        class_groups=data.class_groups,
+        metadata={"shot": 1},
+    )

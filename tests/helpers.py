@@ -1,0 +1,66 @@
+"""Random episodes, and answers worked out without the library."""
+
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+from sklearn.metrics import confusion_matrix
+
+import episodic_cm as ecm
+
+ROOT = Path(__file__).parents[1]
+ABC = [[10, 1, 2], [2, 11, 3], [5, 3, 8]]
+RICE = [[221, 0, 3, 0], [1, 198, 0, 9], [3, 0, 190, 2], [0, 6, 0, 203]]
+RICE_NAMES = ["白枯叶病", "褐斑病", "干尖线虫病", "稻瘟病"]
+
+
+def random_episodes(seed, count, ids=range(12), way=None, queries=None, skill=0.6):
+    """Return (classes, gt, pred) triples; way and queries vary unless given."""
+    rng, ids, episodes = np.random.default_rng(seed), np.array(ids), []
+    for _ in range(count):
+        size = way or rng.integers(1, min(len(ids), 7) + 1)
+        gt = rng.integers(size, size=queries or rng.integers(1, 30))
+        guess = rng.integers(size, size=len(gt))
+        pred = np.where(rng.random(len(gt)) < skill, gt, guess)
+        episodes.append((rng.choice(ids, size, replace=False), gt, pred))
+    return episodes
+
+
+def collect(episodes, episode_ids=None, **options):
+    agg = ecm.EpisodeAggregator(**options)
+    for number, episode in enumerate(episodes):
+        episode_id = None if episode_ids is None else episode_ids[number]
+        agg.add_episode(*episode, episode_id=episode_id)
+    return agg
+
+
+def global_labels(episodes):
+    true = np.concatenate([np.array(classes)[gt] for classes, gt, _ in episodes])
+    pred = np.concatenate([np.array(classes)[pred] for classes, _, pred in episodes])
+    return true, pred
+
+
+def sklearn_matrix(episodes, ids):
+    return confusion_matrix(*global_labels(episodes), labels=list(ids))
+
+
+def state(agg):
+    """Return all that a user can see of an aggregator's content."""
+    return {
+        "classes": (agg.class_ids, agg.class_names, agg.class_groups),
+        "matrix": agg.matrix.tolist(),
+        "exposure": agg.exposure.tolist(),
+        "episodes": agg.episodes().to_dict("list"),
+        "accuracy": repr(agg.episode_accuracy()),
+        "metadata": agg.metadata,
+    }
+
+
+def run_python(code, **options):
+    """Run code in a new interpreter, and return the finished process."""
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    return subprocess.run(
+        command, capture_output=True, text=True, timeout=120, **options
+    )

@@ -1,0 +1,120 @@
+import itertools
+import os
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from helpers import ROOT, collect, random_episodes, sklearn_matrix, state
+from numpy.testing import assert_array_equal
+
+import episodic_cm as ecm
+
+EPISODES = random_episodes(0, 7, range(30), way=3, queries=5)
+
+
+def test_threads_that_add_and_read():
+    episodes, agg = random_episodes(0, 1200, range(300)), ecm.EpisodeAggregator()
+
+    def work(thread):
+        for number in range(thread % 3, len(episodes), 3):  # two threads share each
+            agg.add_episode(*episodes[number], episode_id=number)
+            if number % 50 == 0:
+                agg.metrics()
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(6) as pool:
+            list(pool.map(work, range(6)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert_array_equal(agg.matrix, sklearn_matrix(episodes, agg.class_ids))
+    assert agg.episode_accuracy() == collect(episodes).episode_accuracy()
+
+
+def at_line(step, event, action):
+    """Run `action`, with `event` before its nth line in the store. Was there one?"""
+    lines = itertools.count()
+
+    def trace(frame, kind, _):
+        if not frame.f_code.co_filename.endswith(("store.py", "aggregator.py")):
+            return None
+        if kind == "line" and next(lines) == step:
+            event()
+        return trace
+
+    previous = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        action()
+    except KeyboardInterrupt:
+        pass
+    finally:
+        sys.settrace(previous)
+    return next(lines) > step
+
+
+def interrupt():
+    raise KeyboardInterrupt
+
+
+def started():
+    agg = collect(EPISODES[:2], range(2))
+    agg.episode_accuracy()
+    agg.add_episode(*EPISODES[2], episode_id=2)  # still waiting to be counted
+    return agg
+
+
+def add_more(agg):
+    agg.add_episode(*EPISODES[3], episode_id=3)
+    agg.episode_accuracy()
+    agg.add_episodes(*zip(*EPISODES[3:6], strict=True), episode_ids=[3, 4, 5])
+    agg.add_episode(*EPISODES[6], episode_id=6)
+
+
+def test_an_interrupt_at_any_line_leaves_whole_episodes():
+    whole = {n: state(collect(EPISODES[:n], range(n))) for n in (3, 4, 6, 7)}
+    seen = set()
+    for step in itertools.count():
+        agg = started()
+        if not at_line(step, interrupt, lambda agg=agg: add_more(agg)):
+            break
+        count = agg.num_episodes
+        seen.add(count)
+        assert state(agg) == whole[count]
+        assert [agg.has_episode(n) for n in range(7)] == [n < count for n in range(7)]
+        add_more(agg)
+        assert state(agg) == whole[7]
+    assert seen == set(whole)
+
+
+def test_a_signal_handler_can_save_at_any_line():
+    whole = state(collect(EPISODES, range(7)))
+    for step in itertools.count():
+        agg = started()
+        if not at_line(step, agg.__getstate__, lambda agg=agg: add_more(agg)):
+            break
+        assert state(agg) == whole
+    assert step > 100
+
+
+@pytest.mark.usefixtures("torch")
+def test_real_ranks_with_a_sampler_that_pads():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=3"]
+    torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}"]
+    result = subprocess.run(
+        [*torchrun, ROOT / "examples/distributed_eval.py", "--episodes=100"],
+        env=os.environ | {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1)},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert result.returncode == 0, result.stderr
+    assert "Rank 0 saw 34 of 100 episodes" in result.stdout
+    agg, episodes = ecm.load("run.npz"), list(ecm.datasets.omniglot_episodes(100))
+    assert_array_equal(agg.matrix, sklearn_matrix(episodes, agg.class_ids))

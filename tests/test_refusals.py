@@ -1,0 +1,184 @@
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import collect, state
+
+import episodic_cm as ecm
+
+GLOBAL = {"label_space": "global"}
+EPISODES = [
+    (({4, 7}, [0], [0]), {}, TypeError, "episode_classes is a set"),
+    (([4, 4, 7], [0], [0]), {}, ValueError, "repeats the id 4.*infer_classes"),
+    (([], [0], [0]), {}, ValueError, "episode_classes must be a flat, non-empty"),
+    (([[4, 7]], [0], [0]), {}, ValueError, r"shape \(1, 2\); add_episodes"),
+    (("47", [0], [0]), {}, ValueError, "episode_classes must be a flat"),
+    (([4, "7"], [0], [0]), {}, TypeError, "mixes numbers and strings"),
+    (([4, True], [0], [0]), {}, TypeError, "episode_classes holds booleans"),
+    (([4.5, 7], [0], [0]), {}, ValueError, "4.5, not a whole number"),
+    (([4, None], [0], [0]), {}, TypeError, "episode_classes.*NoneType"),
+    (([b"a", b"b"], [0], [0]), {}, TypeError, "convert them to integers or str"),
+    (([4, 2**70], [0], [0]), {}, ValueError, "does not fit in 64 bits"),
+    (([4, 2**63], [0], [0]), {}, ValueError, "too large to be read exactly"),
+    ((np.float32([4, 2**24 + 1]), [0], [0]), {}, ValueError, "too large.*as int64"),
+    (([4, 7], [0, 0, 1], [0, 2, 1]), {}, ValueError, r"pred holds 2.*0\.\.1"),
+    (([4, 7], [-1], [0]), {}, ValueError, "gt holds -1.*ignore_index"),
+    (([4, 7], [4], [7]), {}, ValueError, "gt holds 4.*label_space='global'"),
+    (([4, 7], [0], [True]), {}, TypeError, "pred holds booleans"),
+    (([4, 7], np.array([True]), [0]), {}, TypeError, "gt holds booleans"),
+    (([4, 7], [0], [0.7]), {}, ValueError, "pred holds 0.7.*scores need one column"),
+    (([4, 7], [0], [[0.7]]), {}, ValueError, "pred holds 0.7"),
+    (([4, 7], [0], [np.inf]), {}, ValueError, "pred holds inf"),
+    (([4, 7], [np.nan], [0]), {}, ValueError, "gt holds NaN"),
+    (([4, 7], [0], [[np.nan, 1]]), {}, ValueError, "pred holds NaN"),
+    (([4, 7], [0], [[1j, 1]]), {}, TypeError, "pred holds complex"),
+    (([4, 7], [0], [["a", "b"]]), {}, TypeError, "pred has the shape of scores"),
+    (([4, 7], ["a"], [0]), {}, TypeError, "gt holds the string 'a'.*global"),
+    (([4, 7], np.ma.masked_equal([0, 1], 1), [0, 0]), {}, ValueError, "gt has masked"),
+    (([4, 7], iter([0]), [0]), {}, TypeError, "gt must be a list"),
+    (([4, 7], [0, 1], [0]), {}, ValueError, r"2 queries but pred has shape \(1,\)"),
+    (([4, 7], [], []), {}, ValueError, "gt is empty"),
+    (([4, 7], 0, 0), {}, ValueError, r"gt must have shape \(Q,\)"),
+    (([4, 7], np.eye(2), [0, 1]), {}, ValueError, "argmax.*one-hot"),
+    (([4, 7], np.eye(2), np.eye(2)), {}, ValueError, "reshape.*masks"),
+    (
+        ([4, 7], [0], np.ones((1, 1, 2))),
+        {},
+        ValueError,
+        "add_episodes for a meta-batch",
+    ),
+    (([4, 7], [0], [[0, 1, 2]]), {}, ValueError, "3 scores a query for 2 classes"),
+    (([4, 7], [0, 1], [[0, 1], [1]]), {}, ValueError, "pred has rows of unequal"),
+    (
+        ([4, 7], [4], [5]),
+        GLOBAL,
+        ValueError,
+        r"pred holds 5, which is not in.*\[4, 7\]",
+    ),
+    (([4, 7], [9], [4]), GLOBAL, ValueError, "gt holds 9, which is not in"),
+    (([4, 7], ["4"], [4]), GLOBAL, TypeError, "gt holds ids like '4'"),
+    (([4, 7], [0], [0]), {"label_space": "Local"}, ValueError, "not 'Local'"),
+    (([4, 7], [0], [0]), {"episode_id": 1.5}, TypeError, "episode_id must be"),
+    (([4, 7], [0], [0]), {"episode_id": True}, TypeError, "episode_id holds booleans"),
+    (([1, 2], [0], [0]), {"episode_id": "e"}, ValueError, "'e' was already recorded"),
+    (([1, 2, 3], [0], [1]), {"episode_id": "e"}, ValueError, "other classes or counts"),
+]
+TWO = [[4, 7], [7, 5]]
+BATCHES = [
+    (([4, 7], [0], [[0], [0]]), {}, ValueError, r"shape \(B, way\).*own class list"),
+    (
+        ([[4, 7], [5, 5]], [0], [[0], [0]]),
+        {},
+        ValueError,
+        r"classes\[1\] repeats the id 5",
+    ),
+    (([[4, 7], [5]], [0], [[0], [0]]), {}, ValueError, "unequal length"),
+    (([{4, 7}], [0], [[0]]), {}, TypeError, "is a set"),
+    ((TWO, [0], [[0], [2]]), {}, ValueError, "pred holds 2"),
+    ((TWO, [[0], [-1]], [[0], [0]]), {}, ValueError, "gt holds -1"),
+    ((TWO, [0, 0], [0, 0]), {}, ValueError, "reshape a flattened meta-batch"),
+    ((TWO, [0, 0], [[0], [0]]), {}, ValueError, r"gt must have shape \(2, 1\)"),
+    ((TWO, [], [[], []]), {}, ValueError, "Q > 0"),
+    ((TWO, [0], np.ones((2, 1, 3))), {}, ValueError, "3 scores a query"),
+    ((TWO, [0], [[[0, 1]], [[np.nan, 0]]]), {}, ValueError, "pred holds NaN"),
+    ((TWO, [7], [[4], [4]]), GLOBAL, ValueError, r"pred holds 4.*\[7, 5\]"),
+    ((TWO, [0], [[0], [0]]), {"label_space": None}, ValueError, "label_space must"),
+    (
+        (TWO, [0], [[0], [0]]),
+        {"episode_ids": [1]},
+        ValueError,
+        "each of the 2 episodes",
+    ),
+    ((TWO, [0], [[0], [0]]), {"episode_ids": [1, 1]}, ValueError, "1 was already"),
+    ((TWO, [0], [[0], [0]]), {"episode_ids": [1, "e"]}, ValueError, "'e' was already"),
+]
+
+
+@pytest.mark.parametrize("num_classes", [None, 10])
+@pytest.mark.parametrize(
+    ("method", "args", "options", "error", "message"),
+    [("add_episode", *case) for case in EPISODES]
+    + [("add_episodes", *case) for case in BATCHES],
+)
+def test_a_refusal_names_the_cause_and_changes_nothing(
+    num_classes, method, args, options, error, message
+):
+    agg, untouched = (
+        collect([([1, 2], [0], [1])], ["e"], num_classes=num_classes) for _ in range(2)
+    )
+    with pytest.raises(error, match=message):
+        getattr(agg, method)(*args, **options)
+    assert state(agg) == state(untouched)
+    for each in agg, untouched:
+        each.add_episode([3, 1], [0], [0], episode_id=1)
+    assert state(agg) == state(untouched)
+
+
+@pytest.mark.parametrize(
+    ("options", "classes", "error", "message"),
+    [
+        ({"num_classes": 5}, [1, 5], ValueError, r"holds 5.*\[0, 1, 2, 3, 4\]"),
+        ({"num_classes": 5}, [1, -1], ValueError, "holds -1.*class_ids="),
+        ({"num_classes": 5}, ["1", "2"], ValueError, "holds '1'"),
+        ({"class_ids": [2, 1]}, [1, 0], ValueError, "holds 0"),
+        ({}, ["1", "2"], TypeError, "all integers or all strings"),
+    ],
+)
+def test_foreign_ids(options, classes, error, message):
+    agg = collect([([1, 2], [0], [1])], **options)
+    before = state(agg)
+    with pytest.raises(error, match=message):
+        agg.add_episode(classes, [0], [0])
+    with pytest.raises(error, match=message):
+        agg.add_episodes([classes], [0], [[0]])
+    assert state(agg) == before
+
+
+def test_a_refused_first_batch_does_not_fix_the_type_of_ids():
+    agg = ecm.EpisodeAggregator()
+    with pytest.raises(ValueError, match="already recorded"):
+        agg.add_episodes(TWO, [0], [[0], [0]], episode_ids=[1, 1])
+    agg.add_episode(["a"], [0], [0])
+    assert agg.class_ids == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"num_classes": 0}, ValueError, "num_classes must be at least 1"),
+        ({"num_classes": 2.0}, TypeError, "num_classes must be an integer"),
+        ({"num_classes": True}, TypeError, "num_classes must be an integer"),
+        ({"num_classes": 3, "class_ids": [1, 2]}, ValueError, "3 but class_ids has 2"),
+        ({"class_ids": [1, 1]}, ValueError, "class_ids repeats the id 1"),
+        ({"class_ids": {1, 2}}, TypeError, "class_ids is a set"),
+        ({"class_ids": [1, "a"]}, TypeError, "class_ids mixes"),
+        ({"class_names": "abc"}, TypeError, "list or a mapping, not a str"),
+        ({"class_names": {"a", "b"}}, TypeError, "not a set"),
+        ({"class_names": pd.Series(["a", "b"], [1, 0])}, TypeError, "to_dict"),
+        ({"num_classes": 3, "class_names": ["a"]}, ValueError, "1 entries for 3"),
+        ({"num_classes": 1, "class_names": {"0": "a"}}, TypeError, "keys like '0'"),
+        ({"class_groups": ["a"]}, ValueError, "class_groups must be a mapping"),
+        ({"ignore_index": "x"}, TypeError, "ignore_index must be an integer"),
+        ({"metadata": [1]}, TypeError, "metadata must be a dict"),
+        ({"metadata": {"a": {1: 2}}}, TypeError, "metadata has the key 1"),
+        ({"metadata": {"a": object()}}, TypeError, "metadata must be JSON"),
+        ({"metadata": {"a": np.nan}}, ValueError, "metadata must be JSON"),
+    ],
+)
+def test_bad_declarations(options, error, message):
+    with pytest.raises(error, match=message):
+        ecm.EpisodeAggregator(**options)
+
+
+@pytest.mark.parametrize(
+    ("local", "ids", "message"),
+    [
+        ([0, 0, 1], [5, 6, 7], "local label 0 is paired with both 5 and 6"),
+        ([0, 1], [5, 5], "global label 5 is paired with several"),
+        ([0, 2], [5, 6], r"must cover 0\.\.way-1"),
+        ([-1, 1], [5, 6], r"must cover 0\.\.way-1"),
+        ([0, 1], [5], "must share a non-empty shape"),
+    ],
+)
+def test_labels_that_do_not_pair(local, ids, message):
+    with pytest.raises(ValueError, match=message):
+        ecm.infer_classes(local, ids)
