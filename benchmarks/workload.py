@@ -1,0 +1,42 @@
+"""What the benchmarks share: synthetic episodes, and a fair clock."""
+
+import platform
+import time
+
+import numpy as np
+
+WAY, QUERIES = 5, 15
+
+
+def episodes(num_classes, count, accuracy=0.8, seed=0):
+    """Return classes (count, 5), and gt and pred (count, 75)."""
+    rng = np.random.default_rng(seed)
+    classes = rng.integers(num_classes, size=(count, WAY))
+    while (repeats := (np.diff(np.sort(classes)) == 0).any(axis=1)).any():
+        classes[repeats] = rng.integers(num_classes, size=(repeats.sum(), WAY))
+    gt = np.tile(np.repeat(np.arange(WAY), QUERIES), (count, 1))
+    wrong = (gt + rng.integers(1, WAY, size=gt.shape)) % WAY
+    return classes, gt, np.where(rng.random(gt.shape) < accuracy, gt, wrong)
+
+
+def race(contenders, rounds):
+    """Return the best time and the result of each; they take turns, to share noise."""
+    seconds, results = dict.fromkeys(contenders, np.inf), {}
+    for _ in range(rounds):
+        for name, function in contenders.items():
+            start = time.perf_counter()
+            results[name] = function()
+            seconds[name] = min(seconds[name], time.perf_counter() - start)
+    return seconds, results
+
+
+def print_table(header, rows):
+    """Print a Markdown table."""
+    for row in [header, ["---"] * len(header), *rows]:
+        print("| " + " | ".join(map(str, row)) + " |")
+    print()
+
+
+def print_versions(*modules):
+    versions = ", ".join(f"{m.__name__} {m.__version__}" for m in modules)
+    print(f"Python {platform.python_version()}, {versions}\n")
