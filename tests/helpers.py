@@ -1,5 +1,6 @@
 """Random episodes, and answers worked out without the library."""
 
+import re
 import subprocess
 import sys
 import textwrap
@@ -64,3 +65,7 @@ def run_python(code, **options):
     return subprocess.run(
         command, capture_output=True, text=True, timeout=120, **options
     )
+
+
+def python_blocks(markdown):
+    return re.findall(r"^```python\n(.*?)^```", markdown, re.DOTALL | re.MULTILINE)

@@ -96,7 +96,7 @@ def test_large_counts_stay_exact():
 @pytest.mark.parametrize("form", [list, np.float64, np.uint8, sparse.csr_matrix])
 def test_matrix_forms(form):
     source = form(ABC)
-    cm = ecm.ConfusionMatrix(source, class_ids="c a b".split(), class_groups={"a": "x"})
+    cm = ecm.ConfusionMatrix(source, class_ids=["c", "a", "b"], class_groups={"a": "x"})
     assert cm.matrix.tolist() == ABC
     assert cm.class_groups == [None, "x", None]
     assert repr(cm) == "<ConfusionMatrix: 3 classes, 45 queries>"

@@ -102,7 +102,8 @@ def as_integers(array: Array, name: str, remedy: str = "") -> Array:
     exact = MAX_COUNT + 1
     if kind == "f":  # from this value on, a float may be another integer, rounded
         exact = min(exact, 2 ** (np.finfo(array.dtype).nmant + 1))
-        exact = (array.dtype.metadata or {}).get("exact", exact)
+        if array.dtype.metadata:
+            exact = array.dtype.metadata.get("exact", exact)
     if (largest := int(np.abs(array).max())) >= exact:
         raise ValueError(
             f"{name} holds {largest}, too large to be read exactly from its type; "

@@ -105,10 +105,9 @@ class EpisodeStore:
             if numbers[0] >= 0 and numbers[-1] < self._own_codes:
                 return classes
         code_of = self._code_of
-        try:
-            return [code_of[class_id] for class_id in classes]
-        except KeyError:
-            pass
+        codes: list[Any] = list(map(code_of.get, classes))
+        if None not in codes:
+            return codes
         if self._declared is not None:
             return self._declared.positions(classes, "episode_classes")
         if not len(self):  # codes that a refused batch left behind

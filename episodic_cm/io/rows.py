@@ -12,7 +12,6 @@ from episodic_cm.core.limits import MAX_DENSE_CLASSES
 
 # Loose on purpose: "1,234" and "-3" are bad counts, to be refused, and not names.
 _NUMBER = re.compile(r"[-+]?\.?\d[\d.,]*([eE][-+]?\d+)?%?")
-_PRINTED = re.compile(r"(?:^|[(:=]) *\[\[ *[-\d]", re.MULTILINE)
 
 
 class Row(NamedTuple):
@@ -40,12 +39,6 @@ def split_rows(text: str) -> tuple[list[Row], str]:
     rows = list(islice(_rows(text, delimiter), 2 * MAX_DENSE_CLASSES))
     if len(rows) == 2 * MAX_DENSE_CLASSES:
         raise ValueError(f"a log holds at most {MAX_DENSE_CLASSES:,} classes")
-    for row in rows:
-        if _PRINTED.search(" ".join(row.cells[:4])):
-            raise ValueError(
-                f"line {row.line} is print() output, which loses digits and rows; "
-                "save the matrix with np.savetxt"
-            )
     return _without_indent(rows), delimiter
 
 

@@ -10,6 +10,7 @@ from episodic_cm.io.rows import Row, is_number, split_rows, usual_width
 
 _MARGIN = re.compile(r"all|sum|(grand )?totals?", re.IGNORECASE)
 _PREDICTED = re.compile(r"(y_?)?pred", re.IGNORECASE)
+_PRINTED = re.compile(r"(?:^|[(:=]) *\[\[ *[-\d]", re.MULTILINE)
 
 
 class Table(NamedTuple):
@@ -22,6 +23,12 @@ class Table(NamedTuple):
 
 def read_table(text: str) -> Table:
     """Read a matrix that another program saved, or say what is wrong with it."""
+    if printed := _PRINTED.search(text):
+        line = text.count("\n", 0, printed.start()) + 1
+        raise ValueError(
+            f"line {line} is print() output, which loses digits and rows; "
+            "save the matrix with np.savetxt"
+        )
     rows, delimiter = split_rows(text)
     header, body = _find_header(rows)
     if not _has_row_labels(header, body):
@@ -75,8 +82,14 @@ def _find_header(rows: list[Row]) -> tuple[Row | None, list[Row]]:
     above, (first, *below) = rows[start - 1] if start else None, rows[start:]
     if above and _names_rows(above, rows[start:]):
         return above, rows[start:]
-    if _names_rows(first, below) or (
-        first.cells == _row_numbers(width) and len(below) == width
+    if (
+        _names_rows(first, below)
+        or (len(below) == width and first.cells == _row_numbers(width))
+        or (
+            below
+            and first.cells == ["", *_row_numbers(len(below))]
+            and len(below) < width
+        )
     ):
         return first, below
     return (above if above and len(above.cells) >= width - 1 else None), rows[start:]

@@ -121,6 +121,7 @@ def _begin(
     ax.spines[["top", "right", "left"]].set_visible(False)
     ax.grid(color="0.92", linewidth=0.6)
     ax.set_axisbelow(True)
+    ax.locator_params(axis="x", nbins=5, steps=[1, 2, 5, 10])
     if rows.empty:
         ax.text(0.5, 0.5, if_empty, ha="center", transform=ax.transAxes)
     return frame

@@ -15,8 +15,9 @@ from episodic_cm.core.arrays import Array
 DPI = 200
 MAX_NAME_WIDTH = 48
 _BORDER = 0.15  # inches; also absorbs the change in text width between PNG and PDF
-# Inches left, below, right and above a subplot that ordinary labels take up.
-_GUTTER = np.array([0.45, 0.45, 0.0, 0.3])
+# Room for labels left, below, right and above a subplot at matplotlib's default
+# spacing, as fractions of its size.
+_GUTTER = np.array([0.15, 0.11, 0.0, 0.08])
 
 
 class Frame:
@@ -51,7 +52,7 @@ class Frame:
             box = Bbox.from_bounds(*margins[:2], *size)
             figure.set_size_inches((margins[:2] + size + margins[2:]) / figure.dpi)
         else:
-            excess = np.maximum(margins - _GUTTER * figure.dpi, 0)
+            excess = np.maximum(margins - _GUTTER * np.tile(self._slot.size, 2), 0)
             needed = np.maximum(excess[:2] + excess[2:], 1)
             excess *= np.tile(np.minimum(0.7 / needed * self._slot.size, 1), 2)
             box = Bbox.from_extents(*(self._slot.extents + excess * [1, 1, -1, -1]))

@@ -1,0 +1,251 @@
+import csv
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import collect, global_labels, random_episodes
+from numpy.testing import assert_array_equal
+from sklearn.metrics import confusion_matrix
+
+import episodic_cm as ecm
+
+M = [[9, 0, 4], [1, 7, 2], [3, 6, 5]]
+NUMBERS, XYZ = ["0", "1", "2"], ["x", "y", "z"]
+BARE = "9 0 4\n1 7 2\n3 6 5\n"
+COMMAS = BARE.replace(" ", ",")
+ROWS = "x,9,0,4\ny,1,7,2\nz,3,6,5\n"
+NUMBERED = "0,9,0,4\n1,1,7,2\n2,3,6,5\n"
+
+
+def load(text, **options):
+    Path("log.txt").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return ecm.load_log("log.txt", **options)
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        (BARE, NUMBERS),
+        (BARE.strip(), NUMBERS),
+        (BARE.replace("\n", "\r"), NUMBERS),
+        (BARE.replace(" ", "\t"), NUMBERS),
+        (BARE.replace(" ", ", "), NUMBERS),
+        (BARE.replace(" ", ".0 "), NUMBERS),
+        (COMMAS, NUMBERS),
+        ('# {"lr": 0.1}, epoch 3\n' + BARE + "# the end; 1; 2; 3\n", NUMBERS),
+        ("Results, test split\n\n   9   0   4\n\n   1 7 2 \n3\t6 5\n\n", NUMBERS),
+        ("Epoch 80\n" + BARE, NUMBERS),
+        ("My confusion matrix\n" + BARE, NUMBERS),
+        ("0,1,2\n" + COMMAS, NUMBERS),
+        (",0,1,2\n" + NUMBERED, NUMBERS),
+        ("true,2,0,1\n0,4,9,0\n1,2,1,7\n2,5,3,6\n", NUMBERS),
+        ("x,y,z\n" + COMMAS, XYZ),
+        (ROWS, XYZ),
+        (",x,y,z\n" + NUMBERED, XYZ),
+        (",0,1,2\n" + ROWS, XYZ),
+        (
+            "\ufeff" + f",x,y,z\n{ROWS},,,\n".replace(",", ";").replace("\n", "\r\n"),
+            XYZ,
+        ),
+        ("Title,,,,\n,,,,\n,,x,y,z\n,x,9,0,4\n,y,1,7,2\n,z,3,6,5\n", XYZ),
+        ("   x  y  z\n" + ROWS.replace(",", "  "), XYZ),
+        ('"x" "y" "z"\n"x" 9 0 4\n"y" 1 7 2\n"z" 3 6 5\n', XYZ),
+        ("true,z,x,y\nx,4,9,0\ny,2,1,7\nz,5,3,6\n", XYZ),
+        (",x,y,z,All\nx,9,0,4,13\ny,1,7,2,10\nz,3,6,5,14\nAll,13,13,11,37\n", XYZ),
+        ("x,y,z,All\n9,0,4,13\n1,7,2,10\n3,6,5,14\n13,13,11,37\n", XYZ),
+        (f",x,y,z\n{ROWS}Total,13,13,11\n", XYZ),
+        (",x,y,All\nx,9,0,4\ny,1,7,2\nAll,3,6,5\n", ["x", "y", "All"]),
+        (",x,x,z\nx,9,0,4\nx,1,7,2\nz,3,6,5\n", ["x", "x", "z"]),
+        (
+            ',07,NA,"F#; a, b"\n07,9,0,4\nNA,1,7,2\n"F#; a, b",3,6,5',
+            ["07", "NA", "F#; a, b"],
+        ),
+        (",bg,1,2\nbg,9,0,4\n1,1,7,2\n2,3,6,5\n", ["bg", "1", "2"]),
+        (",甲,乙,丙\n甲,9,0,4\n乙,1,7,2\n丙,3,6,5\n", ["甲", "乙", "丙"]),
+    ],
+)
+def test_forms_that_people_save(text, names):
+    cm = load(text)
+    assert (cm.matrix.tolist(), cm.class_names, cm.class_ids) == (M, names, [0, 1, 2])
+
+
+@pytest.mark.parametrize(
+    ("text", "matrix", "ids"),
+    [
+        ("12\n", [[12]], [0]),
+        ("Test results\n6 2\n1 8\n", [[6, 2], [1, 8]], [0, 1]),
+        ("0 1\n1 8\n", [[0, 1], [1, 8]], [0, 1]),
+        ("0,1,2\n0,9,1\n1,2,7\n", [[0, 1, 2], [0, 9, 1], [1, 2, 7]], [0, 1, 2]),
+        (",90,80\n90,6,2\n80,1,8\n", [[6, 2], [1, 8]], [90, 80]),
+        ("true,y\nx,6\ny,8\n", [[0, 6], [0, 8]], [0, 1]),
+        (f"{2**53 + 1}\n", [[2**53 + 1]], [0]),
+        ("9.007199254740993000e+15\n", [[2**53 + 1]], [0]),
+    ],
+)
+def test_small_and_odd_matrices(text, matrix, ids):
+    cm = load(text)
+    assert (cm.matrix.tolist(), cm.class_ids) == (matrix, ids)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no matrix in it"),
+        ("# note\nx,y,z\n", "no matrix in it"),
+        (BARE[:-3], "line 3 is short"),
+        (BARE[2:], "line 1 is short"),
+        (BARE.replace("2", "2 2"), "line 2 is long"),
+        (BARE[:12], "2 rows of 3.*square"),
+        (BARE * 2, "6 rows of 3.*two matrices"),
+        (f"First\n{BARE}Second\n{BARE}", "two matrices"),
+        (COMMAS.replace("7", ""), "line 2 has an empty cell"),
+        (COMMAS.replace("9", "NaN"), "line 1 holds 'NaN'"),
+        (BARE.replace("7", "-7"), "line 2 has a negative count"),
+        ("0.9 0.1\n0.2 0.8\n", "line 1.*rates, not counts"),
+        ("90%;10%\n20%;80%\n", "line 1 holds '90%'"),
+        ("1,200;3\n4;5\n", "line 1 holds '1,200'"),
+        ("2.000;3\n4;5\n", "line 1.*2 or 2000"),
+        ("1.2e+04 3\n4 5\n", "line 1.*lost digits"),
+        ("1e999\n", "too large"),
+        (f"{2**62} {2**62}\n0 0\n", "more than int64"),
+        (str(np.array(M)), r"line 1 is print\(\) output.*np.savetxt"),
+        (repr(np.array(M)), r"print\(\) output"),
+        (",x,y,z\n" + ROWS[:16], "column 'z' has no row"),
+        (",0,1,2\n" + NUMBERED[:16], "column '2' has no row"),
+        (",x,y,z,w,v\n" + ROWS, "line 1 names 6 columns for 3"),
+        (",x,y,z\n" + ROWS.replace("y", ""), "line 3 has an empty cell"),
+        (",x,z,x\nx,9,0,4\nx,1,7,2\nz,3,6,5\n", "row 'x' stands 2 times"),
+        ("predicted,x,y,z\n" + ROWS, "rows must be true classes"),
+        (f",x,y,z\n{ROWS}合计,13,13,11\n", "class or the totals"),
+        (f",x,y,z\n{ROWS}Total,13,13,99\n", "class or the totals"),
+        ("9 0 9\n1 7 8\n10 7 17\n", "class or the totals"),
+        (BARE + "accuracy 0.57\n", "line 4 holds 'accuracy'"),
+        (BARE.encode("utf-16"), "not UTF-8.*encoding="),
+        (BARE.encode("utf-16-le"), "NUL bytes"),
+    ],
+)
+def test_what_is_ambiguous_is_refused(text, message):
+    with pytest.raises(ValueError, match=r"log\.txt: .*" + message):
+        load(text)
+
+
+def test_encoding_and_names_can_be_given():
+    data = ",甲,乙\n甲,6,2\n乙,1,8\n".encode("gbk")
+    with pytest.raises(ValueError, match="not UTF-8"):
+        load(data)
+    assert load(data, encoding="gbk").class_names == ["甲", "乙"]
+    assert load(BARE, class_names=XYZ).class_names == XYZ
+    with pytest.raises(ValueError, match="2 entries for 3 classes"):
+        load(BARE, class_names=["x", "y"])
+    with pytest.raises(ValueError, match="no encoding 'klingon'"):
+        load(BARE, encoding="klingon")
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("ids", [range(4), [3, 7, 11, 15, 19], list("abcd")])
+def test_what_numpy_and_pandas_write(seed, ids):
+    true, pred = global_labels(random_episodes(seed, 12, ids))
+    pred[pred == ids[1]] = ids[0]  # so that crosstab leaves a column out
+    expected = confusion_matrix(true, pred, labels=ids)
+    np.savetxt("bare.txt", expected)
+    assert_array_equal(ecm.load_log("bare.txt").matrix, expected)
+    table = pd.crosstab(
+        true, pred, rownames=["true"], colnames=["pred"], margins=seed % 2
+    )
+    square = pd.DataFrame(expected, ids, ids)
+    for frame in table, square:
+        for text in frame.to_csv(), frame.to_csv(sep="\t"), frame.to_string():
+            cm = load(text)
+            assert_array_equal(cm.matrix, expected, text)
+            assert cm.class_names == list(map(str, ids))
+    for text in table.T.to_csv(), table.T.to_string():
+        with pytest.raises(ValueError, match="rows must be true classes"):
+            load(text)
+
+
+@pytest.mark.parametrize("suffix", [".txt", ".log", ".csv", ".tsv"])
+@pytest.mark.parametrize("ids", [[10, 2, -1], ["2", "10", "3"], ["n1", "n0", "é"]])
+def test_our_logs_keep_ids_and_exact_counts(suffix, ids):
+    matrix = [[2**53 + 1, 0, 2], [0, 0, 0], [1, 0, 3]]
+    ecm.ConfusionMatrix(matrix, class_ids=ids).save_log(f"log{suffix}")
+    cm = ecm.load_log(f"log{suffix}")
+    assert (cm.matrix.tolist(), cm.class_ids) == (matrix, ids)
+
+
+@pytest.mark.parametrize("suffix", [".txt", ".csv"])
+@pytest.mark.parametrize("size", [None, 1, 3])
+def test_logs_of_empty_runs(suffix, size):
+    ecm.EpisodeAggregator(size).save_log(f"log{suffix}")
+    assert_array_equal(ecm.load_log(f"log{suffix}").matrix, np.zeros((size or 0,) * 2))
+
+
+def test_a_text_log_is_ascii_for_loadtxt_and_keeps_everything():
+    options = {"class_ids": [7, 8, 9], "class_names": ["甲", "a\n#b", "c"]}
+    ecm.ConfusionMatrix(M, class_groups=["g", None, "h"], **options).save_log(
+        "ours.txt"
+    )
+    assert np.loadtxt("ours.txt", dtype=int, encoding="ascii").tolist() == M
+    text = Path("ours.txt").read_text()
+    for cm in load(text), load("A title\r\n" + text.replace("\n", " \r\n")):
+        assert cm.class_names == options["class_names"]
+        assert (cm.class_ids, cm.class_groups) == ([7, 8, 9], ["g", None, "h"])
+    for changed, message in [
+        (text[:-2], "line 4 is short"),
+        (text[:-6], "cut or edited.*delete line 1"),
+        (text * 2, "cut or edited"),
+        (text.replace("9 0 4", "9 4 0"), "checksum"),
+        (text.replace('"version": 1', '"version": 2'), "version 2.*upgrade"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            load(changed)
+
+
+def test_logs_of_undeclared_classes_merge():
+    collect([([1, 2], [0], [1])]).save_log("a.txt")
+    collect([([2, 3], [0], [1])]).save_log("b.txt")
+    merged = ecm.load_log("a.txt") + ecm.load_log("b.txt")
+    assert merged.matrix.tolist() == [[0, 1, 0], [0, 0, 1], [0, 0, 0]]
+
+
+RISKY = [
+    "=1+1",
+    "+x",
+    "-x",
+    "@x",
+    "\t=1",
+    " x",
+    "x ",
+    "001",
+    "1e5",
+    "3/4",
+    "TRUE",
+    "#x",
+    "",
+]
+PLAIN = ["crane", "crane", "稻", 'a "b", c;=1', "two\nlines", "'Ohana", "All", "[[1]]x"]
+
+
+@pytest.mark.parametrize(("path", "delimiter"), [("log.csv", ","), ("log.tsv", "\t")])
+def test_names_stay_text_in_a_spreadsheet(path, delimiter):
+    names = [*RISKY, "'=1", *PLAIN]
+    matrix = np.arange(len(names) ** 2).reshape(len(names), -1)
+    ecm.ConfusionMatrix(matrix, class_names=names).save_log(path)
+    with Path(path).open(encoding="utf-8-sig", newline="") as file:
+        header, *rows = csv.reader(file, delimiter=delimiter)
+    expected = [*(f"'{name}" for name in RISKY), "''=1", *PLAIN]
+    assert header[1:] == [row[0] for row in rows] == expected
+    assert_array_equal(pd.read_csv(path, sep=delimiter, index_col=0), matrix)
+    cm = ecm.load_log(path)
+    assert cm.class_names == names
+    assert_array_equal(cm.matrix, matrix)
+
+
+def test_our_table_after_a_spreadsheet_saved_it():
+    ecm.ConfusionMatrix(M, class_names=XYZ).save_log("ours.csv")
+    text = Path("ours.csv").read_text("utf-8-sig").replace('"', "").replace(",", ";")
+    assert load(text).matrix.tolist() == M
+    edited = text.replace(";9;", ";8;")
+    with pytest.raises(ValueError, match="clear its first cell"):
+        load(edited)
+    assert load(edited[edited.index(";") :]).matrix[0, 0] == 8

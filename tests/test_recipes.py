@@ -1,0 +1,185 @@
+"""Run each block of docs/recipes.md on a loop with a known answer."""
+
+import random
+import sys
+from importlib.util import find_spec
+from unittest import mock
+
+import numpy as np
+import pytest
+from helpers import (
+    ROOT,
+    collect,
+    global_labels,
+    python_blocks,
+    random_episodes,
+    sklearn_matrix,
+    state,
+)
+from numpy.testing import assert_array_equal
+from scipy.spatial.distance import cdist
+from sklearn.metrics import jaccard_score
+
+import episodic_cm as ecm
+
+SECTIONS = (ROOT / "docs/recipes.md").read_text("utf-8").split("\n## ")[1:]
+RECIPES = {section.split("\n")[0]: python_blocks(section) for section in SECTIONS}
+EPISODES = random_episodes(0, 12, range(3, 60, 4), way=5, queries=10)
+SUPPORT = np.array([3, 1, 4, 0, 2, 2, 0, 4, 1, 3])
+
+
+def cook(heading, **names):
+    [code] = RECIPES[heading]
+    names["ecm"] = ecm
+    exec(code, names)
+    return names
+
+
+def assert_counts(agg, episodes):
+    assert agg.num_episodes == len(episodes)
+    assert_array_equal(agg.matrix, sklearn_matrix(episodes, agg.class_ids))
+
+
+@pytest.fixture(params=["numpy", "torch", "jax.numpy"])
+def array(request):
+    return pytest.importorskip(request.param).asarray
+
+
+def test_easyfsl(torch, monkeypatch):
+    if not find_spec("easyfsl"):
+        pytest.skip("needs easyfsl")
+    for module in "", ".datasets", ".models", ".models.resnet":
+        monkeypatch.setitem(sys.modules, f"torchvision{module}", mock.MagicMock())
+    monkeypatch.setattr(torch.utils.data.Sampler, "__init__", lambda *_, **__: None)
+    from easyfsl.datasets import FeaturesDataset
+    from easyfsl.methods import PrototypicalNetworks
+    from easyfsl.samplers import TaskSampler
+
+    embeddings = ecm.datasets.load_omniglot().embeddings.reshape(-1, 64)
+    labels = np.repeat(range(114), 20)
+    dataset = FeaturesDataset(labels.tolist(), torch.tensor(embeddings), class_names=[])
+    sampler = TaskSampler(dataset, n_way=5, n_shot=1, n_query=15, n_tasks=40)
+    monkeypatch.setattr("random.sample", random.Random(0).sample)
+    tasks = list(sampler)
+    loader = torch.utils.data.DataLoader(
+        dataset, batch_sampler=tasks, collate_fn=sampler.episodic_collate_fn
+    )
+    agg = cook("Class list at hand", loader=loader, model=PrototypicalNetworks())["agg"]
+
+    expected = []  # from the sampled indices, without easyfsl's relabelling
+    for task in np.reshape(tasks, (40, 5, 16)):
+        distances = cdist(embeddings[task[:, 1:].ravel()], embeddings[task[:, 0]])
+        expected.append(
+            (labels[task[:, 0]], np.repeat(range(5), 15), distances.argmin(1))
+        )
+    assert_counts(agg, expected)
+    assert any(ids != sorted(ids) for ids in agg.episodes()["classes"])
+
+
+@pytest.mark.parametrize("ids", [range(80, 100), [f"Greek/{n}" for n in range(9)]])
+def test_other_ids(array, ids):
+    episodes = random_episodes(0, 9, ids, way=5, queries=10)
+    loader = [
+        (classes.tolist(), array(gt.reshape(5, 2, 1)), array(pred.reshape(5, 2)))
+        for classes, gt, pred in episodes
+    ]
+    names = {class_id: f"class {class_id}" for class_id in [*ids, type(ids[0])(7)]}
+    found = cook(
+        "Ids that are not 0 to N-1", loader=loader, test_ids=ids, name_of_id=names
+    )
+    assert_counts(found["agg"], episodes)
+    assert found["agg"].class_names[0] == f"class {ids[0]}"
+
+
+def test_global_ids_per_sample(array):
+    episodes = random_episodes(0, 12, range(712, 800))
+    loader = []
+    for classes, gt, pred in episodes:
+        interleaved = np.tile(np.arange(len(classes)), 3)
+        scores = np.eye(len(classes))[pred] if len(classes) > 1 else pred
+        loader.append(list(map(array, (interleaved, classes[interleaved], gt, scores))))
+    assert_counts(cook("Global ids per sample", loader=loader)["agg"], episodes)
+
+
+def test_flattened_meta_batches(array):
+    flat = [(SUPPORT, c[SUPPORT], gt, np.eye(5)[pred]) for c, gt, pred in EPISODES]
+    loader = [
+        [array(np.concatenate(part)) for part in zip(*flat[n : n + 4], strict=True)]
+        for n in (0, 4, 8)
+    ]
+    found = cook("Flattened meta-batches", loader=loader, batch_size=4, way=5)
+    assert_counts(found["agg"], EPISODES)
+
+
+def test_samplers_that_drop_the_ids(array):
+    def make_tasks(dataset):
+        assert len(dataset) == 60
+        for classes, _, _ in EPISODES:
+            images, ids = zip(*(dataset[i][0] for i in classes[SUPPORT]), strict=True)
+            yield (images, array(np.array(ids))), array(SUPPORT.astype(np.float32))
+
+    answers = ((array(gt), array(np.eye(5)[pred])) for _, gt, pred in EPISODES)
+    found = cook(
+        "Samplers that drop the ids",
+        dataset=[("image", class_id) for class_id in range(60)],
+        make_tasks=make_tasks,
+        adapt_and_predict=lambda *_: next(answers),
+    )
+    assert_counts(found["agg"], EPISODES)
+
+
+def test_none_of_the_above(array):
+    loader = [(["P17", "P26"], array([0, 2, 2]), array(np.eye(3)[[2, 1, 2]]))]
+    agg = cook("None of the above", loader=loader)["agg"]
+    assert agg.class_ids == ["P17", "P26", "none of the above"]
+    assert agg.matrix.tolist() == [[0, 0, 1], [0, 0, 0], [0, 1, 1]]
+
+
+def test_segmentation(array):
+    rng, loader, episodes = np.random.default_rng(0), [], []
+    for foreground in [4, 9], [9, 2]:
+        mask = rng.choice(np.uint8([0, 1, 2, 255]), (2, 8, 8))
+        logits = rng.random((2, 3, 8, 8), np.float32)
+        loader.append((foreground, array(mask), array(logits)))
+        episodes.append(([0, *foreground], mask[mask < 3], logits.argmax(1)[mask < 3]))
+    found = cook("Segmentation", loader=loader)
+    assert_counts(found["agg"], episodes)
+    expected = jaccard_score(
+        *global_labels(episodes), labels=[2, 4, 9], average="macro"
+    )
+    assert found["mean_iou"] == pytest.approx(expected)
+
+
+def test_logging():
+    progress, logger = mock.MagicMock(), mock.Mock()
+    progress.__iter__.return_value = EPISODES
+    cook("Logging", progress=progress, logger=logger)
+    progress.set_postfix_str.assert_called_with(
+        str(collect(EPISODES).episode_accuracy())
+    )
+    logger.log.assert_called_once_with(collect(EPISODES).metrics())
+
+
+def test_checkpoint_and_resume():
+    episodes = random_episodes(0, 250)
+    loader = [(classes, pred, gt) for classes, gt, pred in episodes]
+    answers = [pred for _, _, pred in episodes]
+    crashing = mock.Mock(side_effect=[*answers[:230], MemoryError])
+    with pytest.raises(MemoryError):
+        cook("Checkpoint and resume", seeded_loader=loader, model=crashing)
+    model = mock.Mock(side_effect=lambda task: task)
+    cook("Checkpoint and resume", seeded_loader=loader, model=model)
+    assert model.call_count == 50
+    assert state(ecm.load("run.npz")) == state(collect(episodes, range(250)))
+
+
+def test_separate_jobs():
+    collect(EPISODES[:5]).save("job0.npz")
+    collect(EPISODES[5:]).save("job1.npz")
+    assert_counts(cook("Several processes")["agg"], EPISODES)
+
+
+def test_replacing_scikit_learn():
+    found = cook("Replacing scikit-learn", loader=random_episodes(0, 9, range(20)))
+    assert found["total"].any()
+    assert_array_equal(found["agg"].matrix, found["total"])

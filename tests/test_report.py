@@ -1,0 +1,101 @@
+import json
+import re
+import unicodedata
+
+import numpy as np
+import pytest
+from helpers import RICE, RICE_NAMES, collect, random_episodes
+
+import episodic_cm as ecm
+
+
+def words(report):
+    return " ".join(str(report).split())
+
+
+def test_the_report_of_a_small_run():
+    agg = collect(
+        [([0, 1], [0, 0, 0, 1], [0, 1, 1, 1]), ([0, 2, 3], [0, 1], [0, 1])],
+        ["hard", None],
+        class_names=["ant", "bee", "cat", "dog", "eel"],
+        metadata={"shot": 5},
+    )
+    for phrase in [
+        "2 to 3-way 5-shot, 2 episodes",
+        "5 classes, 6 queries (2 to 4 an episode)",
+        "shot=5",
+        "75.00% ± 317.66% (95% CI, n = 2) over episodes; 66.67% over queries",
+        "precision 77.78%, recall 83.33%, F1 72.22%",
+        "1 to 4 queries a class",
+        "1 class never drawn: eel",
+        "1 class without queries: dog",
+        "70.0% of class pairs never met",
+        "ant 50.0% 4",
+        "ant bee",
+        "2/3 1",
+        "hard 50.0% ant, bee",
+        "provisional",
+        "this test set, not new images or classes",
+    ]:
+        assert phrase in words(agg.report())
+    assert repr(agg) == "<EpisodeAggregator: 5 classes, 2 episodes>"
+    assert "<h4>Weakest classes</h4>" in agg._repr_html_()
+
+
+def test_the_advice_on_episodes_settles_the_ranking(omniglot):
+    needed = omniglot.report().to_dict()["episodes_needed"]
+    assert f"About {needed:,} episodes" in words(omniglot.report())
+    classes = np.random.default_rng(0).random((needed, 114)).argsort()[:, :5]
+    longer = ecm.EpisodeAggregator(114)
+    longer.add_episodes(classes, range(5), np.zeros((needed, 5)))
+    assert longer.report().to_dict()["median_meetings"] == pytest.approx(20, abs=1)
+    assert "provisional" not in str(longer.report())
+
+
+def test_no_number_of_episodes_is_promised_for_pairs_that_cannot_meet():
+    agg = collect([([n, n + 1], [0, 1], [1, 1]) for n in (0, 2, 4)] * 30)
+    assert "keeps most pairs apart" in words(agg.report())
+
+
+@pytest.mark.parametrize("size", [20, 50_000])
+def test_it_fits_one_screen(size):
+    names = [f"{'long name ' * 9}\x1b[2J\n{n}" for n in range(size)]
+    episodes = random_episodes(0, 30, range(size), way=20)
+    text = str(
+        collect(episodes, class_names=names, metadata={"a": "b " * 500}).report()
+    )
+    assert len(text.splitlines()) <= 45
+    assert max(map(len, text.splitlines())) <= 90
+    assert "\x1b" not in text
+
+
+def test_columns_line_up_with_chinese_names():
+    text = str(
+        ecm.ConfusionMatrix(RICE, class_names=[*RICE_NAMES[:3], "e\u0301"]).report()
+    )
+    for block in text.split("\n\n")[1:3]:
+        lines = [unicodedata.normalize("NFC", line) for line in block.splitlines()[1:]]
+        widths = {
+            len(line) + len(re.findall("[\u4e00-\u9fff]", line)) for line in lines
+        }
+        assert len(lines) > 3
+        assert len(widths) == 1
+
+
+def test_a_bare_matrix_says_what_it_lacks():
+    cm = ecm.ConfusionMatrix([[10**6, 1], [0, 1]], class_names=["crane", "crane"])
+    text = words(cm.report())
+    assert "no episodes, so no exposure and no intervals" in text
+    assert "Accuracy >99.99%" in text
+    assert "crane (0) crane (1) <0.1% 1" in text
+
+
+@pytest.mark.parametrize("episodes", [[], [([0], [0], [0])], random_episodes(0, 30)])
+@pytest.mark.parametrize("size", [None, 12])
+def test_to_dict_is_valid_json(episodes, size):
+    agg = collect(episodes, np.arange(30), num_classes=size)
+    for results in agg, agg.to_matrix():
+        summary = results.report().to_dict()
+        assert json.loads(json.dumps(summary, allow_nan=False)) == summary
+        assert summary["num_queries"] == sum(len(gt) for _, gt, _ in episodes)
+        assert not re.search(r"\bnan\b", str(results.report()))

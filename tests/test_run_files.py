@@ -1,0 +1,140 @@
+import json
+import pickle
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import ROOT, collect, random_episodes, state
+
+import episodic_cm as ecm
+
+
+def example(ids=range(12), **options):
+    episode_ids = [None, "a", 2**70, *range(7)]
+    return collect(random_episodes(0, 10, ids), episode_ids, **options)
+
+
+def rewrite(header=(), **arrays):
+    """Save a run with some parts replaced, and valid checksums."""
+    collect([([0, 1], [0, 1], [1, 1])] * 2, num_classes=3).save("run.npz")
+    with np.load("run.npz") as archive:
+        parts = dict(archive)
+    fields = json.loads(parts["header"].tobytes()) | dict(header)
+    parts["header"] = np.frombuffer(json.dumps(fields).encode(), "u1")
+    np.savez("run.npz", **parts | arrays)
+
+
+@pytest.mark.parametrize("ids", [[10, 2], ["2", "10"], ["猫", "a\nb", ""]])
+@pytest.mark.parametrize("declared", [True, False])
+def test_a_loaded_run_is_the_same_and_goes_on(ids, declared):
+    agg = example(
+        ids,
+        class_ids=ids if declared else None,
+        class_names={ids[0]: "名"},
+        class_groups={ids[1]: "g"},
+        ignore_index=-1,
+        metadata={"shot": 1, "more": {"list": [1.5, None]}},
+    )
+    agg.save("run.npz")
+    loaded = ecm.load("run.npz")
+    assert state(loaded) == state(agg)
+    for each in agg, loaded:
+        each.add_episode(ids, [0, -1], [1, 1])
+    assert state(loaded) == state(agg)
+    assert loaded.has_episode("a")
+
+
+def test_undeclared_classes_stay_open_and_keep_spare_names():
+    collect([([5], [0], [0])], class_names={1: "one"}).save("run.npz")
+    loaded = ecm.load("run.npz")
+    loaded.add_episode([1], [0], [0])
+    assert loaded.class_names == ["one", "5"]
+
+
+@pytest.mark.parametrize("size", [None, 3])
+def test_an_empty_run(size):
+    ecm.EpisodeAggregator(size).save("run.npz")
+    assert state(ecm.load("run.npz")) == state(ecm.EpisodeAggregator(size))
+
+
+def test_version_1_files_open():
+    data = ROOT / "tests/data"
+    pickled = pickle.loads((data / "run_v1.pickle").read_bytes())
+    runs = [ecm.load(data / "run_v1.npz"), pickled]
+    logs = [ecm.load_log(data / name) for name in ("log_v1.txt", "log_v1.csv")]
+    for each in runs + logs:
+        assert each.matrix.tolist() == [[1, 0, 0], [0, 1, 1], [1, 0, 1]]
+        assert each.class_names == ["斑马", "=ant", "moth"]
+    for each in [*runs, logs[0]]:
+        assert each.class_ids == [10, 2, 7]
+        assert each.class_groups == [None, "insect", "insect"]
+    for run in runs:
+        run.add_episode([2], [255], [0])
+        assert run.metadata == {"shot": 1}
+        assert run.episodes()["episode_id"].tolist() == ["first", 1]
+        assert run.episodes()["classes"].tolist() == [[7, 10], [2, 7, 10]]
+
+
+def test_the_wrong_kind_of_file_points_to_the_right_call():
+    agg = example()
+    with pytest.raises(ValueError, match="save_log"):
+        agg.save("run.txt")
+    with pytest.raises(ValueError, match=r"save\(\) for an \.npz"):
+        agg.save_log("log.NPZ")
+    assert not list(Path().iterdir())
+    agg.save("run.npz")
+    agg.save_log("log.txt")
+    with pytest.raises(ValueError, match=r"log\.txt: .*load_log"):
+        ecm.load("log.txt")
+    with pytest.raises(ValueError, match=r"run\.npz: .*load\(\) reads"):
+        ecm.load_log("run.npz")
+    with pytest.raises(FileNotFoundError):
+        ecm.load("absent.npz")
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_a_foreign_archive(save):
+    save("other.npz", matrix=np.eye(2))
+    with pytest.raises(ValueError, match="not a run file"):
+        ecm.load("other.npz")
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"header": {"version": 2}}, "version 2.*upgrade"),
+        ({"header": {"version": 0}}, "no format version 0"),
+        ({"header": {"format": "x"}}, "its format is 'x'"),
+        ({"header": {"class_ids": [0, 0, 1]}}, "repeats the id 0"),
+        ({"header": {"episode_ids": [1, 1]}}, "not distinct"),
+        ({"header": {"episode_ids": [1]}}, "differ in length"),
+        ({"header": {"ignore_index": "x"}}, "ignore_index must be"),
+        ({"ways": [2, 3]}, "differ in length"),
+        ({"classes": [0, 1, 0, 3]}, "classes is out of range"),
+        ({"classes": [0, 1, 1, 1]}, "repeats a class"),
+        ({"pred": [1, 1, 1, 2]}, "outside its episode"),
+        ({"true": [0, 1, 1, 1]}, "repeated or out of order"),
+        ({"count": [1, 1, 1, -1]}, "count is out of range"),
+        ({"count": [1.5, 1, 1, 1]}, "not a list of integers"),
+        ({"count": [2**62] * 4}, "more than int64"),
+        ({"count": np.array([print], object)}, "holds object values"),
+    ],
+)
+def test_content_that_breaks_the_format(changes, message):
+    rewrite()
+    assert ecm.load("run.npz").num_episodes == 2
+    rewrite(**changes)
+    with pytest.raises(ValueError, match=message):
+        ecm.load("run.npz")
+
+
+def test_a_header_cannot_claim_a_huge_array():
+    with (
+        zipfile.ZipFile("run.npz", "w") as archive,
+        archive.open("header.npy", "w") as file,
+    ):
+        claim = {"descr": "|u1", "fortran_order": False, "shape": (10**13,)}
+        np.lib.format.write_array_header_1_0(file, claim)
+    with pytest.raises(ValueError, match=r"not a whole \.npy array"):
+        ecm.load("run.npz")
