@@ -38,7 +38,10 @@ def main():
         ),
     }
     seconds, _ = race(contenders, rounds=3)
-    rows = [[name, f"{s:.2f}", f"{s / seconds['plot()']:.1f}"] for name, s in seconds.items()]
+    rows = [
+        [name, f"{s:.2f}", f"{s / seconds['plot()']:.1f}"]
+        for name, s in seconds.items()
+    ]
     print_table(["114 classes, drawn and saved as PNG", "seconds", "ratio"], rows)
 
     # Errors spread evenly over all pairs are pure noise, which compresses worst.

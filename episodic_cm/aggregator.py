@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from episodic_cm.core.arrays import Array, Id, as_id, as_int
 from episodic_cm.core.classes import Classes, Labels, declare
@@ -69,7 +70,7 @@ class EpisodeAggregator(Results):
         self,
         num_classes: int | None = None,
         *,
-        class_ids: Iterable[Id] | None = None,
+        class_ids: ArrayLike | None = None,
         class_names: Labels | None = None,
         class_groups: Labels | None = None,
         ignore_index: int | None = None,
@@ -129,7 +130,7 @@ class EpisodeAggregator(Results):
         pred: object,
         *,
         label_space: LabelSpace = "local",
-        episode_ids: Iterable[Id] | None = None,
+        episode_ids: ArrayLike | None = None,
     ) -> None:
         """Record a meta-batch of B episodes, all or nothing.
 

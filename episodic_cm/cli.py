@@ -17,6 +17,8 @@ from episodic_cm.io.log import read_text
 from episodic_cm.io.npy import parse_npy
 from episodic_cm.results import Results
 
+_EXPECTED = ImportError, MemoryError, OSError, RuntimeError, TypeError, ValueError
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return the exit status."""
@@ -28,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
             args.command(args)
-    except (ImportError, MemoryError, OSError, TypeError, ValueError) as error:
+    except _EXPECTED as error:
         _say("error", str(error) or type(error).__name__)
         return 2
     except KeyboardInterrupt:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from episodic_cm.core.arrays import Array, Id, as_array, as_ids
 from episodic_cm.core.classes import Classes, Labels, declare
@@ -44,7 +45,7 @@ class ConfusionMatrix(Results):
         self,
         matrix: object,
         *,
-        class_ids: Iterable[Id] | None = None,
+        class_ids: ArrayLike | None = None,
         class_names: Labels | None = None,
         class_groups: Labels | None = None,
     ) -> None:
@@ -65,7 +66,7 @@ class ConfusionMatrix(Results):
         y_pred: object,
         *,
         num_classes: int | None = None,
-        class_ids: Iterable[Id] | None = None,
+        class_ids: ArrayLike | None = None,
         class_names: Labels | None = None,
     ) -> ConfusionMatrix:
         """Count the results of ordinary classification.

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from episodic_cm.core.arrays import Array, Id
 from episodic_cm.core.classes import Classes, Labels
@@ -194,7 +195,7 @@ class Results(ABC):
         self,
         normalize: Normalization | bool | None = "true",
         *,
-        classes: Iterable[Id] | None = None,
+        classes: ArrayLike | None = None,
         top: int | None = None,
         order: Order | None = None,
         annotate: bool | None = None,
@@ -316,7 +317,7 @@ class Results(ABC):
         self,
         normalize: Normalization | bool | None = "true",
         *,
-        classes: Iterable[Id] | None = None,
+        classes: ArrayLike | None = None,
         top: int | None = None,
         order: Order | None = None,
     ) -> Figure:

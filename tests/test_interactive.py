@@ -80,6 +80,8 @@ def test_the_page_in_a_browser(browser, size, column, count):
     assert {NAMES[0], NAMES[2]} <= set(read(browser, "td"))
     assert browser.title == "2-way <i>-shot, 2 episodes"
     assert not read(browser, "b, i, img")
+    assert read(browser, ".modebar-btn[data-title^=Zoom]")
+    assert not read(browser, ".modebar-btn[data-title*=Share]")
     assert (
         browser.execute_script("return performance.getEntriesByType('resource')") == []
     )

@@ -249,3 +249,16 @@ def test_our_table_after_a_spreadsheet_saved_it():
     with pytest.raises(ValueError, match="clear its first cell"):
         load(edited)
     assert load(edited[edited.index(";") :]).matrix[0, 0] == 8
+
+
+@pytest.mark.parametrize("path", ["log.txt", "log.csv", "log.tsv"])
+def test_any_names_come_back(path):
+    rng = np.random.default_rng(0)
+    pieces = [*"a1 ,;\t\n\r\"'#=-.\\é\ufeff\u2028", " 1 2 3", "All", "[[1", '"crc32": ']
+    for _ in range(300):
+        size = rng.integers(1, 4)
+        names = ["".join(rng.choice(pieces, rng.integers(5))) for _ in range(size)]
+        matrix = rng.integers(3, size=(size, size))
+        ecm.ConfusionMatrix(matrix, class_names=names).save_log(path)
+        cm = ecm.load_log(path)
+        assert (cm.class_names, cm.matrix.tolist()) == (names, matrix.tolist())

@@ -39,7 +39,7 @@ def test_reference_values(matrix, expected, precision):
 @pytest.mark.parametrize("seed", range(12))
 def test_metrics_equal_scikit_learns(seed):
     # So few episodes that some classes are absent, and some only predicted.
-    episodes = random_episodes(seed, 3, range(20), way=5, queries=8)
+    episodes = random_episodes(seed, 3, range(20), way=5, queries=10)
     agg, labels = collect(episodes, num_classes=20), global_labels(episodes)
     found = agg.metrics()
     assert {type(value) for value in found.values()} == {float}

@@ -108,7 +108,7 @@ def as_counts(matrix: Any) -> csr_array[np.int64]:
             )
     remedy = "; pass counts, not rates"
     if isinstance(source, np.ndarray):
-        source = as_integers(source, "matrix", remedy)
+        source = as_integers(source, "matrix", remedy).astype(np.int64, copy=False)
     cells = coo_array(source)
     count = as_integers(as_array(cells.data, "matrix"), "matrix", remedy)
     if count.size and count.min() < 0:

@@ -131,7 +131,7 @@ def _read_own_log(text: str) -> tuple[Classes, Array] | None:
     except (KeyError, RecursionError, TypeError, ValueError) as error:
         raise ValueError(f"its header is cut or damaged ({error}); {remedy}") from None
 
-    counts = read_counts(split_rows("\n" * (line - 1) + text[end:])[0])
+    counts = read_counts(split_rows("\n" * (line - 1) + text[end:], " "))
     size = len(classes)
     if counts.shape != (size, size) or int(counts.sum()) != total:
         raise ValueError(

@@ -32,14 +32,18 @@ def usual_width(rows: list[Row]) -> int:
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
-def split_rows(text: str) -> tuple[list[Row], str]:
-    """Return the rows without comments and padding, and the delimiter."""
+def find_delimiter(text: str) -> str:
+    """Return the delimiter, where " " stands for any run of blanks."""
     # Names may hold any delimiter, but only the right one sets the counts apart.
-    delimiter = max("\t;, ", key=lambda candidate: _numbers_found(text, candidate))
+    return max("\t;, ", key=lambda candidate: _numbers_found(text, candidate))
+
+
+def split_rows(text: str, delimiter: str) -> list[Row]:
+    """Return the rows, without comments and padding."""
     rows = list(islice(_rows(text, delimiter), 2 * MAX_DENSE_CLASSES))
     if len(rows) == 2 * MAX_DENSE_CLASSES:
         raise ValueError(f"a log holds at most {MAX_DENSE_CLASSES:,} classes")
-    return _without_indent(rows), delimiter
+    return _without_indent(rows)
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:

@@ -11,7 +11,7 @@ from episodic_cm.io.rows import split_rows
 from episodic_cm.io.table import read_labelled
 
 # The corner cell says whether labels are ids, and its total gives a cut file away.
-_CORNER = re.compile(r"true (id|class) \\ predicted \(total (\d+)\)")
+_CORNER = re.compile(r'(true (id|class) \\ predicted \(total (\d+)\)) *"?([,;\t]?)')
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 # What a spreadsheet would run or convert, or a reader would trim or skip.
 _NOT_TEXT = re.compile(
@@ -43,25 +43,26 @@ def _line(cells: list[str | int], delimiter: str) -> str:
 
 def read_spreadsheet(text: str) -> tuple[Classes, Array] | None:
     """Read a table of ours, or return None if the text is something else."""
-    if not (corner := _CORNER.search(text, 0, 10_000)):
+    if not (match := _CORNER.search(text, 0, 10_000)):
         return None
-    rows, _ = split_rows(text)
-    while rows and rows[0].cells[0] != corner[0]:  # a title that somebody added
+    corner, kind, total, delimiter = match.groups()
+    rows = split_rows(text, delimiter or ",")
+    while rows and rows[0].cells[0] != corner:  # a title that somebody added
         del rows[0]
     if not rows:
-        raise ValueError(f"its header no longer starts with the cell {corner[0]!r}")
+        raise ValueError(f"its header no longer starts with the cell {corner!r}")
     header, *body = rows
     labels, counts = read_labelled(body)
     if (
         labels != header.cells[1:]
         or counts.shape[1] != len(labels)
-        or str(counts.sum()) != corner[2]
+        or str(counts.sum()) != total
     ):
         raise ValueError(
             f"its rows do not match the classes and the total on line {header.line}, "
             "so it was cut or edited; to read an edited table, clear its first cell"
         )
-    if corner[1] == "id" and labels and not all(map(_INTEGER.fullmatch, labels)):
+    if kind == "id" and labels and not all(map(_INTEGER.fullmatch, labels)):
         return declare(class_ids=list(map(_as_written, labels))), counts
     return classes_from_labels(labels), counts
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from episodic_cm.core.arrays import Array
 from episodic_cm.io.cells import read_counts
-from episodic_cm.io.rows import Row, is_number, split_rows, usual_width
+from episodic_cm.io.rows import Row, find_delimiter, is_number, split_rows, usual_width
 
 _MARGIN = re.compile(r"all|sum|(grand )?totals?", re.IGNORECASE)
 _PREDICTED = re.compile(r"(y_?)?pred", re.IGNORECASE)
@@ -29,7 +29,8 @@ def read_table(text: str) -> Table:
             f"line {line} is print() output, which loses digits and rows; "
             "save the matrix with np.savetxt"
         )
-    rows, delimiter = split_rows(text)
+    delimiter = find_delimiter(text)
+    rows = split_rows(text, delimiter)
     header, body = _find_header(rows)
     if not _has_row_labels(header, body):
         counts = read_counts(body)

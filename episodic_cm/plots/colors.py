@@ -48,7 +48,7 @@ def choose_colors(
     if cmap is not None:
         return Colors(_scale(top, cmap), diagonal)
     # Few shades keep a raster of millions of noisy cells small.
-    shades = np.linspace(0.25, 1, 10 if len(view) > MANY_CLASSES else 256)
+    shades = np.linspace(0.25, 1, 5 if len(view) > MANY_CLASSES else 256)
     oranges = ListedColormap(colormaps["YlOrBr"](shades)).with_extremes(under="white")
     # Zero falls just under the scale and is white, so the rarest error still shows.
     errors = ScalarMappable(Normalize(top * 1e-15, top), oranges)

@@ -72,10 +72,15 @@ def draw(view: View) -> Any:
         shapes.append(
             {**line, "y0": at, "y1": at, "x0": 0, "x1": 1, "xref": "x domain"}
         )
-    axis = {"type": "category", "showgrid": False, "automargin": True}
+    axis = {
+        "type": "category",
+        "showgrid": False,
+        "automargin": True,
+        "zeroline": False,
+    }
     note = " (grey: no data)" * bool(np.isnan(view.values).any())
     figure.update_layout(
-        template="plotly_white",
+        template="none",
         title=_escape(view.snapshot.protocol) + note,
         xaxis={"title": "Predicted class", **axis},
         yaxis={"title": "True class", "autorange": "reversed", **axis},

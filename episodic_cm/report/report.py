@@ -59,7 +59,8 @@ class Report:
             full_html=False,
             include_plotlyjs=True,
             div_id="heatmap",
-            config={"displaylogo": False},
+            # No button that would upload unpublished results.
+            config={"displaylogo": False, "showSendToCloud": False},
         )
         if cells.has_other:
             figure += f"<p>These are the {len(cells)} most confused classes.</p>"

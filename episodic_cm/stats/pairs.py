@@ -94,11 +94,11 @@ class PairEvidence:
         for first, offers, starts in self._blocks():
             x, offered = answers[offers], self._offered[self._episode_of[offers]]
             n, ones = episodes.offer_queries[offers], np.ones_like(offers)
-            cells = _sum_rows(x, ones, starts).tocoo()
-            wrong = cells.row + first != cells.col
-            if not wrong.any():
-                continue
-            row, column = cells.row[wrong], cells.col[wrong]
+            confused = _sum_rows(x, ones, starts)
+            confused.sort_indices()
+            true = first + confused.tocoo().row
+            wrong = true != confused.indices
+            confused.data[:] = 1
             terms = (  # squares are floats, as those of pixel counts can pass int64
                 (offered, ones),
                 (offered, n),
@@ -107,8 +107,8 @@ class PairEvidence:
                 (x.astype(float).power(2), ones),
                 (x, n.astype(float)),
             )
-            sums = (_sum_rows(m, w, starts)[row, column] for m, w in terms)
-            yield row + first, column, RateSums(*map(np.ravel, sums))
+            sums = (_at(confused, _sum_rows(m, w, starts))[wrong] for m, w in terms)
+            yield true[wrong], confused.indices[wrong], RateSums(*sums)
 
 
 def strongest_cells(
@@ -145,5 +145,12 @@ def _sum_rows(matrix: csr_array, weights: Array, starts: Array) -> csr_array:
     """Return the weighted sums of consecutive ranges of rows."""
     rows = np.arange(len(weights), dtype=np.int32)
     sums: csr_array = _rows(weights, rows, starts, len(weights)) @ matrix
-    sums.sort_indices()  # makes looking cells up a binary search
     return sums
+
+
+def _at(mask: csr_array, matrix: csr_array) -> Array:
+    """Return the values, none of them zero, at the ones of `mask`, in row order."""
+    # Masking first spares sorting the far more numerous cells outside the mask.
+    values = matrix.multiply(mask).tocsr()
+    values.sort_indices()
+    return np.asarray(values.data)
