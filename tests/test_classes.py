@@ -65,3 +65,12 @@ def test_metadata_takes_numpy_values():
         metadata={"shot": np.int64(1), "size": (np.float32(2),)}
     )
     assert agg.metadata == {"shot": 1, "size": [2.0]}
+
+
+def test_metadata_can_be_assigned_after_reading():
+    agg = collect([([0, 1], [0], [1])], metadata={"shot": 1})
+    assert str(agg.report()).startswith("2-way 1-shot")
+    agg.metadata = {"shot": 5}
+    with pytest.raises(TypeError, match="must be JSON"):
+        agg.metadata = {"shot": object()}
+    assert str(agg.report()).startswith("2-way 5-shot")

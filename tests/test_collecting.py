@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -177,6 +179,17 @@ def test_results_and_their_source_are_independent():
         ["0", "1"],
     )
     assert report.to_dict()["num_queries"] == 2
+
+
+def test_reading_leaves_the_run_as_it_was():
+    # scipy gets the store's own arrays, and sorts some matrices in place.
+    agg = collect(random_episodes(0, 30), class_groups=list("ab") * 6, num_classes=12)
+    before = state(agg)
+    agg.report()
+    agg.group_rates()
+    agg.plot("pair", top=4, order="cluster")
+    ecm.compare(agg, agg)
+    assert state(copy.copy(agg)) == before
 
 
 @pytest.mark.parametrize("label_space", ["local", "global"])

@@ -51,7 +51,7 @@ def test_metrics_equal_scikit_learns(seed):
         ours = [found[f"{average}_{name}"] for name in ("precision", "recall", "f1")]
         assert_allclose(ours, expected[:3])
     expected = sk.precision_recall_fscore_support(
-        *labels, labels=range(20), zero_division=np.nan
+        *labels, labels=range(20), average=None, zero_division=np.nan
     )
     table = agg.per_class()
     assert_allclose(table[["precision", "recall", "f1", "queries"]].T, expected)

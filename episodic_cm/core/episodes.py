@@ -101,7 +101,7 @@ class Episodes:
     @property
     def offer_episodes(self) -> Array:
         """The episode of each offer."""
-        return np.repeat(np.arange(len(self)), self.ways)
+        return np.repeat(np.arange(len(self), dtype=np.int64), self.ways)
 
     @cached_property
     def offer_queries(self) -> Array:

@@ -91,7 +91,8 @@ def read_batch(
     if not true.size:
         return [], Episodes.empty()
 
-    cells = np.repeat(np.arange(len(classes)), queries)  # so far, only the episode
+    # So far only the episode. Explicit int64, as numpy 1 on Windows would use int32.
+    cells = np.repeat(np.arange(len(classes), dtype=np.int64), queries)
     if label_space == "local":
         true, called = local_labels(true, called)
     else:
@@ -101,7 +102,7 @@ def read_batch(
         cells *= way
         cells += labels
     distinct, positions = np.unique(classes.ravel(), return_inverse=True)
-    ways = np.full(len(classes), way)
+    ways = np.full(len(classes), way, np.int64)
     return distinct.tolist(), Episodes.from_queries(ids, ways, positions, cells)
 
 

@@ -53,7 +53,7 @@ def _find(labels: Array, classes: Array, episode: Array | int, name: str) -> Arr
         )
     # Number every (episode, class), so that one search serves all episodes.
     known = np.unique(classes)
-    first_key = len(known) * np.arange(len(classes))
+    first_key = len(known) * np.arange(len(classes), dtype=np.int64)
     offers = (first_key[:, None] + np.searchsorted(known, classes)).ravel()
     wanted = first_key[episode] + np.searchsorted(known, labels)
     order = np.argsort(offers)

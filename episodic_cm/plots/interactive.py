@@ -77,13 +77,18 @@ def draw(view: View) -> Any:
         "showgrid": False,
         "automargin": True,
         "zeroline": False,
+        "ticks": "",
     }
     note = " (grey: no data)" * bool(np.isnan(view.values).any())
     figure.update_layout(
         template="none",
         title=_escape(view.snapshot.protocol) + note,
-        xaxis={"title": "Predicted class", **axis},
-        yaxis={"title": "True class", "autorange": "reversed", **axis},
+        xaxis={"title": {"text": "Predicted class", "standoff": 15}, **axis},
+        yaxis={
+            "title": {"text": "True class", "standoff": 15},
+            "autorange": "reversed",
+            **axis,
+        },
         shapes=shapes,
         plot_bgcolor=NO_DATA_COLOR,
         height=min(900, 400 + 15 * size),
