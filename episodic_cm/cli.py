@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import episodic_cm as ecm
 from episodic_cm.core.arrays import Id
 from episodic_cm.demo import run_demo
+from episodic_cm.io.errors import naming
 from episodic_cm.io.figure import save_figure
 from episodic_cm.io.log import read_text
 from episodic_cm.io.npy import parse_npy
@@ -98,17 +99,13 @@ def _load_file(path: Path, encoding: str) -> Results:
         return ecm.load(path)
     if path.suffix.lower() != ".npy":
         return ecm.load_log(path, encoding=encoding)
-    try:
+    with naming(path):
         return ecm.ConfusionMatrix(parse_npy(path.read_bytes()))
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
 
 
 def _read_names(path: Path, encoding: str) -> list[str]:
-    try:
+    with naming(path):
         lines = read_text(path, encoding).splitlines()
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
     return [line.strip() for line in lines if line.strip()]
 
 

@@ -121,6 +121,7 @@ def test_small_and_odd_matrices(text, matrix, ids):
         (f",x,y,z\n{ROWS}Total,13,13,99\n", "class or the totals"),
         ("9 0 9\n1 7 8\n10 7 17\n", "class or the totals"),
         (BARE + "accuracy 0.57\n", "line 4 holds 'accuracy'"),
+        pytest.param('"' + "x" * 200_000, "field larger", id="unclosed quote"),
         (BARE.encode("utf-16"), "not UTF-8.*encoding="),
         (BARE.encode("utf-16-le"), "NUL bytes"),
     ],

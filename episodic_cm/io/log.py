@@ -1,6 +1,5 @@
 """Matrix logs: the counts as text (docs/files.md)."""
 
-import csv
 import json
 import os
 import re
@@ -16,6 +15,7 @@ from episodic_cm.core.classes import Classes, declare
 from episodic_cm.core.snapshot import Snapshot, sum_cells
 from episodic_cm.io.atomic import PathLike, atomic_write
 from episodic_cm.io.cells import read_counts
+from episodic_cm.io.errors import naming
 from episodic_cm.io.header import (
     NewerFormatError,
     check_version,
@@ -58,10 +58,8 @@ def save_log(snapshot: Snapshot, path: PathLike) -> None:
 
 def load_log(path: PathLike, encoding: str) -> Snapshot:
     """Read a log of ours, or a matrix that another program saved."""
-    try:
+    with naming(path):
         return _parse(read_text(path, encoding))
-    except (ValueError, csv.Error) as error:
-        raise ValueError(f"{path}: {error}") from None
 
 
 def read_text(path: PathLike, encoding: str) -> str:

@@ -40,7 +40,10 @@ def find_delimiter(text: str) -> str:
 
 def split_rows(text: str, delimiter: str) -> list[Row]:
     """Return the rows, without comments and padding."""
-    rows = list(islice(_rows(text, delimiter), 2 * MAX_DENSE_CLASSES))
+    try:
+        rows = list(islice(_rows(text, delimiter), 2 * MAX_DENSE_CLASSES))
+    except csv.Error as error:
+        raise ValueError(str(error)) from None
     if len(rows) == 2 * MAX_DENSE_CLASSES:
         raise ValueError(f"a log holds at most {MAX_DENSE_CLASSES:,} classes")
     return _without_indent(rows)

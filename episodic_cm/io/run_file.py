@@ -13,6 +13,7 @@ from episodic_cm.core.episodes import Episodes, starts_of
 from episodic_cm.core.limits import MAX_COUNT
 from episodic_cm.core.snapshot import Run, as_metadata
 from episodic_cm.io.atomic import PathLike, atomic_write
+from episodic_cm.io.errors import naming
 from episodic_cm.io.header import (
     NewerFormatError,
     check_version,
@@ -47,11 +48,8 @@ def save_run(run: Run, path: PathLike) -> None:
 
 def load_run(path: PathLike) -> Run:
     """Read a run file."""
-    with Path(path).open("rb") as file:
-        try:
-            return read_run(file)
-        except ValueError as error:
-            raise ValueError(f"{path}: {error}") from error
+    with Path(path).open("rb") as file, naming(path):
+        return read_run(file)
 
 
 def write_run(run: Run, file: BinaryIO) -> None:

@@ -1,6 +1,7 @@
 """Choose, order and normalise the cells that a heatmap shows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
@@ -56,7 +57,7 @@ class View:
         """What the values are."""
         return _QUANTITIES[self.by]
 
-    @property
+    @cached_property
     def errors(self) -> Array:
         """The values, with NaN on the diagonal."""
         errors = self.values.copy()
@@ -92,14 +93,18 @@ def select(
     positions, blocks = _ordered(snapshot, _chosen(snapshot, classes, top), order)
 
     counts = _counts_among(snapshot, positions)
-    values = counts.astype(float)
-    if by is not None:
-        values = ratio(counts, denominators(snapshot, by, positions))
-    totals = snapshot.true_totals[positions]
-    values[totals == 0] = np.nan
     exposure = None
     if snapshot.episodes is not None:
         exposure = exposure_among(snapshot, positions)
+    if by is None:
+        values = counts.astype(float)
+    elif by == "pair" and exposure is not None:
+        values = ratio(counts, exposure)
+    else:
+        values = ratio(counts, denominators(snapshot, by, positions))
+    totals = snapshot.true_totals[positions]
+    values[totals == 0] = np.nan
+    if exposure is not None:
         values[exposure == 0] = np.nan
     if by == "true" and len(positions) < len(snapshot.classes):
         rest = totals - counts.sum(axis=1)

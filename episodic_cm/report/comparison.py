@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from episodic_cm.core.text import counted, level, one_line, percent
+from episodic_cm.core.text import counted, level, one_line, percent, percent_range
 from episodic_cm.report.section import NAME_WIDTH, SCOPE, Section
 from episodic_cm.stats.accuracy import Estimate
 
@@ -32,7 +32,7 @@ def sections(
             one_line(row["name"], NAME_WIDTH),
             percent(row["recall_a"]),
             percent(row["recall_b"]),
-            f"{percent(row['low'])} to {percent(row['high'])}",
+            percent_range(row["low"], row["high"]),
             _p_value(row["p_adjusted"]),
         ]
         for row in found.head(_MAX_ROWS).to_dict("records")

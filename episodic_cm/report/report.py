@@ -5,7 +5,6 @@ from typing import Any
 
 from episodic_cm.core.snapshot import Snapshot
 from episodic_cm.io.atomic import PathLike, atomic_write
-from episodic_cm.plots import interactive, view
 from episodic_cm.report import html, run, text
 from episodic_cm.report.summary import summarize
 
@@ -54,6 +53,8 @@ class Report:
         ImportError
             If plotly, the extra ``html``, is not installed.
         """
+        from episodic_cm.plots import interactive, view
+
         cells = view.select(self._snapshot, "true", None, _MAX_PAGE_CLASSES, None)
         figure = interactive.draw(cells).to_html(
             full_html=False,

@@ -5,7 +5,7 @@ from typing import Any
 
 from episodic_cm.core.arrays import Id
 from episodic_cm.core.classes import Classes
-from episodic_cm.core.text import counted, one_line, percent, span
+from episodic_cm.core.text import counted, one_line, percent, percent_range, span
 from episodic_cm.report.section import NAME_WIDTH, SCOPE, Section
 from episodic_cm.stats.accuracy import Estimate
 from episodic_cm.stats.coverage import ENOUGH_MEETINGS
@@ -92,7 +92,7 @@ def _weakest(rows: list[dict[str, Any]], classes: Classes, bare: bool) -> Sectio
             f"{row['queries']:,}",
         ]
         if not bare:
-            cells.append(_interval(row["recall_low"], row["recall_high"]))
+            cells.append(percent_range(row["recall_low"], row["recall_high"]))
             cells.append(f"{row['episodes']:,}")
         table.append(cells)
     return Section("Weakest classes", table=table, align="<>>>>")
@@ -106,7 +106,7 @@ def _confusions(summary: dict[str, Any], classes: Classes, bare: bool) -> Sectio
         if bare:
             cells += [percent(row["row_rate"]), f"{row['count']:,}"]
         else:
-            cells.append(_interval(row["low"], row["high"]))
+            cells.append(percent_range(row["low"], row["high"]))
             cells += [f"{row['count']:,}/{row['exposure']:,}", f"{row['meetings']:,}"]
         table.append(cells)
     heading = "Strongest confusions" + " (rate when both were on offer)" * (not bare)
@@ -134,10 +134,6 @@ def _worst_episodes(rows: list[dict[str, Any]], classes: Classes) -> Section:
             [episode, percent(row["accuracy"]), _names(row["classes"], classes, 64)]
         )
     return Section("Worst episodes", table=table, align="<><")
-
-
-def _interval(low: float, high: float) -> str:
-    return f"{percent(low)} to {percent(high)}"
 
 
 def _name(class_id: Id, classes: Classes) -> str:
