@@ -4,11 +4,13 @@ Each size runs in a process of its own, with 100,000 classes. Guessing at random
 fills nearly every cell of every episode, which is the worst case for memory.
 """
 
+import itertools
 import multiprocessing
 import resource
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +18,7 @@ from workload import episodes, print_table, print_versions, race
 
 import episodic_cm as ecm
 
-CLASSES, BLOCK = 100_000, 10_000
+CLASSES, BLOCK, SHORT, ROUNDS = 100_000, 10_000, 2048, 5
 
 
 def life_of_a_run(count, accuracy):
@@ -56,20 +58,25 @@ def late_against_early():
     early, late = ecm.EpisodeAggregator(CLASSES), ecm.EpisodeAggregator(CLASSES)
     for seed in range(1_000_000 // BLOCK):
         late.add_episodes(*episodes(CLASSES, BLOCK, seed=seed))
-    stream = list(zip(*episodes(CLASSES, 2000), strict=True))
+    seeds = itertools.count(1000)
 
-    def loop(agg, with_bar):
-        for episode in stream:
+    def loop(agg, streams, with_bar):
+        for episode in streams.pop():
             agg.add_episode(*episode)
             if with_bar:
                 agg.episode_accuracy()
 
+    def fresh_streams():
+        batches = (episodes(CLASSES, SHORT, seed=next(seeds)) for _ in range(ROUNDS))
+        return [list(zip(*batch, strict=True)) for batch in batches]
+
     rows = []
     for name, bar in (("add_episode", False), ("and episode_accuracy()", True)):
-        loops = {agg: lambda agg=agg, bar=bar: loop(agg, bar) for agg in (early, late)}
-        seconds, _ = race(loops, rounds=5)
-        each = f"{1e6 * seconds[early] / len(stream):.0f}"
-        rows.append([name, each, f"{seconds[late] / seconds[early]:.2f}"])
+        aggs = {"early": early, "late": late}
+        loops = {age: partial(loop, aggs[age], fresh_streams(), bar) for age in aggs}
+        seconds, _ = race(loops, ROUNDS)
+        each = f"{1e6 * seconds['early'] / SHORT:.0f}"
+        rows.append([name, each, f"{seconds['late'] / seconds['early']:.2f}"])
     print_table(["Each episode", "µs early", "after a million / early"], rows)
 
 

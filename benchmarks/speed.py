@@ -88,15 +88,16 @@ def microseconds(size):
 def many_classes():
     """Time `add_episode` alone, where an N x N matrix would take 80 GB."""
 
-    def collect(agg, stream):
+    def collect(fresh, stream):
+        agg = fresh.pop()
         for episode in stream:
             agg.add_episode(*episode)
 
     contenders = {}
     for size in (20, 100_000):
-        agg = ecm.EpisodeAggregator(size)
+        fresh = [ecm.EpisodeAggregator(size) for _ in range(ROUNDS)]
         stream = list(zip(*episodes(size, EPISODES), strict=True))
-        contenders[size] = partial(collect, agg, stream)
+        contenders[size] = partial(collect, fresh, stream)
     seconds, _ = race(contenders, ROUNDS)
     print(
         f"add_episode at N = 100,000: {seconds[100_000] / seconds[20]:.2f} times N = 20"

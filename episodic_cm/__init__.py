@@ -3,7 +3,7 @@
 from episodic_cm import datasets, distributed
 from episodic_cm.aggregator import EpisodeAggregator, load
 from episodic_cm.comparison import Comparison, compare
-from episodic_cm.core.labels import infer_classes
+from episodic_cm.inputs.infer import infer_classes
 from episodic_cm.matrix import ConfusionMatrix, load_log
 from episodic_cm.results import merge
 from episodic_cm.stats.accuracy import Estimate

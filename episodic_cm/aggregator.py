@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-import io
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from episodic_cm.core.arrays import Array, Id, as_id, as_int
-from episodic_cm.core.classes import Classes, Labels, declare
+from episodic_cm.collecting.store import EpisodeStore
+from episodic_cm.core.classes import Classes
 from episodic_cm.core.episodes import Episodes
-from episodic_cm.core.intake import read_batch, read_episode
-from episodic_cm.core.limits import check_dense
-from episodic_cm.core.merging import merge_runs
-from episodic_cm.core.snapshot import Run, Snapshot, as_metadata
-from episodic_cm.core.store import EpisodeStore
+from episodic_cm.core.run import Run
 from episodic_cm.core.text import counted
+from episodic_cm.core.types import Array, Id, PathLike
+from episodic_cm.inputs.arrays import as_id, as_int
+from episodic_cm.inputs.classes import Labels, declare
+from episodic_cm.inputs.episodes import read_batch, read_episode
+from episodic_cm.inputs.metadata import Metadata, as_metadata
 from episodic_cm.io import run_file
-from episodic_cm.io.atomic import PathLike
 from episodic_cm.matrix import ConfusionMatrix
-from episodic_cm.results import Results
-from episodic_cm.stats.accuracy import Estimate, Moments
+from episodic_cm.results import Results, holding
+from episodic_cm.stats.accuracy import Estimate, RunningAccuracy
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,10 +58,7 @@ class EpisodeAggregator(Results):
            [1, 0, 1]])
     """
 
-    _labels: Classes  # without ids unless they were declared
-    _store: EpisodeStore
-    _moments: Moments  # of the episodes that `episode_accuracy` has seen
-    _summed: Snapshot | None  # the last sum, valid until an episode is added
+    _OWN_ATTRIBUTES: ClassVar = {"_store", "_accuracy"}
 
     def __init__(
         self,
@@ -79,7 +73,9 @@ class EpisodeAggregator(Results):
         classes = declare(num_classes, class_ids, class_names, class_groups)
         if ignore_index is not None:
             ignore_index = as_int(ignore_index, "ignore_index")
-        self._start(Run(classes, Episodes.empty(), ignore_index, as_metadata(metadata)))
+        self._start_from(
+            Run(classes, Episodes.empty(), ignore_index, as_metadata(metadata))
+        )
 
     def add_episode(
         self,
@@ -104,6 +100,7 @@ class EpisodeAggregator(Results):
             The true labels.
         pred : array-like of shape (Q,) or (Q, way)
             Predicted labels, or scores: the highest wins, the first on a tie.
+            The columns of a DataFrame are matched to the classes by name.
         label_space : {"local", "global"}
             Whether labels are 0..way-1 or class ids.
         episode_id : int or str, optional
@@ -113,15 +110,22 @@ class EpisodeAggregator(Results):
         Raises
         ------
         ValueError, TypeError
-            If the input cannot be read in exactly one way.
+            If the input cannot be read in exactly one way, or if episodes without
+            ids replay earlier ones. The start of such a replay is taken back.
         """
-        classes, cells = read_episode(
-            episode_classes, gt, pred, label_space, self._ignore_index
+        store = self._store
+        classes, codes = read_episode(
+            episode_classes,
+            gt,
+            pred,
+            label_space,
+            store.ignore_index,
+            store.class_codes.classes.name_of,
         )
         if episode_id is not None:
             episode_id = as_id(episode_id, "episode_id")
-        if len(cells):
-            self._store.add(classes, cells, episode_id)
+        if len(codes):
+            store.add(episode_id, classes, codes)
 
     def add_episodes(
         self,
@@ -154,10 +158,12 @@ class EpisodeAggregator(Results):
         >>> agg.num_episodes
         2
         """
-        classes, batch = read_batch(
-            episode_classes, gt, pred, label_space, self._ignore_index, episode_ids
+        ignore_index = self._store.ignore_index
+        batch = read_batch(
+            episode_classes, gt, pred, label_space, ignore_index, episode_ids
         )
-        self._store.extend(classes, batch)
+        if batch.ids:
+            self._store.add_batch(batch)
 
     def has_episode(self, episode_id: Id) -> bool:
         """Tell whether an episode is recorded, so that a resumed loop can skip it.
@@ -183,22 +189,26 @@ class EpisodeAggregator(Results):
 
     @property
     def metadata(self) -> dict[str, Any]:
-        """A copy of the metadata. Assign a new dict to change it."""
-        return as_metadata(self._metadata)
+        """The JSON values that are saved with the run. Change or replace the dict."""
+        return self._store.metadata
 
     @metadata.setter
     def metadata(self, metadata: Mapping[str, Any] | None) -> None:
-        self._metadata = as_metadata(metadata)
+        self._store.metadata = Metadata(as_metadata(metadata))
 
     @property
     def exposure(self) -> Array:
         """The queries of class i while j was on offer, as an (N, N) int64 array."""
-        return self._pair_counts(meetings=False)
+        from episodic_cm.stats.normalization import pair_counts
+
+        return pair_counts(self._run, meetings=False)
 
     @property
     def meetings(self) -> Array:
         """The episodes with queries of i and j on offer, as an (N, N) int64 array."""
-        return self._pair_counts(meetings=True)
+        from episodic_cm.stats.normalization import pair_counts
+
+        return pair_counts(self._run, meetings=True)
 
     def episode_accuracy(self, confidence: float = 0.95) -> Estimate:
         """Return the mean accuracy over episodes: the figure that papers report.
@@ -214,12 +224,7 @@ class EpisodeAggregator(Results):
         -------
         Estimate
         """
-        moments = self._moments  # first, so that another thread cannot pass `episodes`
-        episodes = self._store.episodes()
-        for chunk in episodes.between(moments.n, len(episodes)).chunks():
-            moments = moments.plus(chunk.accuracy)
-        self._moments = moments
-        return moments.estimate(confidence)
+        return self._accuracy.of(*self._store.edition()).estimate(confidence)
 
     def metrics(self) -> dict[str, float]:  # noqa: D102 (the base documents it)
         accuracy = self.episode_accuracy()
@@ -239,10 +244,7 @@ class EpisodeAggregator(Results):
         """
         from episodic_cm.stats import tables
 
-        run = self._run()
-        return tables.episode_table(
-            run.classes, run.episodes, np.arange(len(run.episodes))
-        )
+        return tables.episode_table(self._run)
 
     def group_rates(self) -> pd.DataFrame:
         """Return the pair rate of the errors between groups of classes.
@@ -255,7 +257,7 @@ class EpisodeAggregator(Results):
         """
         from episodic_cm.stats import tables
 
-        return tables.group_rates(self._run())
+        return tables.group_rates(self._run)
 
     def to_matrix(self) -> ConfusionMatrix:
         """Return the counts and classes, without the episodes.
@@ -264,7 +266,8 @@ class EpisodeAggregator(Results):
         -------
         ConfusionMatrix
         """
-        return ConfusionMatrix._of(self._snapshot())
+        run = self._run
+        return holding(ConfusionMatrix, Run(run.classes, run.counts))
 
     def save(self, path: PathLike) -> None:
         """Write the whole run, atomically, for `load` to read.
@@ -274,70 +277,32 @@ class EpisodeAggregator(Results):
         path : str or path
             Must end in ``.npz``.
         """
-        run_file.save_run(self._run(), path)
+        run_file.save_run(self._run, path)
 
     def __repr__(self) -> str:
-        classes = counted(len(self._classes()), "class")
+        classes = counted(len(self._classes), "class")
         return (
             f"<EpisodeAggregator: {classes}, {counted(self.num_episodes, 'episode')}>"
         )
 
-    # A pickle holds a run file, so it stays readable when the internals change.
-    def __getstate__(self) -> bytes:
-        file = io.BytesIO()
-        run_file.write_run(self._run(), file)
-        return file.getvalue()
+    def _start_from(self, run: Run) -> None:
+        self._store, self._accuracy = EpisodeStore(run), RunningAccuracy()
 
-    def __setstate__(self, state: bytes) -> None:
-        self._start(run_file.read_run(io.BytesIO(state)))
-
-    def _start(self, run: Run) -> None:
-        classes = run.classes
-        self._labels = classes if classes.declared else replace(classes, ids=())
-        self._ignore_index = run.ignore_index
-        self._metadata = run.metadata
-        self._moments = Moments()
-        self._summed = None
-        self._store = EpisodeStore(classes)
-        if len(run.episodes):
-            self._store.extend(classes.ids, run.episodes)
-
-    @classmethod
-    def _of(cls, run: Run) -> EpisodeAggregator:
-        aggregator = cls.__new__(cls)
-        aggregator._start(run)
-        return aggregator
-
-    @classmethod
-    def _merged(cls, parts: Sequence[EpisodeAggregator]) -> EpisodeAggregator:
-        return cls._of(merge_runs([part._run() for part in parts]))
-
+    @property
     def _run(self) -> Run:
-        ids, episodes = self._store.in_matrix_order()
-        classes = (
-            self._labels if self._labels.declared else replace(self._labels, ids=ids)
-        )
-        return Run(classes, episodes, self._ignore_index, self._metadata)
+        return self._store.run()
 
-    def _snapshot(self) -> Snapshot:
-        run, summed = self._run(), self._summed
-        if summed and summed.episodes and len(summed.episodes) == len(run.episodes):
-            return replace(summed, classes=run.classes, metadata=run.metadata)
-        self._summed = snapshot = Snapshot.of(run)
-        return snapshot
-
+    @property
     def _classes(self) -> Classes:
-        return self._labels if self._labels.declared else self._run().classes
+        classes = self._store.class_codes.classes
+        return classes if classes.declared else self._run.classes
 
-    def _relabel(self, names: Labels | None, groups: Labels | None) -> None:
-        self._labels = self._labels.with_names(names).with_groups(groups)
+    @property
+    def _order_is_fixed(self) -> bool:
+        return self._store.class_codes.classes.declared
 
-    def _pair_counts(self, *, meetings: bool) -> Array:
-        from episodic_cm.stats.pairs import exposure
-
-        run = self._run()
-        check_dense(len(run.classes))
-        return exposure(run.episodes, np.arange(len(run.classes)), meetings=meetings)
+    def _set_classes(self, classes: Classes) -> None:
+        self._store.class_codes.classes = classes
 
 
 def load(path: PathLike) -> EpisodeAggregator:
@@ -358,4 +323,4 @@ def load(path: PathLike) -> EpisodeAggregator:
     ValueError
         If the file is damaged, is no run file, or has a newer format.
     """
-    return EpisodeAggregator._of(run_file.load_run(path))
+    return holding(EpisodeAggregator, run_file.load_run(path))

@@ -7,16 +7,17 @@ import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 import episodic_cm as ecm
-from episodic_cm.core.arrays import Id
+from episodic_cm.core.types import Id
 from episodic_cm.demo import run_demo
-from episodic_cm.io.errors import naming
+from episodic_cm.inputs.matrix import refuse_moved_names
+from episodic_cm.io.errors import errors_with_path
 from episodic_cm.io.figure import save_figure
 from episodic_cm.io.log import read_text
 from episodic_cm.io.npy import parse_npy
-from episodic_cm.results import Results
+from episodic_cm.results import Results, run_of
 
 _EXPECTED = ImportError, MemoryError, OSError, RuntimeError, TypeError, ValueError
 
@@ -81,7 +82,7 @@ def _demo(args: argparse.Namespace) -> None:
 
 
 def _load(args: argparse.Namespace) -> list[Any]:
-    loaded = [_load_file(path, args.encoding) for path in args.files]
+    loaded = [_load_file(path, args.encoding, args.rows) for path in args.files]
     if args.names:
         names, ids = _read_names(args.names, args.encoding), loaded[0].class_ids
         if len(names) != len(ids):
@@ -90,21 +91,29 @@ def _load(args: argparse.Namespace) -> list[Any]:
                 f"{len(ids)} classes; give one name a line, in matrix order"
             )
         for results in loaded:
+            own = run_of(results).classes
             results.class_names = dict(zip(ids, names, strict=True))
+            refuse_moved_names(own, tuple(results.class_names), str(args.names))
     return loaded
 
 
-def _load_file(path: Path, encoding: str) -> Results:
-    if path.suffix.lower() == ".npz":
+def _load_file(path: Path, encoding: str, rows: Literal["true", "pred"]) -> Results:
+    suffix = path.suffix.lower()
+    if suffix not in (".npz", ".npy"):
+        return ecm.load_log(path, encoding=encoding, rows=rows)
+    if suffix == ".npz":
+        if rows != "true":
+            raise ValueError(
+                f"{path} is a run, whose rows are true classes; drop --rows"
+            )
         return ecm.load(path)
-    if path.suffix.lower() != ".npy":
-        return ecm.load_log(path, encoding=encoding)
-    with naming(path):
-        return ecm.ConfusionMatrix(parse_npy(path.read_bytes()))
+    with errors_with_path(path):
+        counts = parse_npy(path.read_bytes())
+        return ecm.ConfusionMatrix(counts if rows == "true" else counts.T)
 
 
 def _read_names(path: Path, encoding: str) -> list[str]:
-    with naming(path):
+    with errors_with_path(path):
         lines = read_text(path, encoding).splitlines()
     return [line.strip() for line in lines if line.strip()]
 
@@ -128,7 +137,7 @@ class _Parser(argparse.ArgumentParser):
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="episodic-cm", description=ecm.__doc__)
     parser.add_argument("--version", action="version", version=ecm.__version__)
-    parser.set_defaults(files=[], names=None, output=None)
+    parser.set_defaults(files=[], names=None, output=None, rows="true")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(function: Any, purpose: str, files: int | str = 0) -> Any:
@@ -136,7 +145,15 @@ def _parser() -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=purpose, description=purpose)
         sub.set_defaults(command=function)
         if files:
-            kinds = "a run (.npz)" + ", a matrix (.npy) or a log" * (name != "compare")
+            kinds = "a run (.npz)"
+            if name != "compare":
+                kinds += ", a matrix (.npy) or a log"
+                sub.add_argument(
+                    "--rows",
+                    choices=["true", "pred"],
+                    default="true",
+                    help="the classes that a matrix has as rows",
+                )
             sub.add_argument(
                 "files", metavar="FILE", nargs=files, type=Path, help=kinds
             )

@@ -2,40 +2,43 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from episodic_cm.aggregator import EpisodeAggregator
-from episodic_cm.core.classes import preview
-from episodic_cm.core.merging import union
+from episodic_cm.results import run_of
 from episodic_cm.stats.accuracy import Estimate
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
+    from episodic_cm.stats.comparison import Findings
 
-@dataclass(frozen=True, eq=False, repr=False)
+
 class Comparison:
-    """How run a differs from run b. Made by `compare`; print it for a summary.
+    """How run a differs from run b. Made by `compare`; print it for a summary."""
 
-    Attributes
-    ----------
-    difference : Estimate
-        a's mean episode accuracy minus b's. If unpaired, its `n` counts the
-        episodes of both runs and its `std` is that of a difference of two.
-    p_value : float
-        Of the two-sided test that the difference is zero.
-    paired : bool
-        Whether both runs hold the same episodes. If not, the tests are Welch's.
-    """
+    def __init__(self, findings: Findings) -> None:
+        self._findings = findings
 
-    difference: Estimate
-    p_value: float
-    paired: bool
-    _per_class: pd.DataFrame = field(repr=False)
+    @property
+    def difference(self) -> Estimate:
+        """The mean episode accuracy of a, minus that of b.
+
+        If unpaired, its `n` counts the episodes of both runs, and its `std` is that
+        of a difference of two.
+        """
+        return self._findings.difference
+
+    @property
+    def p_value(self) -> float:
+        """Of the two-sided test that the difference is zero; NaN below two episodes."""
+        return self._findings.p_value
+
+    @property
+    def paired(self) -> bool:
+        """Whether the tests pair the same episodes. If not, they are Welch's."""
+        return self._findings.paired
 
     @property
     def per_class(self) -> pd.DataFrame:
@@ -45,7 +48,7 @@ class Comparison:
         unadjusted interval ``low`` to ``high``, ``p_adjusted`` (Benjamini-Hochberg)
         and ``significant``.
         """
-        return self._per_class.copy()
+        return self._findings.per_class.copy()
 
     def plot(
         self, k: int | None = 30, *, title: str | None = None, ax: Axes | None = None
@@ -67,18 +70,19 @@ class Comparison:
         """
         from episodic_cm.plots import dots
 
-        return dots.differences(
-            self._per_class, self.difference, self.paired, k, title, ax
+        return dots.differences(self._findings, k, title, ax)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Comparison):
+            return NotImplemented
+        return self.difference == other.difference and self.per_class.equals(
+            other.per_class
         )
 
     def __repr__(self) -> str:
-        from episodic_cm.report import comparison, text
+        from episodic_cm.report import comparison_wording, text
 
-        return text.render(
-            comparison.sections(
-                self.difference, self.p_value, self.paired, self._per_class
-            )
-        )
+        return text.render(comparison_wording.sections(self._findings))
 
 
 def compare(
@@ -93,7 +97,8 @@ def compare(
     Parameters
     ----------
     a, b : EpisodeAggregator
-        Episodes are matched by id, or else by position.
+        Episodes are matched by id, or else by position. If the runs share at least
+        half of the shorter one, the tests use those episodes alone.
     confidence : float
         The level of the intervals. Its complement is the false-discovery rate.
 
@@ -104,8 +109,8 @@ def compare(
     Raises
     ------
     ValueError
-        If a run is empty, the runs have no way in common, or they give one class
-        id different names.
+        If a run is empty, the runs differ in their way or have no class in common,
+        or they give one class id different names.
 
     Examples
     --------
@@ -118,7 +123,7 @@ def compare(
     >>> result.paired, result.difference.mean
     (True, 0.5)
     """
-    from episodic_cm.stats import differences, tables
+    from episodic_cm.stats.comparison import compare_runs
 
     for name, aggregator in (("a", a), ("b", b)):
         if not isinstance(aggregator, EpisodeAggregator):
@@ -128,26 +133,4 @@ def compare(
             )
         if not aggregator.num_episodes:
             raise ValueError(f"{name} has no episodes to compare")
-    runs = a._run(), b._run()
-    ways_a, ways_b = (np.unique(run.episodes.ways).tolist() for run in runs)
-    if set(ways_a).isdisjoint(ways_b):
-        raise ValueError(
-            f"a has the ways {preview(ways_a)} and b has {preview(ways_b)}; accuracy "
-            "depends on the way, so evaluate both with the same one"
-        )
-    classes = union([run.classes for run in runs])
-    first, second = (
-        run.episodes.renumbered(classes.positions(run.classes.ids, "a run"))
-        for run in runs
-    )
-
-    if pairing := differences.pair_up(first, second):
-        partners, offers = pairing
-        overall = differences.paired_accuracy(first, second, partners, confidence)
-    else:
-        offers = None
-        overall = differences.unpaired_accuracy(first, second, confidence)
-    columns = differences.recall_differences(
-        first, second, offers, len(classes), confidence
-    )
-    return Comparison(*overall, bool(pairing), tables.class_table(classes, columns))
+    return Comparison(compare_runs(run_of(a), run_of(b), confidence))

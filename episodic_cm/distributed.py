@@ -10,8 +10,8 @@ from episodic_cm.results import merge
 def all_gather(agg: EpisodeAggregator, group: Any = None) -> EpisodeAggregator:
     """Return the merge of every rank's aggregator, on every rank.
 
-    All ranks of the group must call this. Add episodes with the dataset's index as
-    `episode_id`, so that those a ``DistributedSampler`` repeats count once.
+    All ranks of the group must call this. The episodes that a ``DistributedSampler``
+    repeats to even out the ranks count once.
 
     Parameters
     ----------

@@ -7,19 +7,24 @@ so that a job that only collects episodes loads numpy alone.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from episodic_cm.core.arrays import Array, Id
-from episodic_cm.core.classes import Classes, Labels
-from episodic_cm.core.limits import check_dense
-from episodic_cm.core.snapshot import Snapshot
-from episodic_cm.io import log
-from episodic_cm.io.atomic import PathLike
-from episodic_cm.stats.rates import ratio, summary_metrics
+from episodic_cm.collecting.merging import merge_runs
+from episodic_cm.core.classes import Classes
+from episodic_cm.core.run import Run
+from episodic_cm.core.types import Array, Id, PathLike
+from episodic_cm.inputs.classes import (
+    Labels,
+    check_order_is_fixed,
+    with_groups,
+    with_names,
+)
+from episodic_cm.io import log, run_file
+from episodic_cm.stats.rates import summary_metrics
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,23 +45,63 @@ class Results(ABC):
 
     Rows are true classes and columns predicted ones. An undefined rate is NaN.
     Every result is a copy, which later episodes do not change.
+
+    ``a == b`` compares content, ``a + b`` and ``sum(parts)`` merge, and
+    ``np.asarray(a)`` gives the matrix.
     """
 
-    @abstractmethod
-    def _snapshot(self) -> Snapshot: ...
+    _OWN_ATTRIBUTES: ClassVar[set[str]]  # any others are a user's, or a subclass's
 
     @abstractmethod
-    def _classes(self) -> Classes: ...
+    def _start_from(self, run: Run) -> None:
+        """Take a run as the whole content."""
+
+    @property
+    @abstractmethod
+    def _run(self) -> Run:
+        """The content at this moment."""
+
+    @property
+    def _classes(self) -> Classes:
+        return self._run.classes
+
+    @property
+    def _order_is_fixed(self) -> bool:
+        return True
 
     @abstractmethod
-    def _relabel(self, names: Labels | None, groups: Labels | None) -> None: ...
+    def _set_classes(self, classes: Classes) -> None:
+        """Take the same classes with other names or groups."""
 
-    @classmethod
-    @abstractmethod
-    def _merged(cls: type[_Same], parts: Sequence[_Same]) -> _Same: ...
+    def __eq__(self, other: object) -> bool:
+        return self._run == other._run if isinstance(other, Results) else NotImplemented
 
     def __add__(self: _Same, other: _Same) -> _Same:
         return merge([self, other]) if isinstance(other, Results) else NotImplemented
+
+    def __radd__(self: _Same, other: int) -> _Same:
+        starts_a_sum = type(other) is int and other == 0
+        return merge([self]) if starts_a_sum else NotImplemented
+
+    def __array__(
+        self, dtype: DTypeLike | None = None, copy: bool | None = None
+    ) -> Array:
+        if copy is False:
+            raise ValueError("the matrix is made on request, so it is always a copy")
+        return np.asarray(self.matrix, dtype)
+
+    # A pickle holds a file's bytes, so it stays readable when the internals change.
+    def __getstate__(self) -> bytes | tuple[bytes, dict[str, Any]]:
+        content, others = run_file.to_bytes(self._run), self._other_attributes()
+        return (content, others) if others else content
+
+    def __setstate__(self, state: bytes | tuple[bytes, dict[str, Any]]) -> None:
+        content, others = (state, {}) if isinstance(state, bytes) else state
+        self._start_from(run_file.from_bytes(content))
+        vars(self).update(others)
+
+    def _other_attributes(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k not in self._OWN_ATTRIBUTES}
 
     def _repr_html_(self) -> str:
         return self.report()._repr_html_()
@@ -64,41 +109,43 @@ class Results(ABC):
     @property
     def class_ids(self) -> list[Id]:
         """The class ids, in matrix order."""
-        return list(self._classes().ids)
+        return list(self._classes.ids)
 
     @property
     def class_names(self) -> list[str]:
         """The names, in matrix order. Assign a sequence, or a mapping from id."""
-        return list(self._classes().names)
+        return list(self._classes.names)
 
     @class_names.setter
     def class_names(self, names: Labels | None) -> None:
-        self._relabel(names, self._classes().group_of)
+        check_order_is_fixed(self._order_is_fixed, names, "class_names")
+        self._set_classes(with_names(self._classes, names))
 
     @property
     def class_groups(self) -> list[str | None] | None:
         """The groups, in matrix order, or None. Assign them like the names."""
-        groups = self._classes().groups
+        groups = self._classes.groups
         return None if groups is None else list(groups)
 
     @class_groups.setter
     def class_groups(self, groups: Labels | None) -> None:
-        self._relabel(self._classes().name_of, groups)
+        check_order_is_fixed(self._order_is_fixed, groups, "class_groups")
+        self._set_classes(with_groups(self._classes, groups))
 
     @property
     def matrix(self) -> Array:
         """The counts, as an (N, N) int64 array, for up to 10,000 classes."""
-        return self._snapshot().dense()
+        return self._run.dense()
 
     @property
     def sparse_matrix(self) -> csr_array[np.int64]:
         """The counts, as an (N, N) int64 `scipy.sparse.csr_array`."""
-        return self._snapshot().counts.copy()
+        return self._run.counts.copy()
 
     @property
     def class_counts(self) -> Array:
         """The queries of each true class, as an (N,) int64 array."""
-        return self._snapshot().true_totals
+        return self._run.true_totals.copy()
 
     def normalized(self, by: Normalization = "true") -> Array:
         """Return the matrix as rates.
@@ -114,12 +161,9 @@ class Results(ABC):
         ndarray of shape (N, N)
             NaN where the divisor is zero.
         """
-        from episodic_cm.stats.normalization import denominators
+        from episodic_cm.stats.normalization import normalized
 
-        snapshot = self._snapshot()
-        check_dense(len(snapshot.classes))
-        divisor = denominators(snapshot, by, np.arange(len(snapshot.classes)))
-        return ratio(snapshot.dense(), divisor)
+        return normalized(self._run, by)
 
     def metrics(self) -> dict[str, float]:
         """Return the headline figures, flat, for a logger.
@@ -133,7 +177,7 @@ class Results(ABC):
             aggregator adds ``episode_accuracy`` and ``episode_accuracy_ci95``,
             the half-width of its interval.
         """
-        return summary_metrics(self._snapshot())
+        return summary_metrics(self._run)
 
     def per_class(self, confidence: float = 0.95) -> pd.DataFrame:
         """Return the figures of each class.
@@ -152,7 +196,7 @@ class Results(ABC):
         """
         from episodic_cm.stats import tables
 
-        return tables.per_class(self._snapshot(), confidence)
+        return tables.per_class(self._run, confidence)
 
     def top_confusions(self, k: int = 10, confidence: float = 0.95) -> pd.DataFrame:
         """Return the strongest confusions.
@@ -176,7 +220,7 @@ class Results(ABC):
         """
         from episodic_cm.stats import tables
 
-        return tables.top_confusions(self._snapshot(), k, confidence)
+        return tables.top_confusions(self._run, k, confidence)
 
     def report(self) -> Report:
         """Summarise the results on one screen.
@@ -189,7 +233,7 @@ class Results(ABC):
         """
         from episodic_cm.report import Report
 
-        return Report(self._snapshot())
+        return Report(self._run)
 
     def plot(
         self,
@@ -244,7 +288,7 @@ class Results(ABC):
         from episodic_cm.plots import heatmap, view
 
         return heatmap.draw(
-            view.select(self._snapshot(), normalize, classes, top, order),
+            view.select(self._run, normalize, classes, top, order),
             annotate=annotate,
             split_colors=split_colors,
             vmax=vmax,
@@ -282,7 +326,7 @@ class Results(ABC):
         """
         from episodic_cm.plots import dots
 
-        return dots.recall(self._snapshot(), k, confidence, title, ax)
+        return dots.recall(self._run, k, confidence, title, ax)
 
     def plot_confusions(
         self,
@@ -311,7 +355,7 @@ class Results(ABC):
         """
         from episodic_cm.plots import dots
 
-        return dots.confusions(self._snapshot(), k, confidence, title, ax)
+        return dots.confusions(self._run, k, confidence, title, ax)
 
     def plot_interactive(
         self,
@@ -339,9 +383,7 @@ class Results(ABC):
         """
         from episodic_cm.plots import interactive, view
 
-        return interactive.draw(
-            view.select(self._snapshot(), normalize, classes, top, order)
-        )
+        return interactive.draw(view.select(self._run, normalize, classes, top, order))
 
     def save_log(self, path: PathLike) -> None:
         """Write the matrix as text, atomically. A log keeps no episodes.
@@ -353,7 +395,19 @@ class Results(ABC):
             text suffix gives rows of integers under a ``#`` header with the ids,
             names and groups, which ``np.loadtxt(path, dtype=int)`` reads too.
         """
-        log.save_log(self._snapshot(), path)
+        log.save_log(self._run, path)
+
+
+def run_of(results: Results) -> Run:
+    """Return what an aggregator or a matrix holds at this moment."""
+    return results._run
+
+
+def holding(kind: type[_Same], run: Run) -> _Same:
+    """Return a new aggregator or matrix that holds a run."""
+    results = kind.__new__(kind)
+    results._start_from(run)
+    return results
 
 
 def merge(parts: Iterable[_Same]) -> _Same:
@@ -365,7 +419,8 @@ def merge(parts: Iterable[_Same]) -> _Same:
     Parameters
     ----------
     parts : iterable of EpisodeAggregator, or of ConfusionMatrix
-        They stay unchanged. An episode id that several hold counts once.
+        They stay unchanged. An episode id that several hold counts once, and so
+        does an episode that a ``DistributedSampler`` repeated to even out ranks.
 
     Returns
     -------
@@ -376,7 +431,7 @@ def merge(parts: Iterable[_Same]) -> _Same:
     ------
     ValueError
         If declared classes, names, groups, metadata or `ignore_index` disagree,
-        or if parts without episode ids begin with the same 20 episodes.
+        or if parts without episode ids hold the same episodes.
     TypeError
         If aggregators and matrices are mixed.
 
@@ -400,9 +455,11 @@ def merge(parts: Iterable[_Same]) -> _Same:
                 f"parts holds a {type(part).__name__}; "
                 "read files with load or load_log first"
             )
-        if not (isinstance(part, type(parts[0])) or isinstance(parts[0], type(part))):
+        if part._run.has_episodes != parts[0]._run.has_episodes:
             raise TypeError(
                 "parts mixes aggregators and bare matrices; call to_matrix() on the "
                 "aggregators to merge the counts alone"
             )
-    return parts[0]._merged(parts)
+    merged = holding(type(parts[0]), merge_runs([part._run for part in parts]))
+    vars(merged).update(parts[0]._other_attributes())
+    return merged

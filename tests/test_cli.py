@@ -43,6 +43,12 @@ def test_report(capsys, path):
     assert ">Ω</td>" in Path("page.html").read_text("utf-8")
 
 
+@pytest.mark.parametrize("path", ["log.txt", "matrix.npy"])
+def test_rows_of_predictions(capsys, path):
+    expected = ecm.ConfusionMatrix(np.transpose(ABC)).report()
+    assert run(capsys, f"report {path} --rows pred") == f"{expected}\n"
+
+
 def test_plot(capsys):
     run(capsys, "plot a.npz -o a.svg --classes 8 3 --names names.txt --title Mine")
     drawn = Path("a.svg").read_text("utf-8")
@@ -82,13 +88,18 @@ def test_merge(capsys):
         ("report a.npz --names short.txt", "has 1 names, but a.npz has 3"),
         ("report a.npz --html a.npz", "is an input"),
         ("report a.npz --names names.txt --html ./names.txt", "is an input"),
+        ("report a.npz --html b.npz", "names a run file"),
+        ("plot a.npz -o b.npz", "names a run file"),
+        ("report a.npz --rows pred", "drop --rows"),
+        ("report named.csv --names names.txt", "data call 'bee'"),
+        ("demo -o .", "run.npz of your own"),
         ("plot a.npz -o a.docx", "docx"),
         ("plot a.npz -o absent/a.png", "No such folder"),
         ("plot a.npz -o a.png --top x", "invalid int"),
         ("plot a.npz -o a.png --classes 4", "classes holds '4'"),
         ("plot log.txt -o a.png --normalize pair", "need episodes"),
         ("compare a.npz log.txt", "compare needs episodes"),
-        ("merge a.npz a.npz -o c.npz", "same 20 episodes"),
+        ("merge a.npz a.npz -o c.npz", "hold the same episodes"),
         ("merge a.npz log.txt -o c.npz", "mixes aggregators"),
         ("merge a.npz b.npz -o b.npz", "is an input"),
         ("merge a.npz b.npz -o c.txt", "ends in .npz"),
@@ -97,6 +108,8 @@ def test_merge(capsys):
 )
 def test_bad_input_gives_one_line_and_touches_nothing(capsys, line, message):
     Path("cut.npy").write_bytes(Path("matrix.npy").read_bytes()[:-8])
+    Path("run.npz").write_bytes(Path("a.npz").read_bytes())
+    ecm.ConfusionMatrix(ABC, class_names=["bee", "ant", "Ω"]).save_log("named.csv")
     Path("short.txt").write_text("ant")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert main(line.split()) == 2

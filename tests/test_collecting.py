@@ -1,4 +1,6 @@
 import copy
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -55,6 +57,18 @@ def test_any_batching_gives_the_same_run(seed, ids, label_space):
             agg.add_episodes(*batch, label_space=label_space, episode_ids=rows)
         agg.episode_accuracy()
     assert state(agg) == state(collect(episodes, range(40)))
+
+
+@pytest.mark.parametrize("ids", ID_SETS)
+@pytest.mark.parametrize("declared", [True, False])
+def test_a_large_batch_gives_the_same_run(ids, declared):
+    episodes = random_episodes(0, 300, ids, way=4, queries=9)
+    options = {"class_ids": ids if declared else None}
+    agg = collect(episodes[:9], range(9), **options)
+    batch = [np.array(column) for column in zip(*episodes, strict=True)]
+    agg.add_episodes(*batch, episode_ids=range(300))
+    batch[0][:] = batch[0][0]
+    assert agg == collect(episodes, range(300), **options)
 
 
 def test_a_long_run_that_is_read_on_the_way():
@@ -122,7 +136,7 @@ def test_torch(torch):
     assert_reads(torch.tensor)
     assert_reads(lambda values: torch.tensor(values, dtype=torch.uint8))
     assert_reads(lambda values: list(torch.tensor(values)))
-    for dtype in torch.float32, torch.float16, torch.bfloat16:
+    for dtype in torch.float32, torch.float16, torch.bfloat16, torch.float8_e5m2:
         scores = torch.tensor(SCORES, dtype=dtype, requires_grad=True)
         assert_reads(torch.tensor, scores)
         assert_reads(torch.tensor, list(scores))
@@ -132,13 +146,44 @@ def test_torch(torch):
 
 def test_jax(jnp):
     assert_reads(jnp.array)
-    assert_reads(jnp.array, jnp.array(SCORES, jnp.bfloat16))
+    for dtype in jnp.bfloat16, jnp.float8_e5m2, jnp.float8_e4m3:
+        assert_reads(jnp.array, jnp.array(SCORES, dtype))
 
 
 def test_rounded_bfloat16_ids_are_refused(torch, jnp):
     for ids in torch.tensor([3, 257]).bfloat16(), jnp.array([3, 257], jnp.bfloat16):
         with pytest.raises(ValueError, match="256, too large to be read exactly"):
             collect([(ids, [0], [1])])
+
+
+def test_rounded_float8_ids_are_refused(torch, jnp):
+    for ids in (
+        torch.tensor([3, 17]).to(torch.float8_e4m3fn),
+        jnp.array([3, 17], jnp.float8_e4m3fn),
+    ):
+        with pytest.raises(ValueError, match="16, too large to be read exactly"):
+            collect([(ids, [0], [1])])
+
+
+@pytest.mark.parametrize("form", [list, np.array, lambda ids: np.array(ids, object)])
+def test_byte_strings_are_ids(form):
+    ids = form(["猫".encode(), b"ant"])
+    agg = ecm.EpisodeAggregator(class_names={b"ant": b"Ant"})
+    agg.add_episode(ids, ids, ids, label_space="global", episode_id=b"e")
+    assert (agg.class_ids, agg.class_names) == (["ant", "猫"], ["Ant", "猫"])
+    assert agg.has_episode("e")
+
+
+def test_cupy_arrays_are_copied_to_the_host(monkeypatch):
+    class DeviceArray:  # stands in for CuPy, which needs a GPU
+        def __init__(self, values):
+            self.get = lambda: np.array(values)
+
+        def __array__(self, *_, **__):
+            raise TypeError("Implicit conversion is not allowed")
+
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=DeviceArray))
+    assert_reads(DeviceArray, DeviceArray(SCORES))
 
 
 def test_a_column_is_labels():
@@ -169,7 +214,6 @@ def test_results_and_their_source_are_independent():
     for array in agg.matrix, agg.class_counts, agg.exposure, agg.sparse_matrix.data:
         array[:] = 9
     agg.class_ids.clear()
-    agg.metadata["tags"].clear()
     report.to_dict()["metadata"]["tags"].clear()
     assert state(agg) == before
     agg.add_episode([0, 1], [1], [1])

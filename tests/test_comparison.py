@@ -12,6 +12,14 @@ rng = np.random.default_rng(2)
 B = [(c, gt, np.where(rng.random(len(gt)) < 0.2, 0, pred)) for c, gt, pred in A]
 
 
+def words(result):
+    return " ".join(str(result).split())
+
+
+def episodes_of(count, **options):
+    return list(ecm.datasets.omniglot_episodes(count, **options))
+
+
 def accuracies(episodes):
     return [np.mean(gt == pred) for _, gt, pred in episodes]
 
@@ -103,23 +111,28 @@ def test_identical_runs():
 def test_a_single_episode_proves_nothing(other_classes):
     a = collect([([0, 1], [0, 1], [0, 1])])
     result = ecm.compare(a, collect([(other_classes, [0, 1], [1, 0])]))
-    assert (result.difference.mean, result.p_value) == (1, 1)
-    assert np.isnan(result.difference.low)
-    assert (result.per_class["p_adjusted"] == 1).all()
+    assert result.difference.mean == 1
+    assert np.isnan([result.difference.low, result.p_value]).all()
+    assert result.per_class["p_adjusted"].isna().all()
+    assert not result.per_class["significant"].any()
+    assert "cannot be tested" in str(result)
     assert "no interval" in str(result)
 
 
-@pytest.mark.parametrize("extra", [0, 1], ids=["paired", "unpaired"])
-def test_zero_variance_is_not_certainty(extra):
-    right, wrong = ([0, 1], [0, 1], [0, 1]), ([0, 1], [0, 1], [1, 0])
-    few = ecm.compare(collect([right] * 2), collect([wrong] * (2 + extra)))
-    many = ecm.compare(collect([right] * 30), collect([wrong] * (30 + extra)))
+@pytest.mark.parametrize("paired", [True, False])
+def test_zero_variance_is_not_certainty(paired):
+    def compare(count, answers):
+        a = collect([([0, 1], [0, 1], [0, 1])] * count, range(count))
+        ids = range(count) if paired else range(count, 2 * count + 1)
+        result = ecm.compare(a, collect([([0, 1], [0, 1], answers)] * len(ids), ids))
+        assert result.paired is paired
+        return result
+
+    few, many = compare(2, [1, 0]), compare(30, [1, 0])
     assert few.p_value > 0.05 > 1e-6 > many.p_value > 0
     assert not few.per_class["significant"].any()
     assert many.per_class["significant"].all()
-    assert (
-        ecm.compare(collect([right] * 2), collect([right] * (2 + extra))).p_value == 1
-    )
+    assert compare(2, [0, 1]).p_value == 1
 
 
 def test_classes_that_only_one_run_saw():
@@ -128,7 +141,8 @@ def test_classes_that_only_one_run_saw():
     table = ecm.compare(a, b).per_class
     assert table["name"].tolist() == ["zero", "1", "2", "three"]
     assert table["difference"].isna().tolist() == [True, False, False, True]
-    assert table.loc[[0, 3], "p_adjusted"].tolist() == [1, 1]
+    assert table["p_adjusted"].isna().tolist() == [True, False, False, True]
+    assert "2 had queries in one run only" in words(ecm.compare(a, b))
 
 
 def test_the_final_checkpoint_beats_the_early_one(omniglot):
@@ -150,3 +164,69 @@ def test_refusals():
         ecm.compare(a, collect(random_episodes(0, 5, way=5), class_names={0: "dog"}))
     with pytest.raises(TypeError, match="some are strings"):
         ecm.compare(a, collect(random_episodes(0, 5, list("abcde"), way=5)))
+
+
+def test_ways_that_differ_by_more_than_sampling_are_refused():
+    five = collect(episodes_of(60))
+    for mixed in (
+        episodes_of(60, way=20) + episodes_of(1),
+        episodes_of(40, seed=1) + episodes_of(30, way=6),
+    ):
+        with pytest.raises(ValueError, match="accuracy depends on the way"):
+            ecm.compare(five, collect(mixed))
+    for seed in range(20):  # one sampler of varying ways
+        a, b = (collect(random_episodes([seed, run], 40)) for run in range(2))
+        assert not ecm.compare(a, b).paired
+
+
+@pytest.mark.parametrize("size", [None, 114])
+def test_runs_with_no_class_in_common_are_refused(size):
+    a, b = (
+        collect(episodes_of(9, classes=range(n, n + 9)), num_classes=size)
+        for n in (0, 9)
+    )
+    with pytest.raises(ValueError, match="no class in common"):
+        ecm.compare(a, b)
+
+
+def test_metadata_that_differ_are_listed():
+    a = collect(A, metadata={"shot": 5, "data": "birds"})
+    text = words(
+        ecm.compare(a, collect(B, metadata={"shot": 1, "data": "birds", "lr": 2}))
+    )
+    assert "shot: 5 against 1; lr: none against 2" in text
+    assert "birds" not in text
+
+
+@pytest.mark.parametrize("ids", [range(80), None])
+def test_runs_pair_on_the_episodes_in_common(ids):
+    result = ecm.compare(collect(A, ids), collect(B[:79], ids))
+    assert result == ecm.compare(collect(A[:79]), collect(B[:79]))
+    assert "paired t test on the 79 episodes in common (a has 80, b 79)" in words(
+        result
+    )
+
+
+def test_a_small_overlap_does_not_pair():
+    assert ecm.compare(
+        collect(A[:50], range(50)), collect(B[20:], range(20, 80))
+    ).paired
+    assert not ecm.compare(
+        collect(A[:50], range(50)), collect(B[40:], range(40, 80))
+    ).paired
+
+
+@pytest.mark.parametrize("shuffled", [True, False])
+def test_runs_over_the_same_five_classes_pair_only_on_evidence(shuffled):
+    def run(seed, ids=None, **options):
+        episodes = episodes_of(200, classes=range(5), seed=seed, **options)
+        if not shuffled:
+            episodes = [(range(5), c[gt], c[pred]) for c, gt, pred in episodes]
+        return collect(episodes, ids)
+
+    assert not ecm.compare(run(0), run(1)).paired
+    assert not ecm.compare(run(0, range(200)), run(1, range(200, 400))).paired
+    assert ecm.compare(run(0), run(0, checkpoint="early")).paired
+    assert ecm.compare(
+        run(0, range(200)), run(0, range(200), checkpoint="early")
+    ).paired

@@ -4,6 +4,8 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
 
 import pytest
 from helpers import ROOT, collect, random_episodes, sklearn_matrix, state
@@ -12,6 +14,7 @@ from numpy.testing import assert_array_equal
 import episodic_cm as ecm
 
 EPISODES = random_episodes(0, 7, range(30), way=3, queries=5)
+STATEFUL = "store.py", "aggregator.py", "class_codes.py", "repeats.py"
 
 
 def test_threads_that_add_and_read():
@@ -39,7 +42,7 @@ def at_line(step, event, action):
     lines = itertools.count()
 
     def trace(frame, kind, _):
-        if not frame.f_code.co_filename.endswith(("store.py", "aggregator.py")):
+        if not frame.f_code.co_filename.endswith(STATEFUL):
             return None
         if kind == "line" and next(lines) == step:
             event()
@@ -91,24 +94,30 @@ def test_an_interrupt_at_any_line_leaves_whole_episodes():
 
 
 def test_a_signal_handler_can_save_at_any_line():
-    whole = state(collect(EPISODES, range(7)))
+    whole = {n: collect(EPISODES[:n], range(n)) for n in (3, 4, 6, 7)}
     for step in itertools.count():
         agg = started()
-        if not at_line(step, agg.__getstate__, lambda agg=agg: add_more(agg)):
+        if not at_line(step, partial(agg.save, "run.npz"), partial(add_more, agg)):
             break
-        assert state(agg) == whole
+        saved = ecm.load("run.npz")
+        assert saved == whole[saved.num_episodes]
+        assert agg == whole[7]
     assert step > 100
 
 
 @pytest.mark.usefixtures("torch")
-def test_real_ranks_with_a_sampler_that_pads():
+@pytest.mark.parametrize("ids", [", episode_id=index", ""], ids=["ids", "no ids"])
+def test_real_ranks_with_a_sampler_that_pads(ids):
+    example = (ROOT / "examples/distributed_eval.py").read_text()
+    assert ", episode_id=index" in example
+    Path("example.py").write_text(example.replace(", episode_id=index", ids))
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=3"]
     torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}"]
     result = subprocess.run(
-        [*torchrun, ROOT / "examples/distributed_eval.py", "--episodes=100"],
+        [*torchrun, "example.py", "--episodes=100"],
         env=os.environ | {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1)},
         capture_output=True,
         text=True,

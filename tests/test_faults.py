@@ -1,5 +1,7 @@
 """Crashes, full disks, damaged files and small machines."""
 
+import errno
+import os
 import signal
 import stat
 import sys
@@ -115,6 +117,28 @@ def test_saving_treats_the_path_as_open_would():
     Path("folder").mkdir()
     with pytest.raises(OSError, match="Not a writable file"):
         example().save_log("folder")
+
+
+def refuse(*args, **_):
+    raise PermissionError(errno.EACCES, "Permission denied", os.fspath(args[0]))
+
+
+@linux_only
+def test_saving_again_where_chmod_is_refused(monkeypatch):
+    example().save("run.npz")
+    Path("run.npz").chmod(0o600)
+    monkeypatch.setattr(Path, "chmod", refuse)
+    ecm.EpisodeAggregator().save("run.npz")
+    assert ecm.load("run.npz").num_episodes == 0
+    assert stat.S_IMODE(Path("run.npz").stat().st_mode) == 0o600
+
+
+@pytest.mark.parametrize("step", ["open", "replace"])
+def test_an_error_names_the_target_and_not_its_draft(monkeypatch, step):
+    monkeypatch.setattr(Path, step, refuse)  # root may write to a read-only folder
+    with pytest.raises(PermissionError, match=r"denied: 'run\.npz'$"):
+        example().save("run.npz")
+    assert not list(Path().iterdir())
 
 
 @linux_only

@@ -87,6 +87,13 @@ def test_the_page_in_a_browser(browser, size, column, count):
     )
 
 
+def test_the_figure_alone_has_no_upload_button(browser):
+    ecm.ConfusionMatrix(ABC).plot_interactive().write_html("figure.html")
+    browser.get(Path("figure.html").resolve().as_uri())
+    WebDriverWait(browser, 20).until(lambda _: read(browser, ".modebar-btn"))
+    assert not read(browser, "[data-title*=Share], [data-title*=Cloud]")
+
+
 def test_repeated_names_keep_their_own_cells():
     cm = ecm.ConfusionMatrix(ABC, class_names=["crane", "crane", "other"])
     [trace] = cm.plot_interactive(classes=[2, 0]).data

@@ -61,6 +61,24 @@ def load(text, **options):
             ',07,NA,"F#; a, b"\n07,9,0,4\nNA,1,7,2\n"F#; a, b",3,6,5',
             ["07", "NA", "F#; a, b"],
         ),
+        (str(np.array(M)), NUMBERS),
+        (f"Epoch 3: {np.array(M, float)!r}\nmean: 21/37", NUMBERS),
+        (f"{M}\n", NUMBERS),
+        ("# folds: [[0, 1], [2, 3]]\n" + BARE, NUMBERS),
+        (BARE + "Written by the test loop\n", NUMBERS),
+        (",pred: x,pred: y,pred: z\n" + ROWS, XYZ),
+        (
+            ",x (pred),y (pred),z (pred)\n"
+            + ROWS.replace(",", " (true),", 1)
+            .replace("y,", "y (true),")
+            .replace("z,", "z (true),"),
+            XYZ,
+        ),
+        (",y_pred_0,y_pred_1,y_pred_2\n" + NUMBERED, NUMBERS),
+        (",P-x,P-y,P-z\nA-x,9,0,4\nA-y,1,7,2\nA-z,3,6,5\n", XYZ),
+        ("true,m,n,y\nm,9,0,4\nn,1,7,2\ny,3,6,5\n", ["m", "n", "y"]),
+        ("True,False,Unsure\n" + COMMAS, ["True", "False", "Unsure"]),
+        (",#1,y,z\n# a note\n#1" + ROWS[1:], ["#1", "y", "z"]),
         (",bg,1,2\nbg,9,0,4\n1,1,7,2\n2,3,6,5\n", ["bg", "1", "2"]),
         (",甲,乙,丙\n甲,9,0,4\n乙,1,7,2\n丙,3,6,5\n", ["甲", "乙", "丙"]),
     ],
@@ -109,8 +127,20 @@ def test_small_and_odd_matrices(text, matrix, ids):
         ("1.2e+04 3\n4 5\n", "line 1.*lost digits"),
         ("1e999\n", "too large"),
         (f"{2**62} {2**62}\n0 0\n", "more than int64"),
-        (str(np.array(M)), r"line 1 is print\(\) output.*np.savetxt"),
-        (repr(np.array(M)), r"print\(\) output"),
+        (str(np.eye(40, dtype=int)), r"print\(\) left rows and columns out.*savetxt"),
+        (str(np.array([[123456789.0, 1], [2, 3]]) * 10), "lost digits"),
+        (str(np.array(M))[:-4], "cut off"),
+        (f"{np.array(M)}\n{np.array(M)}", "two tables"),
+        (str(np.array([M, M])), "two tables"),
+        ("folds: [[0, 1], [2, 3]]\n" + BARE, "two tables"),
+        (f",x,y,z\n{ROWS}\nShares\n,x,y,z\nx,0.7,0,0.3\n", "line 7.*two tables"),
+        ("label,prediction,freq\n1,1,90\n1,0,3\n0,0,80\n", "records.*counts="),
+        ("was,got,times\n1,1,90\n1,0,3\n0,0,80\n", "records.*name its rows"),
+        (",yTrue,yPred\n0,4,4\n1,7,4\n", "records"),
+        ("file,Ground truth,Predicted class\na.png,x,y\n", "records"),
+        ("Result:\n7 1 | p = x\n0 9 | q = y\n", r"line 2.*'7 1 \| p = x'; we read"),
+        ("x,y,z\n(n),(n),(n)\n" + COMMAS, "lines 1 and 2 could both"),
+        (",p,q,r\n" + ROWS, "no column name matches"),
         (",x,y,z\n" + ROWS[:16], "column 'z' has no row"),
         (",0,1,2\n" + NUMBERED[:16], "column '2' has no row"),
         (",x,y,z,w,v\n" + ROWS, "line 1 names 6 columns for 3"),
@@ -129,6 +159,43 @@ def test_small_and_odd_matrices(text, matrix, ids):
 def test_what_is_ambiguous_is_refused(text, message):
     with pytest.raises(ValueError, match=r"log\.txt: .*" + message):
         load(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "guess,x,y,z\n" + ROWS,
+        ",Actual x,Actual y,Actual z\n" + ROWS,
+        "true x,true y,true z\n" + COMMAS,
+        ",x,y,z\n" + "".join(f"pred_{row}" for row in ROWS.splitlines(True)),
+        "    Reference\nmodel x y z\n" + ROWS.replace(",", " "),
+        ",Actual,,\n,x,y,z\n" + ROWS,
+    ],
+)
+def test_rows_of_predictions_are_read_only_on_request(text):
+    with pytest.raises(ValueError, match="rows='pred'"):
+        load(text)
+    assert_array_equal(load(text, rows="pred"), np.transpose(M))
+
+
+def test_rows_must_not_contradict_the_file():
+    assert_array_equal(load(BARE, rows="pred"), np.transpose(M))
+    ecm.ConfusionMatrix(M).save_log("ours.csv")
+    for text in "true,x,y,z\n" + ROWS, Path("ours.csv").read_bytes():
+        with pytest.raises(ValueError, match="drop rows="):
+            load(text, rows="pred")
+    with pytest.raises(ValueError, match="rows must be 'true' or 'pred'"):
+        load(BARE, rows="predicted")
+
+
+@pytest.mark.parametrize("name", ["a\0b", "x" * 200_000, "\ud800"], ids=len)
+def test_what_saves_loads(name):
+    cm = ecm.ConfusionMatrix([[1]], class_names=[name])
+    with pytest.raises(ValueError, match=r"save the log as \.txt"):
+        cm.save_log("log.csv")
+    assert not list(Path().iterdir())
+    cm.save_log("log.txt")
+    assert ecm.load_log("log.txt") == cm
 
 
 def test_encoding_and_names_can_be_given():
@@ -221,10 +288,28 @@ RISKY = [
     "1e5",
     "3/4",
     "TRUE",
+    "MARCH1",
+    "Sept 2",
+    "1-Dec",
+    "10:30",
+    "7 pm",
+    "2020-01-02T10:30Z",
+    "3月1日",
     "#x",
     "",
 ]
-PLAIN = ["crane", "crane", "稻", 'a "b", c;=1', "two\nlines", "'Ohana", "All", "[[1]]x"]
+PLAIN = [
+    "May",
+    "Korean 07",
+    "crane",
+    "crane",
+    "稻",
+    'a "b", c;=1',
+    "two\nlines",
+    "'Ohana",
+    "All",
+    "[[1]]x",
+]
 
 
 @pytest.mark.parametrize(("path", "delimiter"), [("log.csv", ","), ("log.tsv", "\t")])

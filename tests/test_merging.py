@@ -69,9 +69,11 @@ def test_the_same_episodes_without_ids_are_refused():
         [first + second, second],
         [first, collect(EPISODES, range(90))],
     ):
-        with pytest.raises(ValueError, match=r"same 20 episodes.*episode_id="):
+        with pytest.raises(ValueError, match=r"same episodes.*episode_id="):
             ecm.merge(parts)
-    assert (first + collect(EPISODES[:19] + EPISODES[40:])).num_episodes == 99
+    assert (
+        first + collect(EPISODES[40:65] + EPISODES[:2] + EPISODES[65:])
+    ).num_episodes == 82
 
 
 def test_perfect_episodes_inside_another_part_are_no_twins():

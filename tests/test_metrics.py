@@ -121,8 +121,7 @@ def test_bad_matrices(matrix, options, message):
 
 def test_a_labelled_dataframe_is_not_read_by_position():
     crosstab = pd.DataFrame([[1, 5], [7, 2]], index=["a", "b"], columns=["b", "a"])
-    with pytest.raises(ValueError, match="reindex"):
-        ecm.ConfusionMatrix(crosstab)
+    assert ecm.ConfusionMatrix(crosstab).matrix.tolist() == [[5, 1], [2, 7]]
     assert ecm.ConfusionMatrix(crosstab[["a", "b"]]).matrix.tolist() == [[5, 1], [2, 7]]
 
 

@@ -218,6 +218,21 @@ def test_a_subplot_leaves_its_neighbours_and_the_settings_alone(omniglot, layout
     assert dict(mpl.rcParams) == settings
 
 
+@pytest.mark.parametrize("backend", ["pdf", "svg"])
+@pytest.mark.parametrize("own_axes", [True, False])
+def test_vector_backends_lay_out_as_agg_does(omniglot, backend, own_axes):
+    def layout():
+        ax = omniglot.plot(top=6, ax=None if own_axes else plt.subplots()[1])
+        return [*ax.get_position().extents, *ax.figure.get_size_inches() / 10]
+
+    expected = layout()
+    plt.switch_backend(backend)
+    try:
+        assert_allclose(layout(), expected, atol=0.02)
+    finally:
+        plt.switch_backend("agg")
+
+
 def test_names_are_not_formulas():
     names = ["a$$b", "$5-$10", r"\$x_{"]
     agg = collect(

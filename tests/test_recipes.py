@@ -1,5 +1,6 @@
 """Run each block of docs/recipes.md on a loop with a known answer."""
 
+import io
 import random
 import sys
 from importlib.util import find_spec
@@ -19,6 +20,7 @@ from helpers import (
 from numpy.testing import assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.metrics import jaccard_score
+from tqdm import tqdm
 
 import episodic_cm as ecm
 
@@ -128,11 +130,14 @@ def test_samplers_that_drop_the_ids(array):
     assert_counts(found["agg"], EPISODES)
 
 
-def test_none_of_the_above(array):
-    loader = [(["P17", "P26"], array([0, 2, 2]), array(np.eye(3)[[2, 1, 2]]))]
+@pytest.mark.parametrize(
+    ("relations", "none"), [(["P17", "P26"], "none of the above"), ([17, 26], -1)]
+)
+def test_none_of_the_above(array, relations, none):
+    listed = relations if none != -1 else array(relations)
+    loader = [(listed, array([0, 2, 2]), array(np.eye(3)[[2, 1, 2]]))]
     agg = cook("None of the above", loader=loader)["agg"]
-    assert agg.class_ids == ["P17", "P26", "none of the above"]
-    assert agg.matrix.tolist() == [[0, 0, 1], [0, 0, 0], [0, 1, 1]]
+    assert_counts(agg, [([*relations, none], [0, 2, 2], [2, 1, 2])])
 
 
 def test_segmentation(array):
@@ -151,11 +156,10 @@ def test_segmentation(array):
 
 
 def test_logging():
-    progress, logger = mock.MagicMock(), mock.Mock()
-    progress.__iter__.return_value = EPISODES
-    cook("Logging", progress=progress, logger=logger)
-    progress.set_postfix_str.assert_called_with(
-        str(collect(EPISODES).episode_accuracy())
+    screen, logger = io.StringIO(), mock.Mock()
+    cook("Logging", progress=tqdm(EPISODES, file=screen), logger=logger)
+    assert (
+        str(collect(EPISODES).episode_accuracy()) in screen.getvalue().split("\r")[-1]
     )
     logger.log.assert_called_once_with(collect(EPISODES).metrics())
 

@@ -16,7 +16,13 @@ EPISODES = [
     (([4, True], [0], [0]), {}, TypeError, "episode_classes holds booleans"),
     (([4.5, 7], [0], [0]), {}, ValueError, "4.5, not a whole number"),
     (([4, None], [0], [0]), {}, TypeError, "episode_classes.*NoneType"),
-    (([b"a", b"b"], [0], [0]), {}, TypeError, "convert them to integers or str"),
+    (([b"a", b"\xff"], [0], [0]), {}, ValueError, "not UTF-8"),
+    (([4, 7, 5], [0, 1], [[0, 2, 1], [1, 0, 2]]), {}, ValueError, "topk"),
+    (([4, 7, 5], [4, 7], [[4, 5, 7], [7, 4, 5]]), GLOBAL, ValueError, "topk"),
+    (([4, 7], [0, 1], np.zeros((2, 2))), {}, ValueError, "the same score"),
+    (([4, 7], [0, 1], [[1, 1], [2, 2]]), {}, ValueError, "the same score"),
+    (([4, 7], [0, 1], [[0, 1], [-np.inf] * 2]), {}, ValueError, "all inf or all -inf"),
+    (([4, 7], [0], [[np.inf] * 2]), {}, ValueError, "all inf or all -inf"),
     (([4, 2**70], [0], [0]), {}, ValueError, "does not fit in 64 bits"),
     (([4, 2**63], [0], [0]), {}, ValueError, "too large to be read exactly"),
     ((np.float32([4, 2**24 + 1]), [0], [0]), {}, ValueError, "too large.*as int64"),
@@ -80,6 +86,9 @@ BATCHES = [
     ((TWO, [], [[], []]), {}, ValueError, "Q > 0"),
     ((TWO, [0], np.ones((2, 1, 3))), {}, ValueError, "3 scores a query"),
     ((TWO, [0], [[[0, 1]], [[np.nan, 0]]]), {}, ValueError, "pred holds NaN"),
+    ((TWO, [0, 1], [np.eye(2), np.ones((2, 2))]), {}, ValueError, "the same score"),
+    (([[4, 7, 5]], [0], [[[2, 0, 1]]]), {}, ValueError, "topk"),
+    (([("a", "b"), ("c", "d")], [0], [[0], [0]]), {}, ValueError, "square list"),
     ((TWO, [7], [[4], [4]]), GLOBAL, ValueError, r"pred holds 4.*\[7, 5\]"),
     ((TWO, [0], [[0], [0]]), {"label_space": None}, ValueError, "label_space must"),
     (
@@ -182,3 +191,36 @@ def test_bad_declarations(options, error, message):
 def test_labels_that_do_not_pair(local, ids, message):
     with pytest.raises(ValueError, match=message):
         ecm.infer_classes(local, ids)
+
+
+@pytest.mark.parametrize("batch_size", [2, 3, 4])
+@pytest.mark.parametrize("classes", [[4, 7, 5], ["a", "b", "c"]])
+def test_class_lists_that_a_data_loader_transposed(torch, batch_size, classes):
+    labels = torch.tensor([0, 1, 2, 2, 2])
+    loader = torch.utils.data.DataLoader([(classes, labels)] * 4, batch_size)
+    lists, gt = next(iter(loader))
+    agg = ecm.EpisodeAggregator()
+    with pytest.raises(ValueError, match=r"DataLoader.*torch\.stack"):
+        agg.add_episodes(lists, gt, gt)
+    agg.add_episodes(
+        np.array(lists).T if "a" in classes else torch.stack(lists, dim=1), gt, gt
+    )
+    assert agg.episodes()["classes"].tolist() == [classes] * batch_size
+
+
+def test_labels_that_a_data_loader_transposed(torch):
+    loader = torch.utils.data.DataLoader([(torch.tensor([4, 7]), [0, 1])] * 2, 2)
+    lists, gt = next(iter(loader))
+    with pytest.raises(ValueError, match="gt is a square list"):
+        ecm.EpisodeAggregator().add_episodes(lists, gt, [[0, 1]] * 2)
+
+
+def test_padding_does_not_become_a_class():
+    agg = ecm.EpisodeAggregator(ignore_index=-1)
+    with pytest.raises(ValueError, match="holds -1, the ignore_index"):
+        agg.add_episode([10, 11, -1], [0], [0])
+    with pytest.raises(ValueError, match="holds -1, the ignore_index"):
+        agg.add_episodes([[10, 11, -1]], [0], [[0]])
+    assert agg.class_ids == []
+    declared = collect([([10, -1], [0], [1])], class_ids=[-1, 10], ignore_index=-1)
+    assert declared.matrix.tolist() == [[0, 0], [1, 0]]

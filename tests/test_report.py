@@ -42,6 +42,17 @@ def test_the_report_of_a_small_run():
     assert "<h4>Weakest classes</h4>" in agg._repr_html_()
 
 
+@pytest.mark.parametrize("count", [1, 20])
+def test_distances_as_scores_are_called_out(count):
+    episodes = random_episodes(0, count, way=5, queries=75, skill=0.9)
+    distances = [(c, gt, 1 - np.eye(5)[pred]) for c, gt, pred in episodes]
+    assert re.search("below chance.*distances", words(collect(distances).report()))
+    assert "below chance" in words(ecm.ConfusionMatrix([[1, 99], [99, 1]]).report())
+    for seed in range(10):
+        guesses = collect(random_episodes(seed, count, skill=0))
+        assert not guesses.report().to_dict()["below_chance"]
+
+
 def test_the_advice_on_episodes_settles_the_ranking(omniglot):
     needed = omniglot.report().to_dict()["episodes_needed"]
     assert f"About {needed:,} episodes" in words(omniglot.report())

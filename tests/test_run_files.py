@@ -76,6 +76,32 @@ def test_version_1_files_open():
         assert run.episodes()["classes"].tolist() == [[7, 10], [2, 7, 10]]
 
 
+def test_tables_keep_the_escapes_of_their_version():
+    cm = ecm.load_log(ROOT / "tests/data/log_v2.csv")
+    assert (cm.class_ids, cm.class_names) == ([10, 2, 7], ["斑马", "=ant", "MARCH1"])
+    assert cm.matrix.tolist() == [[1, 0, 0], [0, 1, 1], [1, 0, 1]]
+    old = (ROOT / "tests/data/log_v1.csv").read_text("utf-8")
+    Path("old.csv").write_text(old.replace("moth", "'MARCH1"), "utf-8")
+    assert ecm.load_log("old.csv").class_names[2] == "'MARCH1"
+
+
+@pytest.mark.parametrize(
+    "suffix", [".npz", ".txt", ".csv", ".html", ".png", ".pt", ".py"]
+)
+def test_no_writer_replaces_another_kind_of_file(suffix):
+    agg, path = example(), Path(f"keep{suffix}")
+    path.write_text("mine")
+    for write, own in [
+        (agg.save, ".npz"),
+        (agg.save_log, ".txt .csv"),
+        (agg.report().to_html, ".html"),
+    ]:
+        if suffix not in own.split():
+            with pytest.raises(ValueError, match=path.name):
+                write(path)
+    assert path.read_text() == "mine"
+
+
 def test_the_wrong_kind_of_file_points_to_the_right_call():
     agg = example()
     with pytest.raises(ValueError, match="save_log"):

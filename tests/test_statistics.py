@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, stats
 
 import episodic_cm as ecm
-from episodic_cm.core import episodes as episodes_module
+from episodic_cm.core import ragged
 
 SIZE = 12
 PAIRS = list(itertools.product(range(SIZE), repeat=2))
@@ -18,7 +18,7 @@ PAIRS = list(itertools.product(range(SIZE), repeat=2))
 @pytest.fixture(params=[(0, 8, 10**6), (1, 60, 10**6), (2, 60, 40)])
 def episodes(request, monkeypatch):
     seed, count, chunk_size = request.param
-    monkeypatch.setattr(episodes_module, "_CHUNK_SIZE", chunk_size)
+    monkeypatch.setattr(ragged, "CHUNK_SIZE", chunk_size)
     return random_episodes(seed, count, range(SIZE))
 
 

@@ -1,1 +1,1 @@
-"""Plain data: classes, episodes, and the checks on what users hand over."""
+"""The data itself: classes, episodes, and the immutable run that holds them."""

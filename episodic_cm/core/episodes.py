@@ -1,96 +1,99 @@
-"""Episodes as flat arrays of exact integers."""
+"""Episodes as ragged tables of exact integers."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
-from episodic_cm.core.arrays import Array
-
-# Work on this many entries at a time, so that temporaries stay small in any run.
-_CHUNK_SIZE = 500_000
+from episodic_cm.core import ragged
+from episodic_cm.core.ragged import Buffers, Ragged, appended, chunk_bounds, starts_of
+from episodic_cm.core.types import Array
 
 
 @dataclass(frozen=True, eq=False)
 class Episodes:
-    """A list of episodes, each its class list and the non-zero cells of its matrix.
+    """A list of episodes: an id for each, and a row for each in some ragged tables.
 
-    Episode e owns ``offer_starts[e]:offer_starts[e + 1]`` of `classes`: an *offer*
-    is one class in one episode. It owns ``cell_starts[e]:cell_starts[e + 1]`` of
-    `true`, `pred` and `count`: at least one cell, in local labels, sorted by row
-    and then by column. Nothing ever writes to these arrays.
+    ``offers`` has an item for each class on offer, in label order. Its column
+    ``classes`` is a position in some list of class ids.
+
+    ``cells`` has an item for each non-zero cell of the episode's own matrix, so at
+    least one. ``true`` and ``pred`` are local labels, by which the cells are sorted,
+    and ``count`` is the number of queries.
     """
 
     ids: Array  # object: int, str or None
-    offer_starts: Array  # int64
-    classes: Array  # int32, positions in some list of class ids
-    cell_starts: Array  # int64
-    true: Array  # int32
-    pred: Array  # int32
-    count: Array  # int64
+    tables: Mapping[str, Ragged]
 
     @classmethod
     def from_queries(
-        cls, ids: Array, ways: Array, classes: Array, cells: Array
+        cls, ids: Array, ways: Array, classes: Array, sizes: Array, codes: Array
     ) -> Episodes:
-        """Count queries, each given as its cell in all episodes' matrices end to end.
-
-        Every episode must have a query.
-        """
+        """Count queries, given as ``true * way + pred``, `sizes` for each episode."""
         matrix_starts = starts_of(ways * ways)
-        if matrix_starts[-1] <= 4 * len(cells):
-            count = np.bincount(cells)
-            cells = np.flatnonzero(count > 0)
-            count = count[cells]
+        if len(ids) > 1:  # number the cells of all matrices end to end
+            codes = codes + np.repeat(matrix_starts[:-1], sizes)
+        if matrix_starts[-1] <= 4 * len(codes):
+            count = np.bincount(codes)
+            codes = np.flatnonzero(count > 0)
+            count = count[codes]
         else:  # a high way: most cells are zero
-            cells, count = np.unique(cells, return_counts=True)
-        cell_starts = np.searchsorted(cells, matrix_starts)
-        num_cells = np.diff(cell_starts)
-        cells -= np.repeat(matrix_starts[:-1], num_cells)
-        true, pred = np.divmod(cells, np.repeat(ways, num_cells))
-        return cls(
-            ids,
-            starts_of(ways),
-            classes.astype(np.int32),
-            cell_starts,
-            true.astype(np.int32),
-            pred.astype(np.int32),
-            count,
-        )
+            codes, count = np.unique(codes, return_counts=True)
+        num_cells = np.diff(np.searchsorted(codes, matrix_starts))
+        codes = codes - np.repeat(matrix_starts[:-1], num_cells)
+        true, pred = np.divmod(codes, np.repeat(ways, num_cells))
+        offers = Ragged.from_sizes(ways, classes=classes)
+        cells = Ragged.from_sizes(num_cells, true=true, pred=pred, count=count)
+        return cls(ids, {"offers": offers, "cells": cells})
 
     @classmethod
     def empty(cls) -> Episodes:
         """Return no episodes."""
         nothing = np.zeros(0, np.int64)
-        return cls.from_queries(np.zeros(0, object), nothing, nothing, nothing)
+        return cls.from_queries(np.zeros(0, object), *[nothing] * 4)
 
     def __len__(self) -> int:
         return len(self.ids)
 
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Episodes)
+            and self.ids.tolist() == other.ids.tolist()
+            and self.tables == other.tables
+        )
+
+    @property
+    def offers(self) -> Ragged:
+        """The classes on offer in each episode."""
+        return self.tables["offers"]
+
+    @property
+    def cells(self) -> Ragged:
+        """The non-zero cells of each episode's matrix."""
+        return self.tables["cells"]
+
+    @cached_property
+    def has_id(self) -> Array:
+        """Whether each episode was given an id."""
+        return np.asarray(np.not_equal(self.ids, np.array(None)))
+
     @property
     def ways(self) -> Array:
         """The number of classes on offer in each episode."""
-        return np.diff(self.offer_starts)
-
-    @property
-    def num_cells(self) -> Array:
-        """The number of non-zero cells of each episode."""
-        return np.diff(self.cell_starts)
+        return self.offers.sizes
 
     @cached_property
     def queries(self) -> Array:
         """The queries of each episode."""
-        return np.add.reduceat(self.count, self.cell_starts[:-1])
+        return self.by_chunk(lambda c: c.cells.sum(c.cells["count"]))
 
     @cached_property
     def correct(self) -> Array:
         """The correctly classified queries of each episode."""
-        hits = self.count * (self.true == self.pred)
-        return np.add.reduceat(hits, self.cell_starts[:-1])
+        return self.by_chunk(lambda c: c.cells.sum(c.hits))
 
     @property
     def accuracy(self) -> Array:
@@ -98,87 +101,74 @@ class Episodes:
         accuracy: Array = self.correct / self.queries
         return accuracy
 
-    @property
-    def offer_episodes(self) -> Array:
-        """The episode of each offer."""
-        return np.repeat(np.arange(len(self), dtype=np.int64), self.ways)
-
     @cached_property
     def offer_queries(self) -> Array:
         """The queries of each offer, which may be none."""
-        return self.sum_by_offer(self.count)
+        return self.by_chunk(lambda c: c.sum_by_offer(c.cells["count"]))
 
     @cached_property
     def offer_correct(self) -> Array:
         """The correctly classified queries of each offer."""
-        return self.sum_by_offer(self.count * (self.true == self.pred))
+        return self.by_chunk(lambda c: c.sum_by_offer(c.hits))
 
-    def offers_of(self, labels: Array) -> Array:
-        """Turn `true` or `pred` into indices into `classes`."""
-        offers = np.repeat(self.offer_starts[:-1], self.num_cells)
-        offers += labels
+    @property
+    def hits(self) -> Array:
+        """The count of each cell on the diagonal, and zero for the others."""
+        columns = self.cells.columns
+        hits: Array = self.cells["count"] * (columns["true"] == columns["pred"])
+        return hits
+
+    def offers_of(self, side: str) -> Array:
+        """Return the offer that is the "true" or the "pred" class of each cell."""
+        offers = self.cells.spread(self.offers.starts[:-1])
+        offers += self.cells.columns[side]
         return offers
+
+    def classes_of(self, side: str) -> Array:
+        """Return the "true" or the "pred" class of each cell."""
+        classes: Array = self.offers["classes"][self.offers_of(side)]
+        return classes
 
     def sum_by_offer(self, values: Array | int) -> Array:
         """Add up a value of each cell along the rows of the episodes' matrices."""
-        sums = np.zeros(len(self.classes), np.int64)
-        np.add.at(sums, self.offers_of(self.true), values)
+        sums = np.zeros(self.offers.starts[-1], np.int64)
+        np.add.at(sums, self.offers_of("true"), values)
         return sums
 
     def between(self, start: int, stop: int) -> Episodes:
         """Return a range of episodes, in time that does not depend on the others."""
-        offers = self.offer_starts[start : stop + 1]
-        cells = self.cell_starts[start : stop + 1]
-        owned = slice(cells[0], cells[-1])
-        return Episodes(
-            self.ids[start:stop],
-            offers - offers[0],
-            self.classes[offers[0] : offers[-1]],
-            cells - cells[0],
-            self.true[owned],
-            self.pred[owned],
-            self.count[owned],
-        )
+        tables = {name: t.between(start, stop) for name, t in self.tables.items()}
+        return Episodes(self.ids[start:stop], tables)
+
+    def take(self, positions: Array) -> Episodes:
+        """Return the episodes at the given positions, in that order."""
+        tables = {name: t.take(positions) for name, t in self.tables.items()}
+        return Episodes(self.ids[positions], tables)
 
     def chunks(self) -> Iterator[Episodes]:
-        """Yield the episodes in ranges of bounded size."""
-        for start, stop in chunk_bounds(self.num_cells):
+        """Yield the episodes in ranges of bounded size: at least one range."""
+        if sum(table.starts[-1] for table in self.tables.values()) <= ragged.CHUNK_SIZE:
+            yield self
+            return
+        sizes = sum(table.sizes for table in self.tables.values())
+        for start, stop in chunk_bounds(np.asarray(sizes)):
             yield self.between(start, stop)
 
-    def where(self, keep: Array) -> Episodes:
-        """Return the episodes that a boolean mask keeps."""
-        cells = np.repeat(keep, self.num_cells)
-        return Episodes(
-            self.ids[keep],
-            starts_of(self.ways[keep]),
-            self.classes[np.repeat(keep, self.ways)],
-            starts_of(self.num_cells[keep]),
-            self.true[cells],
-            self.pred[cells],
-            self.count[cells],
-        )
+    def by_chunk(self, function: Callable[[Episodes], Array]) -> Array:
+        """Join what a function gives for each chunk, to keep its temporaries small."""
+        return np.concatenate([function(chunk) for chunk in self.chunks()])
 
-    def renumbered(self, new_positions: Array | Sequence[int]) -> Episodes:
+    def followed_by(self, tail: Episodes, buffers: Buffers) -> Episodes:
+        """Join two lists of episodes; `ragged.appended` explains the buffers."""
+        if not len(self):
+            return tail
+        tables = {
+            name: table.followed_by(tail.tables[name], buffers, name)
+            for name, table in self.tables.items()
+        }
+        return Episodes(appended(self.ids, tail.ids, buffers, "ids"), tables)
+
+    def with_classes(self, new_positions: Array) -> Episodes:
         """Return the same episodes under another numbering of the classes."""
-        return replace(self, classes=np.asarray(new_positions, np.int32)[self.classes])
-
-    def content(self, index: int) -> Hashable:
-        """Return what two records of one episode share, whatever their label order."""
-        one = self.between(index, index + 1)
-        true, pred = one.classes[one.true].tolist(), one.classes[one.pred].tolist()
-        cells = zip(true, pred, one.count.tolist(), strict=True)
-        return frozenset(one.classes.tolist()), frozenset(cells)
-
-
-def starts_of(sizes: Array) -> Array:
-    """Return where consecutive pieces of these sizes start, and where the last ends."""
-    starts = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=starts[1:])
-    return starts
-
-
-def chunk_bounds(sizes: Array) -> Iterator[tuple[int, int]]:
-    """Split items into consecutive ranges of about equal, moderate total size."""
-    chunk = starts_of(sizes)[:-1] // _CHUNK_SIZE
-    firsts = np.flatnonzero(np.diff(chunk, prepend=-1))
-    return pairwise([*firsts.tolist(), len(sizes)])
+        offers = self.offers.translated("classes", new_positions)
+        return Episodes(self.ids, {**self.tables, "offers": offers})

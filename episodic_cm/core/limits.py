@@ -1,5 +1,7 @@
 """The sizes past which we refuse, rather than exhaust the machine."""
 
+from episodic_cm.core.types import Array
+
 MAX_CLASSES = 1_000_000
 MAX_DENSE_CLASSES = 10_000
 MAX_HEATMAP_CLASSES = 2_500
@@ -22,3 +24,9 @@ def check_dense(num_classes: int) -> None:
             f"a dense view of {num_classes:,} classes is over the limit of "
             f"{MAX_DENSE_CLASSES:,}; use sparse_matrix, per_class() or top_confusions()"
         )
+
+
+def check_total(counts: Array, name: str) -> None:
+    """Refuse non-negative counts whose sum would wrap around in int64."""
+    if counts.sum(dtype=float) > MAX_COUNT / 2 and counts.sum(dtype=object) > MAX_COUNT:
+        raise ValueError(f"the counts of {name} add up to more than int64 can hold")

@@ -2,6 +2,7 @@
 
 import math
 import unicodedata
+from collections.abc import Sequence
 
 
 def rounded(value: float, digits: int, whole: float = 1) -> str:
@@ -42,6 +43,14 @@ def counted(number: int, noun: str) -> str:
 def span(low: int, high: int) -> str:
     """Write "5" or "5 to 50"."""
     return f"{low:,}" if low == high else f"{low:,} to {high:,}"
+
+
+def preview(values: Sequence[object]) -> str:
+    """Show a list briefly, for a message."""
+    shown = list(map(repr, values[:8]))
+    if len(values) > 8:
+        shown = [*shown[:3], "...", repr(values[-1])]
+    return f"[{', '.join(shown)}]"
 
 
 def display_width(text: str) -> int:

@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from episodic_cm.core.arrays import Array, as_int
-from episodic_cm.core.classes import declare, id_list
+from episodic_cm.core.types import Array
+from episodic_cm.inputs.arrays import as_int
+from episodic_cm.inputs.classes import declare, id_list
 
 Checkpoint: TypeAlias = Literal["final", "early"]
 
@@ -96,7 +97,7 @@ def omniglot_episodes(
     embeddings = load_omniglot(checkpoint).embeddings
     size, drawings, _ = embeddings.shape
     wanted = id_list(range(size) if classes is None else classes, "classes")
-    pool = np.array(declare(size).positions(wanted, "classes"))
+    pool = declare(size).positions(wanted, "classes")
     as_int(num_episodes, "num_episodes", minimum=0)
     if as_int(way, "way", minimum=1) > len(pool):
         raise ValueError(f"way is {way}, but there are only {len(pool)} classes")

@@ -1,1 +1,1 @@
-"""Run files, logs and atomic writes."""
+"""Files: runs, logs, tables from other programs, and safe writing."""

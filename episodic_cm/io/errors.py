@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from episodic_cm.io.atomic import PathLike
+from episodic_cm.core.types import PathLike
 
 
 @contextmanager
-def naming(path: PathLike) -> Iterator[None]:
+def errors_with_path(path: PathLike) -> Iterator[None]:
     """Put the path in front of the message of any ValueError."""
     try:
         yield

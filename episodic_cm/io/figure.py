@@ -18,7 +18,7 @@ def save_figure(ax: Axes, path: Path) -> None:
 
     figure = cast("Figure", ax.figure)
     try:
-        with atomic_write(path) as file:
+        with atomic_write(path, "figure") as file:
             figure.savefig(file, format=path.suffix[1:].lower() or "png")
     finally:
         plt.close(figure)

@@ -5,7 +5,7 @@ from tokenize import TokenError
 
 import numpy as np
 
-from episodic_cm.core.arrays import Array
+from episodic_cm.core.types import Array
 
 
 def parse_npy(data: bytes) -> Array:

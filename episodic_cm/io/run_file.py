@@ -1,136 +1,88 @@
-"""Run files: every episode, in an .npz archive (docs/files.md)."""
+"""Run files, which hold every episode, and their kin for pickles (docs/files.md)."""
 
-import json
-import os
-import zipfile
+import io
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from episodic_cm.core.arrays import Array, as_int, check_total
-from episodic_cm.core.episodes import Episodes, starts_of
-from episodic_cm.core.limits import MAX_COUNT
-from episodic_cm.core.snapshot import Run, as_metadata
-from episodic_cm.io.atomic import PathLike, atomic_write
-from episodic_cm.io.errors import naming
-from episodic_cm.io.header import (
-    NewerFormatError,
-    check_version,
-    describe_classes,
-    read_classes,
-)
-from episodic_cm.io.npy import parse_npy
+from episodic_cm.core.episodes import Episodes
+from episodic_cm.core.limits import MAX_COUNT, check_total
+from episodic_cm.core.ragged import Ragged
+from episodic_cm.core.run import Run, count_matrix
+from episodic_cm.core.types import Array, PathLike
+from episodic_cm.inputs.arrays import as_int
+from episodic_cm.inputs.metadata import as_metadata
+from episodic_cm.io.archive import Archive, open_archive, write_archive
+from episodic_cm.io.atomic import atomic_write
+from episodic_cm.io.errors import errors_with_path
+from episodic_cm.io.header import make_header, read_header
 
-_FORMAT, _VERSION = "episodic_cm run", 1
-_DAMAGE = (
-    zipfile.BadZipFile,
-    EOFError,
-    KeyError,
-    OSError,
-    OverflowError,
-    RuntimeError,
-    TypeError,
-    ValueError,
-)
+_RUN, _RUN_VERSION = "episodic_cm run", 1
+_MATRIX, _MATRIX_VERSION = "episodic_cm matrix", 1
+_SIZES_NAME = {"offers": "ways", "cells": "num_cells"}
+_COUNTS = range(1, MAX_COUNT + 1)
 
 
 def save_run(run: Run, path: PathLike) -> None:
     """Write a run file."""
-    if Path(path).suffix.lower() != ".npz":
-        raise ValueError(
-            f"a run file ends in .npz, unlike {os.fspath(path)!r}; "
-            "save_log writes the matrix as text"
-        )
-    with atomic_write(path) as file:
-        write_run(run, file)
+    with atomic_write(path, "run file") as file:
+        _write_run(run, file)
 
 
 def load_run(path: PathLike) -> Run:
     """Read a run file."""
-    with Path(path).open("rb") as file, naming(path):
-        return read_run(file)
+    with (
+        errors_with_path(path),
+        Path(path).open("rb") as file,
+        open_archive(file) as archive,
+    ):
+        return _read_run(archive)
 
 
-def write_run(run: Run, file: BinaryIO) -> None:
-    """Write a run to an open file."""
-    episodes = run.episodes
-    ids = episodes.ids.tolist()
-    header = {
-        "format": _FORMAT,
-        "version": _VERSION,
-        **describe_classes(run.classes),
+def to_bytes(run: Run) -> bytes:
+    """Return a run, with episodes or without, in a form that later releases read."""
+    file = io.BytesIO()
+    (_write_run if run.has_episodes else _write_matrix)(run, file)
+    return file.getvalue()
+
+
+def from_bytes(data: bytes) -> Run:
+    """Undo `to_bytes`."""
+    with open_archive(io.BytesIO(data)) as archive:
+        is_matrix = archive.header["format"] == _MATRIX
+        return _read_matrix(archive) if is_matrix else _read_run(archive)
+
+
+def _write_run(run: Run, file: BinaryIO) -> None:
+    ids = run.episodes.ids.tolist()
+    header = make_header(_RUN, _RUN_VERSION, run.classes) | {
         "ignore_index": run.ignore_index,
         "metadata": run.metadata,
         "episode_ids": None if ids.count(None) == len(ids) else ids,
     }
-    arrays: dict[str, Any] = {
-        name: _narrowed(getattr(episodes, name))
-        for name in ("ways", "classes", "num_cells", "true", "pred", "count")
-    }
-    # Uncompressed, so that a file's size bounds the memory that reading it takes.
-    np.savez(file, header=np.frombuffer(json.dumps(header).encode(), "u1"), **arrays)
+    tables = {_SIZES_NAME[name]: table for name, table in run.episodes.tables.items()}
+    write_archive(file, header, tables)
 
 
-def read_run(file: BinaryIO) -> Run:
-    """Read a run from an open file, or raise ValueError."""
-    if file.read(2) != b"PK":
-        raise ValueError("not a run file; load_log reads a matrix log")
-    size = file.seek(0, os.SEEK_END)
-    try:
-        with zipfile.ZipFile(file) as archive:
-            for member in archive.infolist():
-                if member.compress_type != zipfile.ZIP_STORED:
-                    raise ValueError("it is compressed, and run files are not")
-                if max(member.file_size, member.compress_size) > size:
-                    raise ValueError(f"{member.filename!r} is larger than the file")
-            return _read_archive(archive)
-    except NewerFormatError:
-        raise
-    except _DAMAGE as error:
-        raise ValueError(
-            f"damaged, or not a run file that save() wrote ({error})"
-        ) from error
-
-
-def _read_archive(archive: zipfile.ZipFile) -> Run:
-    header = json.loads(parse_npy(archive.read("header.npy")).tobytes())
-    check_version(header, _FORMAT, _VERSION)
-    classes = read_classes(header)
-    size = len(classes)
-
-    ways = _read_integers(archive, "ways", 1, size, np.int64)
-    num_cells = _read_integers(archive, "num_cells", 1, size**2, np.int64)
+def _read_run(archive: Archive) -> Run:
+    header = archive.header
+    classes = read_header(header, _RUN, _RUN_VERSION)
+    labels = range(len(classes))
     ids = header["episode_ids"]
-    episodes = Episodes(
-        np.full(len(ways), None) if ids is None else _episode_ids(ids),
-        starts_of(ways),
-        _read_integers(archive, "classes", 0, size - 1, np.int32),
-        starts_of(num_cells),
-        _read_integers(archive, "true", 0, size - 1, np.int32),
-        _read_integers(archive, "pred", 0, size - 1, np.int32),
-        _read_integers(archive, "count", 1, MAX_COUNT, np.int64),
+    offers = archive.table("ways", None if ids is None else len(ids), classes=labels)
+    cells = archive.table(
+        "num_cells", len(offers), true=labels, pred=labels, count=_COUNTS
     )
-    _check_episodes(episodes, size)
+    episodes = Episodes(
+        np.full(len(offers), None) if ids is None else _episode_ids(ids),
+        {"offers": offers, "cells": cells},
+    )
+    _check_episodes(episodes, len(classes))
     ignore_index = header["ignore_index"]
     if ignore_index is not None:
         as_int(ignore_index, "ignore_index")
     return Run(classes, episodes, ignore_index, as_metadata(header["metadata"]))
-
-
-def _narrowed(array: Array) -> Array:
-    return array.astype(np.min_scalar_type(array.max(initial=0)))
-
-
-def _read_integers(
-    archive: zipfile.ZipFile, name: str, low: int, high: int, dtype: type
-) -> Array:
-    array = parse_npy(archive.read(f"{name}.npy"))  # read() checks the CRC
-    if array.ndim != 1 or array.dtype.kind not in "iu":
-        raise ValueError(f"{name} is not a list of integers")
-    if array.size and not low <= int(array.min()) <= int(array.max()) <= high:
-        raise ValueError(f"{name} is out of range")
-    return array.astype(dtype)
 
 
 def _episode_ids(ids: list[Any]) -> Array:
@@ -142,19 +94,31 @@ def _episode_ids(ids: list[Any]) -> Array:
 
 def _check_episodes(episodes: Episodes, size: int) -> None:
     """Check all that `Episodes` promises, as the statistics rely on it."""
-    cell_columns = episodes.true, episodes.pred, episodes.count
-    if (
-        not len(episodes) == len(episodes.ways) == len(episodes.num_cells)
-        or len(episodes.classes) != episodes.offer_starts[-1]
-        or any(len(column) != episodes.cell_starts[-1] for column in cell_columns)
-    ):
-        raise ValueError("its arrays differ in length")
-    check_total(episodes.count, "the run")
+    if not episodes.cells.sizes.all():
+        raise ValueError("an episode has no queries")
+    check_total(episodes.cells.columns["count"], "the run")
     for chunk in episodes.chunks():
-        ways = np.repeat(chunk.ways, chunk.num_cells)
-        if (np.maximum(chunk.true, chunk.pred) >= ways).any():
+        cells, offers = chunk.cells, chunk.offers
+        if (np.maximum(cells["true"], cells["pred"]) >= cells.spread(chunk.ways)).any():
             raise ValueError("a label is outside its episode")
-        if (np.diff(chunk.offers_of(chunk.true) * size + chunk.pred) <= 0).any():
+        if (np.diff(chunk.offers_of("true") * size + cells["pred"]) <= 0).any():
             raise ValueError("cells are repeated or out of order")
-        if (np.diff(np.sort(chunk.offer_episodes * size + chunk.classes)) == 0).any():
+        if (np.diff(np.sort(offers.rows * size + offers["classes"])) == 0).any():
             raise ValueError("an episode repeats a class")
+
+
+def _write_matrix(run: Run, file: BinaryIO) -> None:
+    counts = run.counts
+    rows = Ragged.from_sizes(
+        np.diff(counts.indptr), pred=counts.indices, count=counts.data
+    )
+    header = make_header(_MATRIX, _MATRIX_VERSION, run.classes)
+    write_archive(file, header, {"num_cells": rows})
+
+
+def _read_matrix(archive: Archive) -> Run:
+    classes = read_header(archive.header, _MATRIX, _MATRIX_VERSION)
+    size = len(classes)
+    cells = archive.table("num_cells", size, pred=range(size), count=_COUNTS)
+    check_total(cells["count"], "the matrix")
+    return Run(classes, count_matrix(cells.rows, cells["pred"], cells["count"], size))

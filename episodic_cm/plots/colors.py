@@ -13,7 +13,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 
-from episodic_cm.core.arrays import Array
+from episodic_cm.core.types import Array
 from episodic_cm.plots.labels import text_width
 from episodic_cm.plots.view import MANY_CLASSES, NO_DATA_COLOR, View
 

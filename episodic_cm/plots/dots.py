@@ -6,33 +6,33 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from episodic_cm.core.arrays import as_int
-from episodic_cm.core.snapshot import Snapshot
+from episodic_cm.core.run import Run
 from episodic_cm.core.text import counted, level, one_line
+from episodic_cm.inputs.arrays import as_int
 from episodic_cm.plots.fonts import escape, text_style
 from episodic_cm.plots.layout import MAX_NAME_WIDTH, Frame, thinned
 from episodic_cm.stats import tables
-from episodic_cm.stats.accuracy import Estimate
-from episodic_cm.stats.pairs import PairEvidence
+from episodic_cm.stats.comparison import Findings
+from episodic_cm.stats.pairs import pair_coverage
 
 # Blue and vermilion stay apart in all common kinds of colour blindness.
 _BLUE, _VERMILION = "#0072b2", "#d55e00"
 
 
 def recall(
-    snapshot: Snapshot,
+    run: Run,
     k: int | None,
     confidence: float,
     title: str | None,
     ax: Axes | None,
 ) -> Axes:
     """Draw the recalls, the weakest at the top."""
-    table = tables.per_class(snapshot, confidence).query("queries > 0")
+    table = tables.per_class(run, confidence).query("queries > 0")
     rows = _first(table.sort_values("recall", kind="stable"), k).rename(
         columns={"recall": "value", "recall_low": "low", "recall_high": "high"}
     )
-    xlabel = "Recall" + f", with {level(confidence)} interval" * ("low" in rows)
-    title = snapshot.protocol if title is None else title
+    xlabel = f"Recall, with {level(confidence)} interval" if "low" in rows else "Recall"
+    title = run.protocol if title is None else title
     frame = _begin(rows, title, xlabel, "No queries yet", ax)
     _plot(frame.ax, rows, _BLUE)
     left, right = frame.ax.get_xlim()
@@ -41,18 +41,18 @@ def recall(
 
 
 def confusions(
-    snapshot: Snapshot, k: int, confidence: float, title: str | None, ax: Axes | None
+    run: Run, k: int, confidence: float, title: str | None, ax: Axes | None
 ) -> Axes:
     """Draw the strongest confusions, the surest at the top."""
-    classes, protocol = snapshot.classes, snapshot.protocol
-    evidence, xlabel = None, "Share of the true class"
-    if snapshot.episodes is not None:
-        evidence = PairEvidence(snapshot.episodes, len(classes))
+    classes, protocol = run.classes, run.protocol
+    rows = tables.top_confusions(run, k, confidence)
+    if run.has_episodes:
         xlabel = f"Rate when both were on offer, {level(confidence)} interval"
-    rows = tables.top_confusions(snapshot, k, confidence, evidence)
-    if evidence and evidence.coverage.provisional and len(rows):
-        protocol += " (provisional)"
-    rows["value"] = rows["pair_rate" if evidence else "row_rate"]
+        rows["value"] = rows["pair_rate"]
+        if len(rows) and pair_coverage(run).provisional:
+            protocol += " (provisional)"
+    else:
+        xlabel, rows["value"] = "Share of the true class", rows["row_rate"]
     rows["name"] = [
         " → ".join(
             one_line(classes.distinct_names[position], MAX_NAME_WIDTH)
@@ -69,15 +69,14 @@ def confusions(
 
 
 def differences(
-    per_class: pd.DataFrame,
-    overall: Estimate,
-    paired: bool,
+    findings: Findings,
     k: int | None,
     title: str | None,
     ax: Axes | None,
 ) -> Axes:
     """Draw the clearest differences in recall, a's largest gain at the top."""
-    table = per_class.dropna(subset="difference").rename(
+    overall, paired = findings.difference, findings.paired
+    table = findings.per_class.dropna(subset="difference").rename(
         columns={"difference": "value"}
     )
     clearest = table.iloc[np.lexsort((-table["value"].abs(), table["p_adjusted"]))]

@@ -39,7 +39,7 @@ def draw(
         )
     colors = choose_colors(view, split, vmax, cmap)
     texts = labels.cell_texts(view) if annotate else {}
-    title = view.snapshot.protocol if title is None else title
+    title = view.run.protocol if title is None else title
     xlabel = "Predicted class" if xlabel is None else xlabel
     ylabel = "True class" if ylabel is None else ylabel
     groups = [group for group, _, _ in view.blocks]
@@ -137,7 +137,9 @@ def _draw_dividers(ax: Axes, view: View) -> None:
     color, width = ("0.5", 0.3) if len(edges) > 10 else ("0.25", 0.7)
     if edges:
         ax.hlines(edges, 0, columns, colors=color, linewidths=width)
-    if edges := edges + [rows] * view.has_other:
+    if view.has_other:
+        edges.append(rows)
+    if edges:
         ax.vlines(edges, 0, rows, colors=color, linewidths=width)
 
 

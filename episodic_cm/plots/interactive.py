@@ -79,10 +79,10 @@ def draw(view: View) -> Any:
         "zeroline": False,
         "ticks": "",
     }
-    note = " (grey: no data)" * bool(np.isnan(view.values).any())
+    note = " (grey: no data)" if np.isnan(view.values).any() else ""
     figure.update_layout(
         template="none",
-        title=_escape(view.snapshot.protocol) + note,
+        title=_escape(view.run.protocol) + note,
         xaxis={"title": {"text": "Predicted class", "standoff": 15}, **axis},
         yaxis={
             "title": {"text": "True class", "standoff": 15},
@@ -90,6 +90,7 @@ def draw(view: View) -> Any:
             **axis,
         },
         shapes=shapes,
+        modebar_remove=["sendChartToCloud"],  # it would upload unpublished results
         plot_bgcolor=NO_DATA_COLOR,
         height=min(900, 400 + 15 * size),
     )
@@ -98,7 +99,7 @@ def draw(view: View) -> Any:
 
 def _categories(view: View) -> list[str]:
     """Return column labels that all differ, or plotly would merge the columns."""
-    names = view.snapshot.classes.distinct_names
+    names = view.run.classes.distinct_names
     labels: dict[str, None] = {}
     for name in [names[i] for i in view.positions] + [OTHER] * view.has_other:
         label = _escape(one_line(name, 80)) or " "

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from episodic_cm.core.arrays import Array
 from episodic_cm.core.text import display_width, one_line, rounded
+from episodic_cm.core.types import Array
 from episodic_cm.plots.fonts import escape
 from episodic_cm.plots.layout import MAX_NAME_WIDTH, thinned
 from episodic_cm.plots.view import OTHER, View
@@ -18,9 +18,9 @@ _NARROW = {"<0.01": "<.01", ">0.99": ">.99"}  # as wide as any other rate
 
 def class_labels(view: View) -> list[str]:
     """Return the name of each column. The rows have the same, without "other"."""
-    names = view.snapshot.classes.names
+    names = view.run.classes.names
     labels = [one_line(names[i], MAX_NAME_WIDTH) for i in view.positions]
-    return labels + [OTHER] * view.has_other
+    return [*labels, OTHER] if view.has_other else labels
 
 
 def cell_texts(view: View) -> dict[tuple[int, int], str]:

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
-from episodic_cm.core.arrays import Array
+from episodic_cm.core.types import Array
 
 DPI = 200
 MAX_NAME_WIDTH = 48
@@ -30,7 +30,8 @@ class Frame:
             ax = figure.add_subplot()
             ax.set_position((0, 0, 1, 1))
         self.ax = ax
-        self._slot = ax.bbox.frozen()
+        # In inches: the PDF and SVG backends change the dpi when they measure text.
+        self._slot = ax.bbox.transformed(ax.figure.dpi_scale_trans.inverted())
 
     @property
     def points(self) -> Array:
@@ -52,10 +53,11 @@ class Frame:
             box = Bbox.from_bounds(*margins[:2], *size)
             figure.set_size_inches((margins[:2] + size + margins[2:]) / figure.dpi)
         else:
-            excess = np.maximum(margins - _GUTTER * np.tile(self._slot.size, 2), 0)
+            slot = self._slot.transformed(figure.dpi_scale_trans)
+            excess = np.maximum(margins - _GUTTER * np.tile(slot.size, 2), 0)
             needed = np.maximum(excess[:2] + excess[2:], 1)
-            excess *= np.tile(np.minimum(0.7 / needed * self._slot.size, 1), 2)
-            box = Bbox.from_extents(*(self._slot.extents + excess * [1, 1, -1, -1]))
+            excess *= np.tile(np.minimum(0.7 / needed * slot.size, 1), 2)
+            box = Bbox.from_extents(*(slot.extents + excess * [1, 1, -1, -1]))
         ax.set_position(box.transformed(figure.transSubfigure.inverted()))
         ax.set_in_layout(in_layout)  # so that the user's layout engine still applies
         return not self._own

@@ -7,11 +7,12 @@ import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
-from episodic_cm.core.arrays import Array, as_int
-from episodic_cm.core.classes import id_list
-from episodic_cm.core.episodes import starts_of
 from episodic_cm.core.limits import MAX_HEATMAP_CLASSES
-from episodic_cm.core.snapshot import Snapshot
+from episodic_cm.core.ragged import starts_of
+from episodic_cm.core.run import Run
+from episodic_cm.core.types import Array
+from episodic_cm.inputs.arrays import as_int
+from episodic_cm.inputs.classes import id_list
 from episodic_cm.stats.normalization import denominators, exposure_among
 from episodic_cm.stats.pairs import strongest_cells
 from episodic_cm.stats.rates import class_rates, ratio
@@ -36,7 +37,7 @@ _QUANTITIES = {
 class View:
     """The cells of a heatmap: n rows, and n columns or one more for "other"."""
 
-    snapshot: Snapshot
+    run: Run
     by: str | None
     positions: Array
     counts: Array
@@ -76,7 +77,7 @@ class View:
 
 
 def select(
-    snapshot: Snapshot,
+    run: Run,
     normalize: str | bool | None,
     classes: object,
     top: int | None,
@@ -89,51 +90,51 @@ def select(
             f"normalize must be 'true', 'pred', 'all', 'pair' or None, not {by!r}"
         )
     if order is None:
-        order = "group" if snapshot.classes.groups and classes is None else "matrix"
-    positions, blocks = _ordered(snapshot, _chosen(snapshot, classes, top), order)
+        order = "group" if run.classes.groups and classes is None else "matrix"
+    positions, blocks = _ordered(run, _chosen(run, classes, top), order)
 
-    counts = _counts_among(snapshot, positions)
+    counts = _counts_among(run, positions)
     exposure = None
-    if snapshot.episodes is not None:
-        exposure = exposure_among(snapshot, positions)
+    if run.has_episodes:
+        exposure = exposure_among(run, positions)
     if by is None:
         values = counts.astype(float)
     elif by == "pair" and exposure is not None:
         values = ratio(counts, exposure)
     else:
-        values = ratio(counts, denominators(snapshot, by, positions))
-    totals = snapshot.true_totals[positions]
+        values = ratio(counts, denominators(run, by, positions))
+    totals = run.true_totals[positions]
     values[totals == 0] = np.nan
     if exposure is not None:
         values[exposure == 0] = np.nan
-    if by == "true" and len(positions) < len(snapshot.classes):
+    if by == "true" and len(positions) < len(run.classes):
         rest = totals - counts.sum(axis=1)
         counts = np.column_stack([counts, rest])
         values = np.column_stack([values, ratio(rest, totals)])
-    return View(snapshot, by, positions, counts, values, exposure, blocks)
+    return View(run, by, positions, counts, values, exposure, blocks)
 
 
 def _largest(values: Array) -> float:
     return float(np.nanmax(values, initial=0)) or 1.0
 
 
-def _chosen(snapshot: Snapshot, classes: object, top: int | None) -> Array:
-    size = len(snapshot.classes)
+def _chosen(run: Run, classes: object, top: int | None) -> Array:
+    size = len(run.classes)
     if classes is not None:
         if top is not None:
             raise ValueError("give classes= or top=, not both")
-        positions = snapshot.classes.positions(id_list(classes, "classes"), "classes")
+        positions = run.classes.positions(id_list(classes, "classes"), "classes")
         _check_size(len(positions))
-        return np.array(positions)
+        return positions
     shown = size if top is None else min(as_int(top, "top", minimum=1), size)
     _check_size(shown)
     if shown == size:
         return np.arange(size)
     # This many cells are sure to touch enough classes. If there are fewer
     # confusions than that, the most tested classes fill the figure.
-    cells = strongest_cells(snapshot, shown**2, alpha=0.05)
+    cells = strongest_cells(run, shown**2, alpha=0.05)
     confused = np.column_stack([cells["true"], cells["pred"]]).ravel()
-    ranked = np.append(confused, np.argsort(-snapshot.true_totals, kind="stable"))
+    ranked = np.append(confused, np.argsort(-run.true_totals, kind="stable"))
     first_mention = np.unique(ranked, return_index=True)[1]
     return ranked[np.sort(first_mention)[:shown]]
 
@@ -147,20 +148,20 @@ def _check_size(size: int) -> None:
 
 
 def _ordered(
-    snapshot: Snapshot, positions: Array, order: str
+    run: Run, positions: Array, order: str
 ) -> tuple[Array, list[tuple[str, int, int]]]:
     if order == "matrix":
         return positions, []
     if order == "recall":
-        recall = class_rates(snapshot)["recall"][positions]
+        recall = class_rates(run)["recall"][positions]
         return positions[np.argsort(recall, kind="stable")], []
     if order == "cluster":
-        return _clustered(snapshot, positions), []
+        return _clustered(run, positions), []
     if order != "group":
         raise ValueError(
             f"order must be 'matrix', 'recall', 'group' or 'cluster', not {order!r}"
         )
-    groups = snapshot.classes.groups
+    groups = run.classes.groups
     if groups is None:
         raise ValueError("order='group' needs groups; assign class_groups first")
     number, names = number_groups([groups[position] for position in positions])
@@ -169,15 +170,15 @@ def _ordered(
     return positions[np.argsort(number, kind="stable")], blocks
 
 
-def _clustered(snapshot: Snapshot, positions: Array) -> Array:
+def _clustered(run: Run, positions: Array) -> Array:
     if len(positions) < 3:
         return positions
     # Row shares, as a pair rate from a single meeting would be mostly noise.
-    totals = snapshot.true_totals[positions, None]
-    shares = np.nan_to_num(ratio(_counts_among(snapshot, positions), totals))
+    totals = run.true_totals[positions, None]
+    shares = np.nan_to_num(ratio(_counts_among(run, positions), totals))
     distances = squareform(2 - shares - shares.T, checks=False)
     return positions[leaves_list(linkage(distances, "average"))]
 
 
-def _counts_among(snapshot: Snapshot, positions: Array) -> Array:
-    return np.asarray(snapshot.counts[positions][:, positions].toarray())
+def _counts_among(run: Run, positions: Array) -> Array:
+    return np.asarray(run.counts[positions][:, positions].toarray())

@@ -3,9 +3,10 @@
 import copy
 from typing import Any
 
-from episodic_cm.core.snapshot import Snapshot
-from episodic_cm.io.atomic import PathLike, atomic_write
-from episodic_cm.report import html, run, text
+from episodic_cm.core.run import Run
+from episodic_cm.core.types import PathLike
+from episodic_cm.io.atomic import atomic_write
+from episodic_cm.report import html, run_wording, text
 from episodic_cm.report.summary import summarize
 
 # A page with more cells is tens of megabytes, and slow to hover over.
@@ -23,10 +24,10 @@ class Report:
     0.875
     """
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
-        self._summary = summarize(snapshot)
-        self._sections = run.sections(self._summary, snapshot.classes)
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._summary = summarize(run)
+        self._sections = run_wording.sections(self._summary, run.classes)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the figures, unrounded.
@@ -55,18 +56,20 @@ class Report:
         """
         from episodic_cm.plots import interactive, view
 
-        cells = view.select(self._snapshot, "true", None, _MAX_PAGE_CLASSES, None)
+        cells = view.select(self._run, "true", None, _MAX_PAGE_CLASSES, None)
         figure = interactive.draw(cells).to_html(
             full_html=False,
             include_plotlyjs=True,
             div_id="heatmap",
-            # No button that would upload unpublished results.
-            config={"displaylogo": False, "showSendToCloud": False},
+            config={"displaylogo": False},
         )
         if cells.has_other:
             figure += f"<p>These are the {len(cells)} most confused classes.</p>"
-        with atomic_write(path) as file:
+        with atomic_write(path, "page") as file:
             file.write(html.page(self._sections, figure).encode())
+
+    def __eq__(self, other: object) -> bool:
+        return self._run == other._run if isinstance(other, Report) else NotImplemented
 
     def __repr__(self) -> str:
         return text.render(self._sections)

@@ -7,47 +7,44 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from episodic_cm.core.episodes import Episodes
-from episodic_cm.core.snapshot import Snapshot
+from episodic_cm.core.run import Run, kept_on_run
 from episodic_cm.stats import tables
-from episodic_cm.stats.accuracy import Moments
-from episodic_cm.stats.pairs import PairEvidence
+from episodic_cm.stats.accuracy import mean_of
+from episodic_cm.stats.chance import is_below_chance
+from episodic_cm.stats.pairs import pair_coverage
 from episodic_cm.stats.rates import summary_metrics
 
 _CLASSES, _CONFUSIONS, _EPISODES = 5, 10, 3
 
 
-def summarize(snapshot: Snapshot) -> dict[str, Any]:
+@kept_on_run
+def summarize(run: Run) -> dict[str, Any]:
     """Compute all that a report says; docs/reference.md lists the keys."""
-    classes, episodes = snapshot.classes, snapshot.episodes
-    per_class = tables.per_class(snapshot)
+    per_class = tables.per_class(run)
     queries = per_class["queries"]
     weakest = per_class.query("recall < 1").nsmallest(_CLASSES, "recall")
-    evidence = None if episodes is None else PairEvidence(episodes, len(classes))
     summary = {
-        "protocol": snapshot.protocol,
-        "num_classes": len(classes),
+        "protocol": run.protocol,
+        "num_classes": len(run.classes),
         "num_queries": int(queries.sum()),
-        "metadata": snapshot.metadata,
-        "metrics": summary_metrics(snapshot),
+        "metadata": run.metadata,
+        "metrics": summary_metrics(run),
         "queries_per_class": _spread(queries[queries > 0]),
         "classes_without_queries": per_class.index[queries == 0].tolist(),
         "weakest_classes": weakest.reset_index(),
-        "top_confusions": tables.top_confusions(
-            snapshot, _CONFUSIONS, evidence=evidence
-        ),
+        "top_confusions": tables.top_confusions(run, _CONFUSIONS),
+        "below_chance": is_below_chance(run),
     }
-    if episodes is not None and evidence is not None:
-        summary |= _about_episodes(snapshot, episodes, evidence)
+    if run.has_episodes:
+        summary |= _about_episodes(run)
     return {key: _as_json(value) for key, value in summary.items()}
 
 
-def _about_episodes(
-    snapshot: Snapshot, episodes: Episodes, evidence: PairEvidence
-) -> dict[str, Any]:
-    classes, coverage, accuracy = snapshot.classes, evidence.coverage, episodes.accuracy
-    estimate = Moments().plus(accuracy).estimate(0.95)
-    drawn = np.bincount(episodes.classes, minlength=len(classes))
+def _about_episodes(run: Run) -> dict[str, Any]:
+    classes, episodes, coverage = run.classes, run.episodes, pair_coverage(run)
+    accuracy = episodes.accuracy
+    estimate = mean_of(accuracy)
+    drawn = np.bincount(episodes.offers["classes"], minlength=len(classes))
     worst = np.argsort(accuracy, kind="stable")[:_EPISODES]
     worst = worst[accuracy[worst] < 1]
     pairs, provisional = coverage.pairs, coverage.provisional
@@ -64,7 +61,7 @@ def _about_episodes(
         "episodes_needed": coverage.episodes_needed(len(episodes))
         if provisional
         else None,
-        "worst_episodes": tables.episode_table(classes, episodes, worst).reset_index(
+        "worst_episodes": tables.episode_table(run, worst).reset_index(
             names="position"
         ),
     }

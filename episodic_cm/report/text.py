@@ -29,7 +29,7 @@ def _lines(section: Section) -> Iterator[str]:
     for row in section.table:
         cells = map(_padded, row, widths, section.align)
         yield ("  " + "  ".join(cells)).rstrip()
-    indent = "  " * bool(section.heading)
+    indent = "  " if section.heading else ""
     yield from textwrap.wrap(
         section.note, _WIDTH, initial_indent=indent, subsequent_indent=indent
     )

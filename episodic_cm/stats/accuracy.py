@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from numbers import Real
 
 import numpy as np
 
-from episodic_cm.core.arrays import Array
+from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.text import level, percent
+from episodic_cm.core.types import Array
 
 # Accuracies are summed as integers in these units. Float sums would depend on the
 # order of the episodes, and their variance would not be zero when all are equal.
@@ -55,12 +56,24 @@ class Estimate:
         """The upper end of the interval."""
         return self.mean + self.half_width
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Estimate):
+            return NotImplemented
+        return self._comparable() == other._comparable()
+
+    def __hash__(self) -> int:
+        return hash(self._comparable())
+
     def __str__(self) -> str:
         mean = percent(self.mean, 2)
         if math.isnan(self.half_width):
             return f"{mean} (no interval, n = {self.n:,})"
         interval = f"{level(self.confidence)} CI, n = {self.n:,}"
         return f"{mean} ± {percent(self.half_width, 2)} ({interval})"
+
+    def _comparable(self) -> tuple[object, ...]:
+        """Return the fields with None for NaN, which does not equal itself."""
+        return tuple(value if value == value else None for value in astuple(self))
 
 
 @dataclass(frozen=True)
@@ -83,16 +96,47 @@ class Moments:
 
     def estimate(self, confidence: float) -> Estimate:
         """Return the mean and its interval."""
-        from scipy.special import stdtrit
-
         n = self.n
-        tail = error_level(confidence) / 2
         mean = self.total / (n * _ONE) if n else math.nan
-        if n < 2:
-            return Estimate(mean, math.nan, math.nan, n, confidence)
-        std = math.sqrt((n * self.squares - self.total**2) / (n * (n - 1) * _ONE**2))
-        half_width = float(stdtrit(n - 1, 1 - tail)) * std / math.sqrt(n)
-        return Estimate(mean, half_width, std, n, confidence)
+        std = math.nan
+        if n > 1:
+            std = math.sqrt(
+                (n * self.squares - self.total**2) / (n * (n - 1) * _ONE**2)
+            )
+        half_width = t_half_width(std**2 / max(n, 1), n - 1, confidence)
+        return Estimate(mean, float(half_width), std, n, confidence)
+
+
+class RunningAccuracy:
+    """The accuracy of a growing run, at a cost that depends on what is new."""
+
+    def __init__(self) -> None:
+        self._last = 0, Moments()
+
+    def of(self, episodes: Episodes, edition: int) -> Moments:
+        """Return the moments. Within an edition, episodes are only ever added."""
+        last_edition, moments = self._last
+        if edition != last_edition or moments.n > len(episodes):
+            moments = Moments()
+        for chunk in episodes.between(moments.n, len(episodes)).chunks():
+            moments = moments.plus(chunk.accuracy)
+        self._last = edition, moments
+        return moments
+
+
+def mean_of(values: Array, confidence: float = 0.95) -> Estimate:
+    """Return the mean of a value of each episode, and its interval."""
+    return Moments().plus(values).estimate(confidence)
+
+
+def t_half_width(
+    variance: Array | float, freedom: Array | float, confidence: float
+) -> Array:
+    """Return half the width of Student's interval; NaN without degrees of freedom."""
+    from scipy.special import stdtrit
+
+    quantile = stdtrit(np.asarray(freedom, float), 1 - error_level(confidence) / 2)
+    return np.asarray(quantile * np.sqrt(variance))
 
 
 def error_level(confidence: float) -> float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from episodic_cm.core.arrays import Array
+from episodic_cm.core.types import Array
 
 _TOO_FEW_MEETINGS = 5
 ENOUGH_MEETINGS = 20

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from episodic_cm.core.arrays import Array
 from episodic_cm.core.episodes import Episodes
+from episodic_cm.core.types import Array
 from episodic_cm.stats.rates import ratio
 
 
@@ -49,7 +49,7 @@ def sums_by_class(classes: Array, queries: Array, hits: Array, size: int) -> Rat
 def recall_sums(episodes: Episodes, size: int) -> RateSums:
     """Return the sums behind the recall of each class."""
     return sums_by_class(
-        episodes.classes, episodes.offer_queries, episodes.offer_correct, size
+        episodes.offers["classes"], episodes.offer_queries, episodes.offer_correct, size
     )
 
 

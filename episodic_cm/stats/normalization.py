@@ -2,31 +2,41 @@
 
 import numpy as np
 
-from episodic_cm.core.arrays import Array
-from episodic_cm.core.snapshot import Snapshot
+from episodic_cm.core.limits import check_dense
+from episodic_cm.core.run import Run
+from episodic_cm.core.types import Array
 from episodic_cm.stats.pairs import exposure
+from episodic_cm.stats.rates import ratio
 
 
-def denominators(snapshot: Snapshot, by: str, positions: Array) -> Array:
+def normalized(run: Run, by: str) -> Array:
+    """Return the whole matrix as rates."""
+    check_dense(len(run.classes))
+    divisor = denominators(run, by, np.arange(len(run.classes)))
+    return ratio(run.dense(), divisor)
+
+
+def pair_counts(run: Run, *, meetings: bool) -> Array:
+    """Return the exposure, or the meetings, of all pairs of classes."""
+    check_dense(len(run.classes))
+    return exposure(run.episodes, np.arange(len(run.classes)), meetings=meetings)
+
+
+def denominators(run: Run, by: str, positions: Array) -> Array:
     """Return what divides the cells among `positions`, taken from the whole run."""
     if by == "true":
-        return snapshot.true_totals[positions, None]
+        return run.true_totals[positions, None]
     if by == "pred":
-        return snapshot.pred_totals[None, positions]
+        return run.pred_totals[None, positions]
     if by == "all":
-        return np.asarray(snapshot.counts.sum())
+        return np.asarray(run.counts.sum())
     if by == "pair":
-        return exposure_among(snapshot, positions)
+        return exposure_among(run, positions)
     raise ValueError(f"normalise by 'true', 'pred', 'all' or 'pair', not {by!r}")
 
 
-def exposure_among(snapshot: Snapshot, positions: Array) -> Array:
+def exposure_among(run: Run, positions: Array) -> Array:
     """Return the exposure of the cells among `positions`."""
-    if snapshot.episodes is None:
-        raise ValueError(
-            "'pair' rates need episodes, which a bare matrix lacks; "
-            "keep the run with save() and read it with load()"
-        )
-    index_of = np.full(len(snapshot.classes), -1)
+    index_of = np.full(len(run.classes), -1)
     index_of[positions] = np.arange(len(positions))
-    return exposure(snapshot.episodes, index_of)
+    return exposure(run.episodes, index_of)

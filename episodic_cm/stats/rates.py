@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from episodic_cm.core.arrays import Array
-from episodic_cm.core.snapshot import Snapshot
+from episodic_cm.core.run import Run
+from episodic_cm.core.types import Array
 
 
 def ratio(numerator: Array | float, denominator: Array | float) -> Array:
@@ -13,11 +13,11 @@ def ratio(numerator: Array | float, denominator: Array | float) -> Array:
     return result
 
 
-def class_rates(snapshot: Snapshot) -> dict[str, Array]:
+def class_rates(run: Run) -> dict[str, Array]:
     """Return the precision, recall, F1 and IoU of each class."""
-    correct = snapshot.counts.diagonal().astype(float)
-    true = snapshot.true_totals.astype(float)
-    pred = snapshot.pred_totals.astype(float)
+    correct = run.counts.diagonal().astype(float)
+    true = run.true_totals.astype(float)
+    pred = run.pred_totals.astype(float)
     return {
         "precision": ratio(correct, pred),
         "recall": ratio(correct, true),
@@ -26,12 +26,12 @@ def class_rates(snapshot: Snapshot) -> dict[str, Array]:
     }
 
 
-def summary_metrics(snapshot: Snapshot) -> dict[str, float]:
+def summary_metrics(run: Run) -> dict[str, float]:
     """Return accuracy and the averages, by scikit-learn's conventions."""
-    rates = class_rates(snapshot)
-    queries = snapshot.true_totals
-    correct = int(snapshot.counts.diagonal().sum())
-    occurs = (queries > 0) | (snapshot.pred_totals > 0)
+    rates = class_rates(run)
+    queries = run.true_totals
+    correct = int(run.counts.diagonal().sum())
+    occurs = (queries > 0) | (run.pred_totals > 0)
     metrics = {"accuracy": float(ratio(correct, int(queries.sum())))}
     for average, weights in (("macro", occurs), ("weighted", queries)):
         for name in ("precision", "recall", "f1"):

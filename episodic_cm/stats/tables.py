@@ -1,18 +1,19 @@
 """The results that are tables."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from episodic_cm.core.arrays import Array, as_int
 from episodic_cm.core.classes import Classes
-from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.limits import check_dense
-from episodic_cm.core.snapshot import Run, Snapshot, sum_cells
+from episodic_cm.core.run import Run, count_matrix
+from episodic_cm.core.types import Array
+from episodic_cm.inputs.arrays import as_int
 from episodic_cm.stats.accuracy import error_level
 from episodic_cm.stats.intervals import rate_interval, recall_sums
-from episodic_cm.stats.pairs import PairEvidence, exposure, strongest_cells
+from episodic_cm.stats.pairs import exposure, strongest_cells
 from episodic_cm.stats.rates import class_rates, ratio
 
 NO_GROUP = "(no group)"
@@ -24,27 +25,26 @@ def class_table(classes: Classes, columns: dict[str, Array]) -> pd.DataFrame:
     return pd.DataFrame({"name": list(classes.names), **columns}, index=index)
 
 
-def per_class(snapshot: Snapshot, confidence: float = 0.95) -> pd.DataFrame:
+def per_class(run: Run, confidence: float = 0.95) -> pd.DataFrame:
     """Return the rates of each class, with intervals where there are episodes."""
     alpha = error_level(confidence)
-    columns = {"queries": snapshot.true_totals, **class_rates(snapshot)}
-    if snapshot.episodes is not None:
-        sums = recall_sums(snapshot.episodes, len(snapshot.classes))
+    columns = {"queries": run.true_totals, **class_rates(run)}
+    if run.has_episodes:
+        sums = recall_sums(run.episodes, len(run.classes))
         columns["episodes"] = sums.episodes.astype(np.int64)
         columns["recall_low"], columns["recall_high"] = rate_interval(sums, alpha)
-    return class_table(snapshot.classes, columns)
+    return class_table(run.classes, columns)
 
 
 def top_confusions(
-    snapshot: Snapshot,
+    run: Run,
     k: int,
     confidence: float = 0.95,
-    evidence: PairEvidence | None = None,
 ) -> pd.DataFrame:
     """Return the strongest confusions, with their names."""
     k, alpha = as_int(k, "k", minimum=0), error_level(confidence)
-    classes, totals = snapshot.classes, snapshot.true_totals
-    columns = strongest_cells(snapshot, k, alpha, evidence)
+    classes, totals = run.classes, run.true_totals
+    columns = dict(strongest_cells(run, k, alpha))
     true, pred, count = (columns.pop(name) for name in ("true", "pred", "count"))
     return pd.DataFrame(
         {
@@ -59,10 +59,12 @@ def top_confusions(
     )
 
 
-def episode_table(classes: Classes, episodes: Episodes, rows: Array) -> pd.DataFrame:
-    """Return the given episodes, indexed by their position in the run."""
-    offered = np.array(classes.ids, object)[episodes.classes]
-    starts = episodes.offer_starts
+def episode_table(run: Run, rows: Array | None = None) -> pd.DataFrame:
+    """Return all episodes or some, indexed by their position in the run."""
+    classes, episodes = run.classes, run.episodes
+    rows = np.arange(len(episodes)) if rows is None else rows
+    offers = episodes.offers.take(rows)
+    offered = np.array(classes.ids, object)[offers["classes"]].tolist()
     return pd.DataFrame(
         {
             # As objects, or pandas would turn ids beside a None into floats.
@@ -71,7 +73,7 @@ def episode_table(classes: Classes, episodes: Episodes, rows: Array) -> pd.DataF
             "queries": episodes.queries[rows],
             "correct": episodes.correct[rows],
             "accuracy": episodes.accuracy[rows],
-            "classes": [offered[starts[i] : starts[i + 1]].tolist() for i in rows],
+            "classes": [offered[a:b] for a, b in pairwise(offers.starts.tolist())],
         }
     )
 
@@ -85,15 +87,14 @@ def number_groups(groups: Sequence[str | None]) -> tuple[Array, list[str]]:
 
 def group_rates(run: Run) -> pd.DataFrame:
     """Return the errors between groups over their exposure off the diagonal."""
-    snapshot = Snapshot.of(run)
-    if snapshot.classes.groups is None:
+    if run.classes.groups is None:
         raise ValueError("group_rates needs groups; assign class_groups first")
-    group, names = number_groups(snapshot.classes.groups)
+    group, names = number_groups(run.classes.groups)
     check_dense(len(names))
-    cells = snapshot.counts.tocoo()
+    cells = run.counts.tocoo()
     wrong = cells.data * (cells.row != cells.col)
-    errors = sum_cells(group[cells.row], group[cells.col], wrong, len(names))
-    own_class = sum_cells(group, group, snapshot.true_totals, len(names))
+    errors = count_matrix(group[cells.row], group[cells.col], wrong, len(names))
+    own_class = count_matrix(group, group, run.true_totals, len(names))
     return pd.DataFrame(
         ratio(errors.toarray(), exposure(run.episodes, group) - own_class.toarray()),
         index=pd.Index(names, name="true"),

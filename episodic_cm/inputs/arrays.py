@@ -2,65 +2,73 @@
 
 import sys
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from episodic_cm.core.limits import MAX_COUNT
-
-Array: TypeAlias = NDArray[Any]
-Id: TypeAlias = int | str
+from episodic_cm.core.types import Array, Id
 
 INT64 = np.dtype(np.int64)
-# numpy has no bfloat16. This float32 remembers how few integers were exact in it.
-_WIDENED_BFLOAT16 = np.dtype(np.float32, metadata={"exact": 256})
 _SCALAR_TYPES = frozenset({int, float, str})
 
 
-def as_array(values: object, name: str) -> Array:
-    """Return `values` as an array of numbers or strings, which may share its memory."""
-    array = values if type(values) is np.ndarray else _convert(values, name)
+def as_array(values: object, name: str, *, booleans: bool = False) -> Array:
+    """Return `values` as an array of numbers or strings, which may share its memory.
+
+    Booleans are usually a mask passed by mistake, so they count as 0 and 1 only
+    where the caller allows it.
+    """
+    array = values if type(values) is np.ndarray else _convert(values, name, booleans)
     if array.dtype is INT64:  # by far the most common case, and the cheapest test
         return array
-    kind = array.dtype.kind
-    if kind in "iufU":
+    dtype = array.dtype
+    if dtype.isbuiltin == 2 and "float" in dtype.name:  # JAX's bfloat16 and float8
+        return _widened(array, sys.modules["ml_dtypes"].finfo(dtype).eps)
+    if dtype.kind in "iufU":
         return array
-    if kind in "OT":  # pandas and numpy keep strings this way
-        return as_array(array.tolist(), name) if array.ndim else _refuse(values, name)
-    if kind == "V" and array.dtype.name == "bfloat16":  # JAX's
-        return array.astype(_WIDENED_BFLOAT16)
-    if kind == "b":
+    if dtype.kind == "S":  # h5py and TensorFlow keep strings this way
+        return _decoded(array, name)
+    if dtype.kind in "OT":  # and pandas and numpy this way
+        if not array.ndim:
+            raise _not_an_array(values, name)
+        return as_array(array.tolist(), name, booleans=booleans)
+    if dtype.kind == "b":
+        if booleans:
+            return array.astype(np.int64)
         raise TypeError(
             f"{name} holds booleans; pass labels, not a mask or `pred == gt` "
             "(if False and True are the labels, convert them to integers)"
         )
-    raise TypeError(
-        f"{name} holds {array.dtype} values; convert them to integers or str"
-    )
+    raise TypeError(f"{name} holds {dtype} values; convert them to integers or str")
 
 
-def _convert(values: Any, name: str) -> Array:
+def _convert(values: Any, name: str, booleans: bool) -> Array:
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(values, torch.Tensor):
-        if values.dtype is torch.bfloat16:
-            return np.asarray(values.float().numpy(force=True)).view(_WIDENED_BFLOAT16)
-        array: Array = values.numpy(force=True)
+        try:
+            array: Array = values.numpy(force=True)
+        except TypeError:  # numpy has no bfloat16 and no float8
+            epsilon = torch.finfo(values.dtype).eps
+            return _widened(values.float().numpy(force=True), epsilon)
         return array
     if isinstance(values, list | tuple):
-        return _convert_sequence(values, name)
+        return _convert_sequence(values, name, booleans)
+    cupy = sys.modules.get("cupy")
+    if cupy is not None and isinstance(values, cupy.ndarray):
+        return np.asarray(values.get())
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked entries; drop them or use ignore_index=")
     return np.asarray(values)
 
 
-def _convert_sequence(values: Any, name: str) -> Array:
+def _convert_sequence(values: Any, name: str, booleans: bool) -> Array:
     # np.array alone would turn [1, "a"] into strings and [True, 2] into integers.
     types = set(map(type, values))
     if types <= _SCALAR_TYPES:
         is_text = {each is str for each in types}
     else:
-        values = [as_array(value, name) for value in values]
+        values = [as_array(value, name, booleans=booleans) for value in values]
         is_text = {value.dtype.kind == "U" for value in values}
         if len({value.shape for value in values}) > 1:
             raise ValueError(
@@ -68,20 +76,43 @@ def _convert_sequence(values: Any, name: str) -> Array:
                 "add episodes of different sizes one at a time"
             )
     if len(is_text) > 1:
-        raise TypeError(f"{name} mixes numbers and strings; use one or the other")
+        raise TypeError(
+            f"{name} mixes numbers and strings; use one or the other "
+            "(among integer ids, an extra class can be -1)"
+        )
     array = np.array(values)
     if array.dtype.kind == "O":
         raise ValueError(f"{name} holds an integer that does not fit in 64 bits")
     return array
 
 
-def _refuse(values: object, name: str) -> Array:
+def _widened(array: Array, epsilon: float) -> Array:
+    """Return short floats as a float32 that remembers how few integers were exact."""
+    dtype = np.dtype(np.float32, metadata={"exact": round(2 / float(epsilon))})
+    return array.astype(np.float32, copy=False).view(dtype)
+
+
+def _decoded(array: Array, name: str) -> Array:
+    try:
+        return np.asarray(np.char.decode(array, "utf-8"))
+    except UnicodeError:
+        raise ValueError(
+            f"{name} holds bytes that are not UTF-8; decode them"
+        ) from None
+
+
+def _not_an_array(values: object, name: str) -> TypeError:
     if isinstance(values, set | frozenset):
-        raise TypeError(f"{name} is a set, which has no order; pass a list")
-    raise TypeError(
+        return TypeError(f"{name} is a set, which has no order; pass a list")
+    return TypeError(
         f"{name} must be a list, array or tensor of numbers or strings, "
         f"but it is or holds a {type(values).__name__}"
     )
+
+
+def is_pandas(values: object, kind: str) -> bool:
+    """Tell whether `values` is a "DataFrame" or a "Series", without loading pandas."""
+    return isinstance(values, getattr(sys.modules.get("pandas"), kind, ()))
 
 
 def as_integers(array: Array, name: str, remedy: str = "") -> Array:
@@ -93,14 +124,14 @@ def as_integers(array: Array, name: str, remedy: str = "") -> Array:
         return np.zeros(array.shape, np.int64)
     if kind == "U":
         raise TypeError(f"{name} holds the string {str(array.flat[0])!r}{remedy}")
+    exact = MAX_COUNT + 1
     if kind == "f":
         refuse_nan(array, name)
         if (broken := np.isinf(array) | (array != np.trunc(array))).any():
             raise ValueError(
                 f"{name} holds {array[broken][0]!s}, not a whole number{remedy}"
             )
-    exact = MAX_COUNT + 1
-    if kind == "f":  # from this value on, a float may be another integer, rounded
+        # From this value on, a float may be another integer, rounded.
         exact = min(exact, 2 ** (np.finfo(array.dtype).nmant + 1))
         if array.dtype.metadata:
             exact = array.dtype.metadata.get("exact", exact)
@@ -119,9 +150,9 @@ def refuse_nan(array: Array, name: str) -> None:
 
 
 def as_ids(values: object, name: str) -> Array:
-    """Return class ids as an array of integers or of strings."""
+    """Return ids as an array of integers or of strings."""
     array = as_array(values, name)
-    if array.dtype.kind in "iU":
+    if array.dtype is INT64 or array.dtype.kind == "U":
         return array
     return as_integers(array, name, "; ids are integers or strings")
 
@@ -130,7 +161,7 @@ def as_id(value: object, name: str) -> Id:
     """Return one id as a plain int or str."""
     if type(value) is int or type(value) is str:
         return value
-    if isinstance(value, Integral | str) or getattr(value, "ndim", None) == 0:
+    if isinstance(value, Integral | str | bytes) or getattr(value, "ndim", None) == 0:
         item: Id = as_ids(value, name).item()
         return item
     raise TypeError(f"{name} must be an integer or a string, not {value!r}")
@@ -145,7 +176,8 @@ def as_int(value: object, name: str, minimum: int | None = None) -> int:
     return int(value)
 
 
-def check_total(counts: Array, name: str) -> None:
-    """Refuse non-negative counts whose sum would wrap around in int64."""
-    if counts.sum(dtype=float) > MAX_COUNT / 2 and counts.sum(dtype=object) > MAX_COUNT:
-        raise ValueError(f"the counts of {name} add up to more than int64 can hold")
+def check_choice(value: object, name: str, *choices: object) -> None:
+    """Refuse an option that is none of the choices."""
+    if not any(isinstance(value, type(each)) and value == each for each in choices):
+        *others, last = map(repr, choices)
+        raise ValueError(f"{name} must be {', '.join(others)} or {last}, not {value!r}")

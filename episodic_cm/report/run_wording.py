@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from episodic_cm.core.arrays import Id
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.text import counted, one_line, percent, percent_range, span
+from episodic_cm.core.types import Id
 from episodic_cm.report.section import NAME_WIDTH, SCOPE, Section
 from episodic_cm.stats.accuracy import Estimate
 from episodic_cm.stats.coverage import ENOUGH_MEETINGS
@@ -13,6 +13,10 @@ from episodic_cm.stats.coverage import ENOUGH_MEETINGS
 _NO_EPISODES = (
     "A matrix or log has no episodes, so no exposure and no intervals. "
     "For those, keep the run with save()."
+)
+_BELOW_CHANCE = (
+    "This is below chance. The highest score wins, so if pred holds distances, pass "
+    "their negatives; or else check that gt and pred use the same labels."
 )
 
 
@@ -61,7 +65,8 @@ def _accuracy(summary: dict[str, Any]) -> list[tuple[str, str]]:
         f"{name} {percent(metrics[f'macro_{name.lower()}'], 2)}"
         for name in ("precision", "recall", "F1")
     )
-    return [("Accuracy", accuracy), ("Macro", macro)]
+    caution = [("", _BELOW_CHANCE)] if summary["below_chance"] else []
+    return [("Accuracy", accuracy), *caution, ("Macro", macro)]
 
 
 def _sampling(summary: dict[str, Any], classes: Classes) -> list[tuple[str, str]]:
@@ -84,7 +89,9 @@ def _sampling(summary: dict[str, Any], classes: Classes) -> list[tuple[str, str]
 
 
 def _weakest(rows: list[dict[str, Any]], classes: Classes, bare: bool) -> Section:
-    table = [["class", "recall", "queries", *["95% interval", "episodes"] * (not bare)]]
+    table = [
+        ["class", "recall", "queries", *([] if bare else ["95% interval", "episodes"])]
+    ]
     for row in rows:
         cells = [
             _name(row["id"], classes),
@@ -109,7 +116,9 @@ def _confusions(summary: dict[str, Any], classes: Classes, bare: bool) -> Sectio
             cells.append(percent_range(row["low"], row["high"]))
             cells += [f"{row['count']:,}/{row['exposure']:,}", f"{row['meetings']:,}"]
         table.append(cells)
-    heading = "Strongest confusions" + " (rate when both were on offer)" * (not bare)
+    heading = "Strongest confusions" + (
+        "" if bare else " (rate when both were on offer)"
+    )
     note = _caution(summary) if summary.get("provisional") else ""
     return Section(heading, table=table, align="<<>>>", note=note)
 
@@ -144,7 +153,7 @@ def _names(ids: list[Id], classes: Classes, width: int) -> str:
     """List as many classes as fit in a width."""
     for shown in range(min(len(ids), 12), 0, -1):
         names = [_name(class_id, classes) for class_id in ids[:shown]]
-        text = ", ".join(names + ["…"] * (shown < len(ids)))
+        text = ", ".join([*names, "…"] if shown < len(ids) else names)
         if one_line(text, width) == text:
             break
     return text

@@ -1,0 +1,1 @@
+"""Gathering episodes, from a loop or from other runs, so that each counts once."""

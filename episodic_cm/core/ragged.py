@@ -1,0 +1,152 @@
+"""Rows of unequal length, stored end to end."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TypeAlias
+
+import numpy as np
+
+from episodic_cm.core.types import Array
+
+# Work on this many items at a time, so that temporaries stay small in any run.
+CHUNK_SIZE = 500_000
+
+Buffers: TypeAlias = dict[object, Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Ragged:
+    """Rows of items that have a non-negative integer in each of some named columns.
+
+    Row r owns the items ``starts[r]:starts[r + 1]``. Columns are stored in the
+    narrowest type that fits, and ``ragged[name]`` widens one, so that arithmetic
+    on it cannot wrap around. Nothing ever writes to these arrays.
+    """
+
+    starts: Array
+    columns: Mapping[str, Array]
+
+    @classmethod
+    def from_sizes(cls, sizes: Array, **columns: Array) -> Ragged:
+        """Cut the columns into rows of the given sizes."""
+        stored = {name: narrowed(column) for name, column in columns.items()}
+        return cls(starts_of(sizes), stored)
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, name: str) -> Array:
+        return self.columns[name].astype(np.int64)
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Ragged)
+            and np.array_equal(self.starts, other.starts)
+            and self.columns.keys() == other.columns.keys()
+            and all(
+                np.array_equal(c, other.columns[n]) for n, c in self.columns.items()
+            )
+        )
+
+    @property
+    def sizes(self) -> Array:
+        """The number of items in each row."""
+        sizes: Array = self.starts[1:] - self.starts[:-1]
+        return sizes
+
+    @property
+    def rows(self) -> Array:
+        """The row of each item."""
+        return self.spread(np.arange(len(self), dtype=np.int64))
+
+    def spread(self, row_values: Array) -> Array:
+        """Give each item the value of its row."""
+        return np.repeat(row_values, self.sizes)
+
+    def sum(self, item_values: Array) -> Array:
+        """Add up a value of each item along each row."""
+        filled = self.sizes > 0  # reduceat gives an empty row the next row's item
+        sums = np.zeros(len(self), item_values.dtype)
+        sums[filled] = np.add.reduceat(item_values, self.starts[:-1][filled])
+        return sums
+
+    def between(self, start: int, stop: int) -> Ragged:
+        """Return a range of rows, in time that does not depend on the others."""
+        starts = self.starts[start : stop + 1]
+        items = slice(starts[0], starts[-1])
+        columns = {name: column[items] for name, column in self.columns.items()}
+        return Ragged(starts - starts[0], columns)
+
+    def take(self, rows: Array) -> Ragged:
+        """Return the rows of the given numbers, in that order."""
+        sizes = self.starts[rows + 1] - self.starts[rows]
+        items = ranges(self.starts[rows], sizes)
+        columns = {name: column[items] for name, column in self.columns.items()}
+        return Ragged(starts_of(sizes), columns)
+
+    def translated(self, name: str, new_values: Array) -> Ragged:
+        """Return a copy with each value v of a column replaced by ``new_values[v]``."""
+        column = narrowed(new_values)[self.columns[name]]
+        return Ragged(self.starts, {**self.columns, name: column})
+
+    def followed_by(self, tail: Ragged, buffers: Buffers, key: str) -> Ragged:
+        """Join two lists of rows; `appended` explains the other arguments."""
+        tail_starts = tail.starts[1:] + self.starts[-1]
+        return Ragged(
+            appended(self.starts, tail_starts, buffers, key),
+            {
+                name: appended(column, tail.columns[name], buffers, (key, name))
+                for name, column in self.columns.items()
+            },
+        )
+
+
+def appended(head: Array, tail: Array, buffers: Buffers, key: object) -> Array:
+    """Join two arrays, in time that on average depends on the tail alone.
+
+    The result is the front of ``buffers[key]``, which has room for later tails. The
+    owner of `buffers` must clear them before it goes back to a shorter head.
+    """
+    size, dtype = len(head) + len(tail), np.promote_types(head.dtype, tail.dtype)
+    buffer = buffers.get(key)
+    if (
+        buffer is None
+        or head.base is not buffer
+        or (len(buffer) < size or buffer.dtype != dtype)
+    ):
+        buffer = buffers[key] = np.empty(size + size // 2, dtype)
+        buffer[: len(head)] = head
+    buffer[len(head) : size] = tail
+    return buffer[:size]
+
+
+def narrowed(values: Array) -> Array:
+    """Return non-negative integers in the smallest type that holds them."""
+    largest = int(values.max(initial=0))
+    # Not uint64, which numpy turns into floats when it meets an int64.
+    dtype = np.min_scalar_type(largest) if largest < 2**32 else np.int64
+    return values.astype(dtype, copy=False)
+
+
+def starts_of(sizes: Array) -> Array:
+    """Return where consecutive pieces of these sizes start, and where the last ends."""
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=starts[1:])
+    return starts
+
+
+def ranges(firsts: Array, sizes: Array) -> Array:
+    """Return ``range(first, first + size)`` for each pair, end to end."""
+    starts = starts_of(sizes)
+    numbers: Array = np.repeat(firsts - starts[:-1], sizes) + np.arange(starts[-1])
+    return numbers
+
+
+def chunk_bounds(sizes: Array) -> Iterator[tuple[int, int]]:
+    """Split pieces into consecutive ranges of about equal, moderate total size."""
+    chunk = starts_of(sizes)[:-1] // CHUNK_SIZE
+    firsts = np.flatnonzero(np.diff(chunk, prepend=-1))
+    return pairwise([*firsts.tolist(), len(sizes)])

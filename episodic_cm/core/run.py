@@ -1,0 +1,133 @@
+"""The immutable value that every result is computed from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property, wraps
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+
+import numpy as np
+
+from episodic_cm.core.classes import Classes
+from episodic_cm.core.episodes import Episodes
+from episodic_cm.core.limits import check_dense
+from episodic_cm.core.text import counted, one_line, span
+from episodic_cm.core.types import Array
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+_Options = ParamSpec("_Options")
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """Classes, and either the episodes that tested them or a bare matrix of counts.
+
+    A run never changes, so what is derived from it is computed once and kept. Public
+    methods must therefore hand out copies.
+    """
+
+    classes: Classes
+    source: Episodes | csr_array[np.int64]
+    ignore_index: int | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+    derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Run) or self._description != other._description:
+            return False
+        if self.has_episodes:
+            return self.episodes == other.episodes
+        return not (self.counts - other.counts).count_nonzero()
+
+    @property
+    def _description(self) -> tuple[object, ...]:
+        labels = self.classes.ids, self.classes.names, self.classes.groups
+        return self.has_episodes, labels, self.ignore_index, self.metadata
+
+    @property
+    def has_episodes(self) -> bool:
+        """Whether this is more than a bare matrix."""
+        return isinstance(self.source, Episodes)
+
+    @property
+    def episodes(self) -> Episodes:
+        """The episodes, whose classes are numbered in matrix order."""
+        if not isinstance(self.source, Episodes):
+            raise ValueError(
+                "these figures need episodes, which a bare matrix lacks; "
+                "keep the run with save() and read it with load()"
+            )
+        return self.source
+
+    @cached_property
+    def counts(self) -> csr_array[np.int64]:
+        """The confusion matrix."""
+        if not isinstance(self.source, Episodes):
+            return self.source
+        true, pred = self.source.classes_of("true"), self.source.classes_of("pred")
+        return count_matrix(true, pred, self.source.cells["count"], len(self.classes))
+
+    @cached_property
+    def true_totals(self) -> Array:
+        """The queries of each class."""
+        return np.asarray(self.counts.sum(axis=1))
+
+    @cached_property
+    def pred_totals(self) -> Array:
+        """How often each class was predicted."""
+        return np.asarray(self.counts.sum(axis=0))
+
+    @cached_property
+    def protocol(self) -> str:
+        """What was tested, such as "5-way 1-shot, 600 episodes"."""
+        if not self.has_episodes:
+            queries = counted(int(self.true_totals.sum()), "query")
+            return f"{counted(len(self.classes), 'class')}, {queries}"
+        if not len(self.episodes):
+            return "No episodes yet"
+        ways, shot = self.episodes.ways, self.metadata.get("shot")
+        task = f"{span(ways.min(), ways.max())}-way"
+        if shot is not None:
+            task += f" {one_line(str(shot), 12)}-shot"
+        return f"{task}, {counted(len(self.episodes), 'episode')}"
+
+    def dense(self) -> Array:
+        """Return the counts as a new N x N array."""
+        check_dense(len(self.classes))
+        return self.counts.toarray()
+
+
+def kept_on_run(
+    function: Callable[Concatenate[Run, _Options], _Result],
+) -> Callable[Concatenate[Run, _Options], _Result]:
+    """Make a function of a run, and of hashable options, remember its results."""
+
+    @wraps(function)
+    def lookup(run: Run, /, *args: _Options.args, **kwargs: _Options.kwargs) -> _Result:
+        key = function, args, tuple(kwargs.items())
+        if key not in run.derived:
+            run.derived[key] = function(run, *args, **kwargs)
+        result: _Result = run.derived[key]
+        return result
+
+    return lookup
+
+
+def count_matrix(
+    true: Array, pred: Array, count: Array, size: int
+) -> csr_array[np.int64]:
+    """Build a sparse matrix in which repeated cells add up."""
+    from scipy.sparse import coo_array
+
+    count = count.astype(np.int64, copy=False)
+    if size * size <= len(count):  # adding up in a small table beats sorting
+        table = np.zeros(size * size, np.int64)
+        np.add.at(table, true.astype(np.int64, copy=False) * size + pred, count)
+        return coo_array(table.reshape(size, size)).tocsr()
+    matrix = coo_array((count, (true, pred)), shape=(size, size)).tocsr()
+    matrix.eliminate_zeros()
+    return matrix

@@ -1,0 +1,145 @@
+"""Class ids, names and groups, as users give them."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence, Set, Sized
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from episodic_cm.core.classes import Classes
+from episodic_cm.core.limits import check_class_count
+from episodic_cm.core.types import Id
+from episodic_cm.inputs.arrays import INT64, as_id, as_ids, as_int, is_pandas
+
+Labels: TypeAlias = Iterable[str | int | None] | Mapping[Any, str | int | None]
+
+
+def declare(
+    num_classes: int | None = None,
+    class_ids: object = None,
+    class_names: Labels | None = None,
+    class_groups: Labels | None = None,
+) -> Classes:
+    """Build the classes from a constructor's arguments."""
+    if num_classes is not None:
+        num_classes = as_int(num_classes, "num_classes", minimum=1)
+        check_class_count(num_classes)
+    if class_ids is not None:
+        _check_length(class_ids)
+        ids = id_list(class_ids, "class_ids")
+        if num_classes not in (None, len(ids)):
+            raise ValueError(
+                f"num_classes is {num_classes} but class_ids has {len(ids)} ids; "
+                "give only class_ids"
+            )
+    elif num_classes is not None:
+        ids = list(range(num_classes))
+    elif is_in_order(class_names):
+        class_names = listed(class_names, "class_names")
+        ids = id_list(range(len(class_names)), "class_names")
+    else:
+        ids = []
+    check_class_count(len(ids))
+    classes = Classes(tuple(ids), declared=bool(ids))
+    return with_groups(with_names(classes, class_names), class_groups)
+
+
+def with_names(classes: Classes, names: Labels | None) -> Classes:
+    """Return the classes under other names."""
+    given = _by_id(names, classes.ids, "class_names")
+    # A default name is no claim, so it cannot clash in a merge.
+    return replace(classes, name_of={i: n for i, n in given.items() if n != str(i)})
+
+
+def with_groups(classes: Classes, groups: Labels | None) -> Classes:
+    """Return the classes in other groups."""
+    return replace(classes, group_of=_by_id(groups, classes.ids, "class_groups"))
+
+
+def id_list(values: object, name: str) -> list[Id]:
+    """Return a flat, non-empty list of distinct ids."""
+    is_plain = type(values) is np.ndarray and values.dtype is INT64
+    array: Any = values if is_plain else as_ids(values, name)
+    if array.ndim != 1 or not array.size:
+        hint = "; add_episodes takes a meta-batch" if name == "episode_classes" else ""
+        raise ValueError(
+            f"{name} must be a flat, non-empty list, but has shape {array.shape}{hint}"
+        )
+    ids: list[Id] = array.tolist()
+    if len(set(ids)) < len(ids):
+        [(repeated, _)] = Counter(ids).most_common(1)
+        raise ValueError(
+            f"{name} repeats the id {repeated!r}; list each class once "
+            "(infer_classes makes the list from per-sample labels)"
+        )
+    return ids
+
+
+def check_key_type(text_of: Mapping[Id, object], class_id: Id, name: str) -> None:
+    """Refuse names or groups whose keys cannot be ids like `class_id`."""
+    if text_of and not any(type(key) is type(class_id) for key in text_of):
+        raise TypeError(
+            f"{name} has keys like {next(iter(text_of))!r} but the class ids are like "
+            f"{class_id!r}; it must map each id to its text"
+        )
+
+
+def check_order_is_fixed(is_fixed: bool, labels: Labels | None, name: str) -> None:
+    """Refuse names or groups in matrix order while that order can still change."""
+    if is_in_order(labels) and not is_fixed:
+        raise ValueError(
+            f"{name} must be a mapping from id, because the classes were not "
+            "declared and their order can still shift"
+        )
+
+
+def is_in_order(labels: object) -> bool:
+    """Tell names or groups given in matrix order from those given by id."""
+    return labels is not None and not isinstance(labels, Mapping)
+
+
+def listed(labels: Any, name: str) -> list[Any]:
+    """Return names or groups that were given in matrix order."""
+    if isinstance(labels, str | bytes | Set) or not isinstance(labels, Iterable):
+        raise TypeError(
+            f"{name} must be a list or a mapping, not a {type(labels).__name__}"
+        )
+    _check_length(labels)
+    values = list(labels)
+    series: Any = labels
+    if is_pandas(series, "Series") and list(series.index) != list(range(len(values))):
+        raise TypeError(
+            f"{name} is a Series whose index may or may not be the class ids; "
+            "pass .to_dict() if it is, or .tolist() for matrix order"
+        )
+    return values
+
+
+def _check_length(values: object) -> None:
+    """Refuse a huge range before it is unrolled."""
+    if isinstance(values, Sized) and getattr(values, "ndim", 1) > 0:
+        check_class_count(len(values))
+
+
+def _by_id(labels: Labels | None, ids: Sequence[Id], name: str) -> dict[Id, str]:
+    if labels is None:
+        return {}
+    if isinstance(labels, Mapping):
+        text_of = {as_id(key, f"a key of {name}"): labels[key] for key in labels}
+        if ids:
+            check_key_type(text_of, ids[0], name)
+    else:
+        values = listed(labels, name)
+        check_order_is_fixed(bool(ids or not values), labels, name)
+        if len(values) != len(ids):
+            raise ValueError(
+                f"{name} has {len(values)} entries for {len(ids)} classes; "
+                "give one for each class, or a mapping from id"
+            )
+        text_of = dict(zip(ids, values, strict=True))
+    return {
+        key: str(as_id(text, f"each entry of {name}"))
+        for key, text in text_of.items()
+        if text is not None
+    }

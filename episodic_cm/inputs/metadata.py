@@ -1,0 +1,54 @@
+"""The user's notes on a run, which must fit in its file."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+
+def as_metadata(metadata: object) -> dict[str, Any]:
+    """Return a deep copy of `metadata`, as a run file will give it back."""
+    if metadata is None:
+        return {}
+    if not isinstance(metadata, Mapping):
+        raise TypeError(f"metadata must be a dict, not a {type(metadata).__name__}")
+    plain = _plain(metadata)
+    try:
+        copy: dict[str, Any] = json.loads(json.dumps(plain, allow_nan=False))
+    except (TypeError, ValueError) as error:
+        raise type(error)(
+            f"metadata must be JSON ({error}); convert that value with str()"
+        ) from None
+    return copy
+
+
+class Metadata(dict[str, Any]):
+    """A dict that refuses a bad value when it is set, not when the run is saved."""
+
+    def __setitem__(self, key: str, value: object) -> None:
+        self.update({key: value})
+
+    def update(self, *args: Any, **kwargs: Any) -> None:
+        """Set several values, or none of them."""
+        super().update(as_metadata(dict(*args, **kwargs)))
+
+    def setdefault(self, key: str, default: Any = None, /) -> Any:
+        """Set a value that is missing, and return the value."""
+        if key not in self:
+            self[key] = default
+        return self[key]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)  # so that a checkpoint with it needs no library
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Mapping):
+        for key in value:
+            if not isinstance(key, str):
+                raise TypeError(f"metadata has the key {key!r}; JSON keys are strings")
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value

@@ -1,0 +1,95 @@
+"""Check that the arguments of a call line up, query by query."""
+
+from typing import Any
+
+from episodic_cm.core.types import Array
+from episodic_cm.inputs.arrays import is_pandas
+from episodic_cm.inputs.scores import is_default_index
+
+COLLATE_REMEDY = (
+    "a default DataLoader turns the lists of a batch into one item for each position: "
+    "undo that with torch.stack(items, dim=1), or np.array(items).T for strings"
+)
+
+
+def query_shapes(
+    gt: Array,
+    pred: Array,
+    batch: tuple[int, ...],
+    way: int | None,
+    names: tuple[str, str] = ("gt", "pred"),
+) -> tuple[Array, Array]:
+    """Return `gt` as (Q,) or (*batch, Q), and `pred` as (*batch, Q[, way]).
+
+    `batch` is (B,) for a meta-batch, or empty. A way of None allows any.
+    """
+    gt_name, pred_name = names
+    axes = len(batch) + 1
+    if gt.ndim == axes + 1 and gt.shape[-1] == 1:  # a column of labels
+        gt = gt[..., 0]
+    if pred.ndim == axes + 1 and pred.shape[-1] == 1:
+        pred = pred[..., 0]
+
+    lead = f"{batch[0]}, Q" if batch else "Q"
+    remedy = "use .reshape(-1) on masks, and add_episodes for a meta-batch"
+    if batch:
+        remedy = "reshape a flattened meta-batch"
+    if gt.shape[:-1] not in ((), batch) or not gt.ndim:
+        shapes = f"({lead}) or (Q,)" if batch else "(Q,)"
+        raise ValueError(
+            f"{gt_name} must have shape {shapes}, not {gt.shape}; use .argmax(-1) on "
+            f"one-hot labels; {remedy}"
+        )
+    if not gt.size:
+        raise ValueError(f"{gt_name} is empty; there must be queries (Q > 0)")
+    if pred.ndim not in (axes, axes + 1) or pred.shape[: len(batch)] != batch:
+        raise ValueError(
+            f"{pred_name} must be labels ({lead}) or scores ({lead}, way), not "
+            f"{pred.shape}; {remedy}"
+        )
+    if pred.shape[axes - 1] != gt.shape[-1]:
+        raise ValueError(
+            f"{gt_name} has {gt.shape[-1]} queries but {pred_name} has shape "
+            f"{pred.shape}; {gt_name} must have shape {pred.shape[:axes]}, with a "
+            "label for each label or row of scores"
+        )
+    if pred.ndim > axes and way is not None and pred.shape[-1] != way:
+        raise ValueError(
+            f"{pred_name} has {pred.shape[-1]} scores a query for {way} classes; give "
+            "one column for each class, in order, and an id to any extra column"
+        )
+    return gt, pred
+
+
+def refuse_collated(values: Any, batch_size: int | None, name: str) -> None:
+    """Refuse a list that a DataLoader may have made by transposing a batch's lists.
+
+    `batch_size` is what the other arguments say, if they say anything.
+    """
+    if not isinstance(values, list | tuple) or len(values) < 2:
+        return
+    item = values[0]
+    is_tensor = hasattr(item, "requires_grad") and item.ndim == 1
+    is_text = isinstance(item, tuple) and item and isinstance(item[0], str)
+    if not (is_tensor or is_text) or len(item) != batch_size:
+        return
+    problem = f"is a list of {len(values)} items of {batch_size}, so it is transposed"
+    if len(values) == batch_size:
+        problem = (
+            "is a square list, whose items may be episodes (then pass "
+            "torch.stack(items), or np.array(items)) or may not"
+        )
+    raise ValueError(f"{name} {problem}; {COLLATE_REMEDY}")
+
+
+def refuse_shuffled_rows(first: Any, second: Any, names: tuple[str, str]) -> None:
+    """Refuse two pandas objects that label the same rows in different orders."""
+    for values in first, second:
+        is_labelled = is_pandas(values, "Series") or is_pandas(values, "DataFrame")
+        if not is_labelled or is_default_index(values.index):
+            return
+    if not first.index.equals(second.index) and set(first.index) == set(second.index):
+        raise ValueError(
+            f"{names[0]} and {names[1]} have the same index in different orders; "
+            "reindex one like the other, or pass .to_numpy() to pair them by position"
+        )
