@@ -19,6 +19,20 @@ def episodes(num_classes, count, accuracy=0.8, seed=0):
     return classes, gt, np.where(rng.random(gt.shape) < accuracy, gt, wrong)
 
 
+def sample_ids(classes, each, shot=1, seed=0):
+    """Return the id arguments for `episodes`, from `each` samples a class."""
+    rng, drawn = np.random.default_rng(seed), shot + QUERIES
+    # Evenly spaced from a random start, so that an episode has no sample twice.
+    steps = rng.integers(1, each // drawn + 1, size=(*classes.shape, 1))
+    starts = rng.integers(each, size=steps.shape)
+    ids = each * classes[..., None] + (starts + steps * np.arange(drawn)) % each
+    return {
+        "query_ids": ids[..., shot:].reshape(len(ids), -1),
+        "support_ids": ids[..., :shot].reshape(len(ids), -1),
+        "support_labels": np.tile(np.repeat(np.arange(WAY), shot), (len(ids), 1)),
+    }
+
+
 def race(contenders, rounds):
     """Return the best time and the result of each; they take turns, to share noise."""
     seconds, results = dict.fromkeys(contenders, np.inf), {}

@@ -19,7 +19,8 @@ from episodic_cm.inputs.episodes import read_batch, read_episode
 from episodic_cm.inputs.metadata import Metadata, as_metadata
 from episodic_cm.io import run_file
 from episodic_cm.matrix import ConfusionMatrix
-from episodic_cm.results import Results, holding
+from episodic_cm.results import Results, Scope, holding
+from episodic_cm.sample_views import SampleViews
 from episodic_cm.stats.accuracy import Estimate, RunningAccuracy
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 LabelSpace: TypeAlias = Literal["local", "global"]
 
 
-class EpisodeAggregator(Results):
+class EpisodeAggregator(SampleViews, Results):
     """Collect few-shot episodes into one confusion matrix of the real classes.
 
     Without `num_classes`, `class_ids` or a sequence of `class_names`, the classes
@@ -85,6 +86,9 @@ class EpisodeAggregator(Results):
         *,
         label_space: LabelSpace = "local",
         episode_id: Id | None = None,
+        query_ids: object = None,
+        support_ids: object = None,
+        support_labels: object = None,
     ) -> None:
         """Record one episode, or refuse it and change nothing.
 
@@ -106,26 +110,39 @@ class EpisodeAggregator(Results):
         episode_id : int or str, optional
             Makes repeats harmless: the same id with the same counts is recorded
             once, and with other counts is an error.
+        query_ids : array-like of shape (Q,), optional
+            Which sample each query is: its index in the data set, or a string such
+            as its path. Give them for every episode or for none.
+        support_ids, support_labels : array-like of shape (S,), optional
+            The same for the support set, with its labels in `label_space`.
 
         Raises
         ------
         ValueError, TypeError
-            If the input cannot be read in exactly one way, or if episodes without
-            ids replay earlier ones. The start of such a replay is taken back.
+            If the input cannot be read in exactly one way, if a sample stands under
+            two classes or in both roles, or if episodes without ids replay earlier
+            ones. The start of such a replay is taken back.
         """
-        store = self._store
-        classes, codes = read_episode(
+        store, given = self._store, None
+        if (
+            query_ids is not None
+            or support_ids is not None
+            or support_labels is not None
+        ):
+            given = query_ids, support_ids, support_labels
+        classes, codes, samples = read_episode(
             episode_classes,
             gt,
             pred,
             label_space,
             store.ignore_index,
             store.class_codes.classes.name_of,
+            given,
         )
         if episode_id is not None:
             episode_id = as_id(episode_id, "episode_id")
         if len(codes):
-            store.add(episode_id, classes, codes)
+            store.add(episode_id, classes, codes, samples)
 
     def add_episodes(
         self,
@@ -135,6 +152,9 @@ class EpisodeAggregator(Results):
         *,
         label_space: LabelSpace = "local",
         episode_ids: ArrayLike | None = None,
+        query_ids: object = None,
+        support_ids: object = None,
+        support_labels: object = None,
     ) -> None:
         """Record a meta-batch of B episodes, all or nothing.
 
@@ -150,6 +170,10 @@ class EpisodeAggregator(Results):
             Whether labels are 0..way-1 or class ids.
         episode_ids : array-like of shape (B,), optional
             As `episode_id` in `add_episode`.
+        query_ids : array-like of shape (B, Q), optional
+            As in `add_episode`.
+        support_ids, support_labels : array-like of shape (B, S), optional
+            As in `add_episode`. The labels may be (S,) if all episodes share them.
 
         Examples
         --------
@@ -158,9 +182,15 @@ class EpisodeAggregator(Results):
         >>> agg.num_episodes
         2
         """
-        ignore_index = self._store.ignore_index
+        given = query_ids, support_ids, support_labels
         batch = read_batch(
-            episode_classes, gt, pred, label_space, ignore_index, episode_ids
+            episode_classes,
+            gt,
+            pred,
+            label_space,
+            self._store.ignore_index,
+            episode_ids,
+            given if any(values is not None for values in given) else None,
         )
         if batch.ids:
             self._store.add_batch(batch)
@@ -210,21 +240,31 @@ class EpisodeAggregator(Results):
 
         return pair_counts(self._run, meetings=True)
 
-    def episode_accuracy(self, confidence: float = 0.95) -> Estimate:
+    def episode_accuracy(
+        self, confidence: float = 0.95, *, over: Scope = "episodes"
+    ) -> Estimate:
         """Return the mean accuracy over episodes: the figure that papers report.
 
-        Its cost does not grow with the run, so a progress bar can call it.
+        Over episodes, its cost does not grow with the run, so a progress bar can
+        call it.
 
         Parameters
         ----------
         confidence : float
-            The level of the interval, which is Student's t.
+            The level of the interval.
+        over : {"episodes", "samples", "classes"}
+            Whether it holds for more episodes of this test set, as in papers, for new
+            samples of these classes, which needs their ids, or for new classes.
 
         Returns
         -------
         Estimate
         """
-        return self._accuracy.of(*self._store.edition()).estimate(confidence)
+        if over == "episodes":
+            return self._accuracy.of(*self._store.edition()).estimate(confidence)
+        from episodic_cm.stats.populations import accuracy_over
+
+        return accuracy_over(self._run, over, confidence)
 
     def metrics(self) -> dict[str, float]:  # noqa: D102 (the base documents it)
         accuracy = self.episode_accuracy()
@@ -240,11 +280,28 @@ class EpisodeAggregator(Results):
         -------
         DataFrame
             ``episode_id``, ``way``, ``queries``, ``correct``, ``accuracy`` and
-            ``classes``, the class list.
+            ``classes``, the class list. With support ids, ``support`` is their number.
         """
         from episodic_cm.stats import tables
 
         return tables.episode_table(self._run)
+
+    def per_sample(self) -> pd.DataFrame:
+        """Return what happened to each sample, the most suspect first.
+
+        Those at the top are often mislabelled or broken. This needs `query_ids`.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by id: ``class_id``, ``name``, ``queries``, ``errors``,
+            ``error_rate``, ``taken_for`` (its commonest wrong class id, or None),
+            ``supports``, and ``support_effect``, the change in its class's recall
+            while it was a support. That last is noisy above one shot.
+        """
+        from episodic_cm.stats import sample_tables
+
+        return sample_tables.per_sample(self._run)
 
     def group_rates(self) -> pd.DataFrame:
         """Return the pair rate of the errors between groups of classes.

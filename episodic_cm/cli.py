@@ -12,6 +12,7 @@ from typing import Any, Literal, NoReturn
 import episodic_cm as ecm
 from episodic_cm.core.types import Id
 from episodic_cm.demo import run_demo
+from episodic_cm.inputs.arrays import as_int
 from episodic_cm.inputs.matrix import refuse_moved_names
 from episodic_cm.io.errors import errors_with_path
 from episodic_cm.io.figure import save_figure
@@ -65,7 +66,20 @@ def _plot(args: argparse.Namespace) -> None:
 
 def _compare(args: argparse.Namespace) -> None:
     a, b = _load(args)
-    print(ecm.compare(a, b, confidence=args.confidence))
+    print(ecm.compare(a, b, confidence=args.confidence, over=args.over))
+
+
+def _samples(args: argparse.Namespace) -> None:
+    from episodic_cm.report import run_wording, summary, text
+
+    [results] = _load(args)
+    run = run_of(results)
+    rows = summary.suspects(run, as_int(args.top, "--top", minimum=1))
+    if args.json:
+        print(json.dumps(rows, indent=2))
+    else:
+        section = run_wording.suspects(rows, run.classes, id_width=None)
+        print(text.render([section]) if rows else "No sample was mistaken.")
 
 
 def _merge(args: argparse.Namespace) -> None:
@@ -146,7 +160,7 @@ def _parser() -> argparse.ArgumentParser:
         sub.set_defaults(command=function)
         if files:
             kinds = "a run (.npz)"
-            if name != "compare":
+            if name not in ("compare", "samples"):
                 kinds += ", a matrix (.npy) or a log"
                 sub.add_argument(
                     "--rows",
@@ -187,6 +201,15 @@ def _parser() -> argparse.ArgumentParser:
 
     option = command(_compare, "test whether two runs differ", files=2)
     option("--confidence", type=float, default=0.95)
+    option(
+        "--over",
+        choices=["episodes", "samples", "classes"],
+        help="what the verdict holds for",
+    )
+
+    option = command(_samples, "list the most suspect samples of a run", files=1)
+    option("--top", metavar="N", type=int, default=20, help="how many (20)")
+    option("--json", action="store_true", help="print JSON instead of text")
 
     option = command(_merge, "combine the parts of one evaluation", files="+")
     option("-o", "--output", type=Path, required=True, help=".npz for runs, else a log")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from episodic_cm.aggregator import EpisodeAggregator
-from episodic_cm.results import run_of
+from episodic_cm.results import Scope, run_of
 from episodic_cm.stats.accuracy import Estimate
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Comparison:
 
     @property
     def p_value(self) -> float:
-        """Of the two-sided test that the difference is zero; NaN below two episodes."""
+        """Of the two-sided test that the difference is zero; NaN on too few data."""
         return self._findings.p_value
 
     @property
@@ -86,13 +86,17 @@ class Comparison:
 
 
 def compare(
-    a: EpisodeAggregator, b: EpisodeAggregator, *, confidence: float = 0.95
+    a: EpisodeAggregator,
+    b: EpisodeAggregator,
+    *,
+    confidence: float = 0.95,
+    over: Scope | None = None,
 ) -> Comparison:
     """Test whether two checkpoints differ, overall and for each class.
 
     Evaluate both on the same episodes if you can: the tests are then paired, and
-    far sharper. The result speaks of these two checkpoints on this test set, not
-    of the methods that trained them.
+    far sharper. The result speaks of these two checkpoints, not of the methods that
+    trained them.
 
     Parameters
     ----------
@@ -101,6 +105,11 @@ def compare(
         half of the shorter one, the tests use those episodes alone.
     confidence : float
         The level of the intervals. Its complement is the false-discovery rate.
+    over : {"episodes", "samples", "classes"}, optional
+        Whether the verdict is to hold for more episodes of this test set, for new
+        samples, or for new classes. The default is samples if the queries and supports
+        of both runs have ids, and else episodes. With "classes", the table of classes
+        keeps that default.
 
     Returns
     -------
@@ -133,4 +142,4 @@ def compare(
             )
         if not aggregator.num_episodes:
             raise ValueError(f"{name} has no episodes to compare")
-    return Comparison(compare_runs(run_of(a), run_of(b), confidence))
+    return Comparison(compare_runs(run_of(a), run_of(b), over, confidence))

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from episodic_cm.aggregator import EpisodeAggregator, load
-from episodic_cm.datasets import load_omniglot, omniglot_episodes
+from episodic_cm.datasets import load_omniglot, omniglot_episodes, omniglot_image
+from episodic_cm.inputs.arrays import as_int
 from episodic_cm.io.figure import save_figure
 
 _METADATA = {"data": "Omniglot", "model": "Conv-4 protonet", "shot": 1}
@@ -14,7 +15,8 @@ def run_demo(folder: Path, num_episodes: int) -> None:
     if (folder / "run.npz").exists() and load(folder / "run.npz").metadata != _METADATA:
         raise ValueError(f"{folder} holds a run.npz of your own; choose another folder")
     data = load_omniglot()
-    episodes = omniglot_episodes(num_episodes, way=5, shot=1)
+    as_int(num_episodes, "--episodes", minimum=1)
+    episodes = omniglot_episodes(num_episodes, way=5, shot=1, with_ids=True)
     folder.mkdir(parents=True, exist_ok=True)
     agg = EpisodeAggregator(
         num_classes=len(data.class_names),
@@ -22,8 +24,8 @@ def run_demo(folder: Path, num_episodes: int) -> None:
         class_groups=data.class_groups,
         metadata=_METADATA,
     )
-    for episode_classes, gt, pred in episodes:
-        agg.add_episode(episode_classes, gt, pred)
+    for episode_classes, gt, pred, ids in episodes:
+        agg.add_episode(episode_classes, gt, pred, **ids)
 
     print(agg.report())
     agg.save(folder / "run.npz")
@@ -31,4 +33,12 @@ def run_demo(folder: Path, num_episodes: int) -> None:
     save_figure(agg.plot(), folder / "heatmap.png")
     save_figure(agg.plot("pair", top=12), folder / "most_confused.png")
     save_figure(agg.plot_confusions(), folder / "confusions.png")
-    print(f"\nThe run, its log and three figures are in {folder}")
+    # The most suspect drawing makes a stripe across its row of the heatmap.
+    suspects = agg.plot_samples(omniglot_image)
+    save_figure(suspects[0], folder / "suspect_samples.png")
+    id_of = {name: class_id for class_id, name in data.class_names.items()}
+    cell = agg.plot_samples(
+        omniglot_image, 6, true=id_of["Latin o"], pred=id_of["Greek ο"]
+    )
+    save_figure(cell.flat[0], folder / "latin_o_as_omicron.png")
+    print(f"\nThe run, its log and the figures are in {folder}")

@@ -37,6 +37,8 @@ if TYPE_CHECKING:
 
 Normalization: TypeAlias = Literal["true", "pred", "all", "pair"]
 Order: TypeAlias = Literal["matrix", "recall", "group", "cluster"]
+ClassScope: TypeAlias = Literal["episodes", "samples"]
+Scope: TypeAlias = Literal["episodes", "samples", "classes"]
 _Same = TypeVar("_Same", bound="Results")
 
 
@@ -179,24 +181,30 @@ class Results(ABC):
         """
         return summary_metrics(self._run)
 
-    def per_class(self, confidence: float = 0.95) -> pd.DataFrame:
+    def per_class(
+        self, confidence: float = 0.95, *, over: ClassScope | None = None
+    ) -> pd.DataFrame:
         """Return the figures of each class.
 
         Parameters
         ----------
         confidence : float
             The level of the recall intervals.
+        over : {"episodes", "samples"}, optional
+            Whether they hold for more episodes of this test set, or for new samples.
+            The default is samples if queries and supports have ids.
 
         Returns
         -------
         DataFrame
             Indexed by id: ``name``, ``queries``, ``precision``, ``recall``, ``f1``
             and ``iou``. An aggregator adds ``episodes`` (those with queries of the
-            class), ``recall_low`` and ``recall_high``.
+            class), ``recall_low`` and ``recall_high``, which are NaN where the data
+            are too few. ``attrs["over"]`` says what they are over.
         """
         from episodic_cm.stats import tables
 
-        return tables.per_class(self._run, confidence)
+        return tables.per_class(self._run, confidence, over)
 
     def top_confusions(self, k: int = 10, confidence: float = 0.95) -> pd.DataFrame:
         """Return the strongest confusions.
@@ -304,6 +312,7 @@ class Results(ABC):
         k: int | None = None,
         *,
         confidence: float = 0.95,
+        over: ClassScope | None = None,
         title: str | None = None,
         ax: Axes | None = None,
     ) -> Axes:
@@ -315,6 +324,8 @@ class Results(ABC):
             Show only the k weakest. Classes without queries are never shown.
         confidence : float
             The level of the intervals, which a bare matrix lacks.
+        over : {"episodes", "samples"}, optional
+            As in `per_class`.
         title : str, optional
             Plain text. The default states the protocol.
         ax : Axes, optional
@@ -326,7 +337,7 @@ class Results(ABC):
         """
         from episodic_cm.plots import dots
 
-        return dots.recall(self._run, k, confidence, title, ax)
+        return dots.recall(self._run, k, confidence, over, title, ax)
 
     def plot_confusions(
         self,

@@ -20,11 +20,13 @@ def main() -> None:
     dist.init_process_group("gloo")
 
     # Stands for your dataset and model. An index means one episode on every rank.
-    episodes = list(ecm.datasets.omniglot_episodes(args.episodes, seed=0))
+    episodes = list(
+        ecm.datasets.omniglot_episodes(args.episodes, seed=0, with_ids=True)
+    )
     agg = ecm.EpisodeAggregator(class_names=ecm.datasets.load_omniglot().class_names)
     for index in DistributedSampler(episodes):
-        episode_classes, gt, pred = episodes[index]
-        agg.add_episode(episode_classes, gt, pred, episode_id=index)
+        episode_classes, gt, pred, sample_ids = episodes[index]
+        agg.add_episode(episode_classes, gt, pred, episode_id=index, **sample_ids)
 
     whole = ecm.distributed.all_gather(agg)
     if dist.get_rank() == 0:

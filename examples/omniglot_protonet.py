@@ -1,7 +1,7 @@
 """Train a Conv-4 prototypical network on Omniglot and embed the test classes.
 
-This script made the embeddings in ``episodic_cm.datasets``. It needs PyTorch,
-tqdm, and a folder that holds ``images_background_small1.zip`` and
+This script made the embeddings and the drawings in ``episodic_cm.datasets``. It
+needs PyTorch, tqdm, and a folder that holds ``images_background_small1.zip`` and
 ``images_background_small2.zip`` from https://github.com/brendenlake/omniglot::
 
     python examples/omniglot_protonet.py FOLDER -o omniglot.npz
@@ -29,10 +29,10 @@ WAY, SHOT, QUERIES = 30, 1, 4
 Character = tuple[str, int]
 
 
-def read_characters(folder: Path) -> dict[Character, torch.Tensor]:
-    """Map (alphabet, number) to its drawings, (drawings, 1, SIDE, SIDE), ink = 1."""
+def read_characters(folder: Path) -> dict[Character, list[Image.Image]]:
+    """Map (alphabet, number) to its drawings."""
     # Keyed by file name, because Greek and Latin are in both archives.
-    drawings: dict[Character, dict[str, np.ndarray]] = defaultdict(dict)
+    drawings: dict[Character, dict[str, Image.Image]] = defaultdict(dict)
     for archive_path in sorted(folder.glob("*.zip")):
         with zipfile.ZipFile(archive_path) as archive:
             for member in archive.namelist():
@@ -41,14 +41,27 @@ def read_characters(folder: Path) -> dict[Character, torch.Tensor]:
                     continue
                 with archive.open(member) as file:
                     image = Image.open(file).convert("L")
-                small = image.resize((SIDE, SIDE), Image.Resampling.LANCZOS)
                 number = int(path.parts[-2].removeprefix("character"))
-                ink = 1 - np.asarray(small, np.float32) / 255
-                drawings[path.parts[-3], number][path.name] = ink
+                drawings[path.parts[-3], number][path.name] = image
     return {
-        character: torch.tensor(np.stack([files[n] for n in sorted(files)]))[:, None]
+        character: [files[name] for name in sorted(files)]
         for character, files in sorted(drawings.items())
     }
+
+
+def as_tensor(characters: list[list[Image.Image]]) -> torch.Tensor:
+    """Return (classes, drawings, 1, SIDE, SIDE), with ink = 1."""
+    small = [
+        [image.resize((SIDE, SIDE), Image.Resampling.LANCZOS) for image in drawings]
+        for drawings in characters
+    ]
+    return torch.tensor(1 - np.array(small, np.float32) / 255)[:, :, None]
+
+
+def save_drawings(characters: list[list[Image.Image]], path: Path) -> None:
+    """Write the drawings in the order of the embeddings, at one bit a pixel."""
+    ink = np.concatenate([np.array(drawings) < 128 for drawings in characters])
+    np.savez_compressed(path, ink=np.packbits(ink, axis=2))
 
 
 def conv4() -> nn.Module:
@@ -112,7 +125,7 @@ def character_name(alphabet: str, number: int) -> str:
 
 
 def main() -> None:
-    """Read the archives, train, and write the embeddings."""
+    """Read the archives, train, and write the embeddings and the drawings."""
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, help="holds the Omniglot .zip archives")
     parser.add_argument("-o", "--output", type=Path, default=Path("omniglot.npz"))
@@ -129,10 +142,12 @@ def main() -> None:
     train_classes = [c for c in characters if c[0] in TRAIN_ALPHABETS]
     test_classes = [c for c in characters if c[0] in TEST_ALPHABETS]
 
+    drawings_path = args.output.with_stem(f"{args.output.stem}_drawings")
+    save_drawings([characters[c] for c in test_classes], drawings_path)
     torch.manual_seed(args.seed)
     embeddings = train(
-        torch.stack([characters[c] for c in train_classes]),
-        torch.stack([characters[c] for c in test_classes]),
+        as_tensor([characters[c] for c in train_classes]),
+        as_tensor([characters[c] for c in test_classes]),
         args.steps,
     )
     np.savez_compressed(

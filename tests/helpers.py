@@ -33,7 +33,8 @@ def collect(episodes, episode_ids=None, **options):
     agg = ecm.EpisodeAggregator(**options)
     for number, episode in enumerate(episodes):
         episode_id = None if episode_ids is None else episode_ids[number]
-        agg.add_episode(*episode, episode_id=episode_id)
+        ids = episode[3] if len(episode) > 3 else {}
+        agg.add_episode(*episode[:3], episode_id=episode_id, **ids)
     return agg
 
 
@@ -56,6 +57,9 @@ def state(agg):
         "episodes": agg.episodes().to_dict("list"),
         "accuracy": repr(agg.episode_accuracy()),
         "metadata": agg.metadata,
+        "samples": agg.mistakes().to_dict("list")
+        if "support" in agg.episodes()
+        else None,
     }
 
 
@@ -69,3 +73,34 @@ def run_python(code, **options):
 
 def python_blocks(markdown):
     return re.findall(r"^```python\n(.*?)^```", markdown, re.DOTALL | re.MULTILINE)
+
+
+def sampled_episodes(seed, count, size=6, each=9, as_text=False, skill=0.7):
+    """Return (classes, gt, pred, ids) of mixed ways, shots and query counts.
+
+    The sample s belongs to the class s // each, and some samples are hard.
+    """
+    rng, episodes = np.random.default_rng(seed), []
+    luck = np.random.default_rng(0).random(size * each) ** (1 / skill - 1)
+    for _ in range(count):
+        way = rng.integers(2, 5)
+        classes = rng.choice(size, way, replace=False)
+        drawn = [each * c + rng.permutation(each) for c in classes]
+        shots, asked = rng.integers(1, 3, way), rng.integers(5, size=way)
+        asked[0] += 1
+        support = np.concatenate([d[:k] for d, k in zip(drawn, shots, strict=True)])
+        query = rng.permutation(
+            np.concatenate([d[-q:][:q] for d, q in zip(drawn, asked, strict=True)])
+        )
+        label_of = {c: label for label, c in enumerate(classes)}
+        gt, labels = (
+            np.array([label_of[s // each] for s in ids]) for ids in (query, support)
+        )
+        pred = np.where(
+            rng.random(len(gt)) < luck[query], gt, rng.integers(way, size=len(gt))
+        )
+        if as_text:
+            query, support = ([f"img/{s}.png" for s in ids] for ids in (query, support))
+        ids = {"query_ids": query, "support_ids": support, "support_labels": labels}
+        episodes.append((classes, gt, pred, ids))
+    return episodes

@@ -6,7 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ABC, collect, random_episodes, sklearn_matrix, state
+from helpers import (
+    ABC,
+    collect,
+    random_episodes,
+    sampled_episodes,
+    sklearn_matrix,
+    state,
+)
 from numpy.testing import assert_array_equal
 
 import episodic_cm as ecm
@@ -67,6 +74,17 @@ def test_compare(capsys):
     assert run(capsys, "compare a.npz b.npz --confidence 0.9") == f"{expected}\n"
 
 
+def test_samples(capsys):
+    agg = collect(sampled_episodes(0, 40, as_text=True))
+    agg.save("ids.npz")
+    top = list(agg.per_sample().index[:3])
+    lines = run(capsys, "samples ids.npz --top 3").splitlines()
+    assert [line.split()[0] for line in lines[2:]] == top
+    assert [
+        row["id"] for row in json.loads(run(capsys, "samples ids.npz --top 3 --json"))
+    ] == top
+
+
 def test_merge(capsys):
     run(capsys, "merge a.npz b.npz -o all.npz")
     assert state(ecm.load("all.npz")) == state(collect(EPISODES))
@@ -92,6 +110,8 @@ def test_merge(capsys):
         ("plot a.npz -o b.npz", "names a run file"),
         ("report a.npz --rows pred", "drop --rows"),
         ("report named.csv --names names.txt", "data call 'bee'"),
+        ("samples a.npz", "pass query_ids="),
+        ("compare a.npz b.npz --over samples", "both queries and supports"),
         ("demo -o .", "run.npz of your own"),
         ("plot a.npz -o a.docx", "docx"),
         ("plot a.npz -o absent/a.png", "No such folder"),
@@ -103,7 +123,7 @@ def test_merge(capsys):
         ("merge a.npz log.txt -o c.npz", "mixes aggregators"),
         ("merge a.npz b.npz -o b.npz", "is an input"),
         ("merge a.npz b.npz -o c.txt", "ends in .npz"),
-        ("demo --episodes -1", "at least 0"),
+        ("demo --episodes -1", "at least 1"),
     ],
 )
 def test_bad_input_gives_one_line_and_touches_nothing(capsys, line, message):
@@ -134,4 +154,10 @@ def test_the_demo_even_into_an_ascii_pipe():
     assert_array_equal(ecm.load(folder / "run.npz").matrix, expected)
     assert_array_equal(np.loadtxt(folder / "confusion_matrix_log.txt"), expected)
     figures = {path.stem for path in folder.glob("*.png")}
-    assert figures == {"heatmap", "most_confused", "confusions"}
+    assert figures == {
+        "heatmap",
+        "most_confused",
+        "confusions",
+        "suspect_samples",
+        "latin_o_as_omicron",
+    }

@@ -8,13 +8,18 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, collect, random_episodes, sklearn_matrix, state
+from helpers import ROOT, collect, random_episodes, sklearn_matrix
 from numpy.testing import assert_array_equal
 
 import episodic_cm as ecm
 
-EPISODES = random_episodes(0, 7, range(30), way=3, queries=5)
-STATEFUL = "store.py", "aggregator.py", "class_codes.py", "repeats.py"
+STATEFUL = (
+    "store.py",
+    "aggregator.py",
+    "class_codes.py",
+    "repeats.py",
+    "sample_codes.py",
+)
 
 
 def test_threads_that_add_and_read():
@@ -63,41 +68,56 @@ def interrupt():
     raise KeyboardInterrupt
 
 
-def started():
-    agg = collect(EPISODES[:2], range(2))
+@pytest.fixture(params=[False, True], ids=["plain", "samples"])
+def episodes(request):
+    options = {"way": 3, "queries": 2, "classes": range(5), "with_ids": request.param}
+    return list(ecm.datasets.omniglot_episodes(7, **options))
+
+
+def add(agg, episodes, number):
+    classes, gt, pred, *ids = episodes[number]
+    agg.add_episode(classes, gt, pred, episode_id=number, **dict(*ids))
+
+
+def started(episodes):
+    agg = collect(episodes[:2], range(2))
     agg.episode_accuracy()
-    agg.add_episode(*EPISODES[2], episode_id=2)  # still waiting to be counted
+    add(agg, episodes, 2)  # still waiting to be counted
     return agg
 
 
-def add_more(agg):
-    agg.add_episode(*EPISODES[3], episode_id=3)
+def add_more(agg, episodes):
+    add(agg, episodes, 3)
     agg.episode_accuracy()
-    agg.add_episodes(*zip(*EPISODES[3:6], strict=True), episode_ids=[3, 4, 5])
-    agg.add_episode(*EPISODES[6], episode_id=6)
+    classes, gt, pred, *given = zip(*episodes[3:6], strict=True)
+    ids = {key: [each[key] for each in row] for row in given for key in row[0]}
+    agg.add_episodes(classes, gt, pred, episode_ids=[3, 4, 5], **ids)
+    add(agg, episodes, 6)
 
 
-def test_an_interrupt_at_any_line_leaves_whole_episodes():
-    whole = {n: state(collect(EPISODES[:n], range(n))) for n in (3, 4, 6, 7)}
+def test_an_interrupt_at_any_line_leaves_whole_episodes(episodes):
+    whole = {n: collect(episodes[:n], range(n)) for n in (3, 4, 6, 7)}
     seen = set()
     for step in itertools.count():
-        agg = started()
-        if not at_line(step, interrupt, lambda agg=agg: add_more(agg)):
+        agg = started(episodes)
+        if not at_line(step, interrupt, partial(add_more, agg, episodes)):
             break
         count = agg.num_episodes
         seen.add(count)
-        assert state(agg) == whole[count]
+        assert agg == whole[count]
+        assert agg.episode_accuracy() == whole[count].episode_accuracy()
         assert [agg.has_episode(n) for n in range(7)] == [n < count for n in range(7)]
-        add_more(agg)
-        assert state(agg) == whole[7]
+        add_more(agg, episodes)
+        assert agg == whole[7]
     assert seen == set(whole)
 
 
-def test_a_signal_handler_can_save_at_any_line():
-    whole = {n: collect(EPISODES[:n], range(n)) for n in (3, 4, 6, 7)}
+def test_a_signal_handler_can_save_at_any_line(episodes):
+    whole = {n: collect(episodes[:n], range(n)) for n in (3, 4, 6, 7)}
     for step in itertools.count():
-        agg = started()
-        if not at_line(step, partial(agg.save, "run.npz"), partial(add_more, agg)):
+        agg = started(episodes)
+        save = partial(agg.save, "run.npz")
+        if not at_line(step, save, partial(add_more, agg, episodes)):
             break
         saved = ecm.load("run.npz")
         assert saved == whole[saved.num_episodes]
@@ -127,3 +147,5 @@ def test_real_ranks_with_a_sampler_that_pads(ids):
     assert "Rank 0 saw 34 of 100 episodes" in result.stdout
     agg, episodes = ecm.load("run.npz"), list(ecm.datasets.omniglot_episodes(100))
     assert_array_equal(agg.matrix, sklearn_matrix(episodes, agg.class_ids))
+    alone = collect(ecm.datasets.omniglot_episodes(100, with_ids=True)).per_sample()
+    assert agg.per_sample()["errors"].equals(alone["errors"])

@@ -8,7 +8,7 @@ from helpers import ROOT, collect
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-from episodic_cm.datasets import load_omniglot, omniglot_episodes
+from episodic_cm.datasets import load_omniglot, omniglot_episodes, omniglot_image
 
 
 def test_the_bundle():
@@ -26,6 +26,40 @@ def test_the_names_fit_the_drawings():
     for latin, greek in "oο", "xχ", "kκ":
         distances = np.linalg.norm(centres - centres[id_of[f"Latin {latin}"]], axis=1)
         assert distances.argsort()[1] == id_of[f"Greek {greek}"]
+
+
+def test_the_drawings_are_in_the_order_of_the_embeddings():
+    images = np.array([omniglot_image(sample) for sample in range(2280)])
+    ink = (images == 0).sum(axis=(1, 2))
+    features = np.column_stack(
+        [load_omniglot().embeddings.reshape(-1, 64), np.ones(2280)]
+    )
+
+    def unexplained(values):
+        """Fit within classes, so that a drawing out of place within one shows too."""
+        centred = [
+            (v := each.reshape(114, 20, -1)) - v.mean(axis=1, keepdims=True)
+            for each in (features, values)
+        ]
+        x, y = (each.reshape(2280, -1) for each in centred)
+        return (
+            np.square(y - x @ np.linalg.lstsq(x, y, rcond=None)[0]).sum()
+            / np.square(y).sum()
+        )
+
+    assert (
+        unexplained(ink)
+        < 0.6
+        < 0.9
+        < unexplained(np.roll(ink.reshape(114, 20), 1, axis=1))
+    )
+    assert ink[1261] == ink[1260:1280].min()  # the Korean 16 that is only dots
+    assert (
+        ROOT / "episodic_cm/datasets/omniglot_drawings.npz"
+    ).stat().st_size < 500_000
+    for sample in -1, 2280:
+        with pytest.raises(ValueError, match="sample_id must be"):
+            omniglot_image(sample)
 
 
 def test_episodes_follow_their_options():

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import collect, random_episodes, run_python, state
+from helpers import collect, run_python, sampled_episodes, state
 
 import episodic_cm as ecm
 
@@ -20,7 +20,7 @@ FILES = [("run.npz", "save"), ("log.txt", "save_log"), ("log.csv", "save_log")]
 
 def example():
     names, groups = ["ant", "bee", "猫", "=1"], list("xxyy")
-    episodes = random_episodes(0, 12, range(4))
+    episodes = sampled_episodes(0, 12, size=4)
     return collect(episodes, range(12), class_names=names, class_groups=groups)
 
 

@@ -14,6 +14,7 @@ from helpers import (
     global_labels,
     python_blocks,
     random_episodes,
+    sampled_episodes,
     sklearn_matrix,
     state,
 )
@@ -153,6 +154,31 @@ def test_segmentation(array):
         *global_labels(episodes), labels=[2, 4, 9], average="macro"
     )
     assert found["mean_iou"] == pytest.approx(expected)
+
+
+def test_sample_ids(array):
+    episodes, images = (
+        sampled_episodes(0, 9),
+        np.random.default_rng(0).random((54, 1, 4, 4)),
+    )
+    loader = [
+        list(
+            map(
+                array, (ids["support_ids"], ids["query_ids"], ids["support_labels"], gt)
+            )
+        )
+        for _, gt, _, ids in episodes
+    ]
+    model = mock.Mock(side_effect=[array(pred) for _, _, pred, _ in episodes])
+    class_of = array(np.arange(54) // 9)
+    found = cook(
+        "Sample ids",
+        loader=loader,
+        model=model,
+        images=array(images),
+        class_of=class_of,
+    )
+    assert found["agg"] == collect(episodes)
 
 
 def test_logging():

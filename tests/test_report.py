@@ -24,7 +24,7 @@ def test_the_report_of_a_small_run():
         "2 to 3-way 5-shot, 2 episodes",
         "5 classes, 6 queries (2 to 4 an episode)",
         "shot=5",
-        "75.00% ± 317.66% (95% CI, n = 2) over episodes; 66.67% over queries",
+        "75.00% ± 317.66% (95% CI over episodes, n = 2); 66.67% of all queries",
         "precision 77.78%, recall 83.33%, F1 72.22%",
         "1 to 4 queries a class",
         "1 class never drawn: eel",

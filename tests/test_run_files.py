@@ -15,9 +15,9 @@ def example(ids=range(12), **options):
     return collect(random_episodes(0, 10, ids), episode_ids, **options)
 
 
-def rewrite(header=(), **arrays):
+def rewrite(header=(), ids=None, **arrays):
     """Save a run with some parts replaced, and valid checksums."""
-    collect([([0, 1], [0, 1], [1, 1])] * 2, num_classes=3).save("run.npz")
+    collect([([0, 1], [0, 1], [1, 1], ids or {})] * 2, num_classes=3).save("run.npz")
     with np.load("run.npz") as archive:
         parts = dict(archive)
     fields = json.loads(parts["header"].tobytes()) | dict(header)
@@ -129,7 +129,7 @@ def test_a_foreign_archive(save):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"header": {"version": 2}}, "version 2.*upgrade"),
+        ({"header": {"version": 3}}, "version 3.*upgrade"),
         ({"header": {"version": 0}}, "no format version 0"),
         ({"header": {"format": "x"}}, "its format is 'x'"),
         ({"header": {"class_ids": [0, 0, 1]}}, "repeats the id 0"),
@@ -153,6 +153,41 @@ def test_content_that_breaks_the_format(changes, message):
     rewrite(**changes)
     with pytest.raises(ValueError, match=message):
         ecm.load("run.npz")
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"header": {"sample_ids": [5, 6, 8, 7]}}, "not distinct, sorted"),
+        ({"header": {"sample_ids": [5, 6, 7, "8"]}}, "of one type"),
+        ({"header": {"sample_ids": [5, 6, 7, 2**70]}}, "damaged"),
+        ({"header": {"sample_ids": [5, 6, 7, 8, 9]}}, "in no episode"),
+        ({"header": {"roles": ["cells"]}}, "roles is not"),
+        ({"query": [0, 1, 0, 4]}, "query is out of range"),
+        ({"query": [0, 1, 1, 0]}, "is given as class"),
+        ({"num_queries": [1, 3]}, "more or fewer query ids"),
+        ({"num_supports": [4]}, "differ in length"),
+        ({"support": [2, 3, 0, 3]}, "leaks"),
+        ({"support_label": [0, 1, 0, 2]}, "outside its episode"),
+    ],
+)
+def test_samples_that_break_the_format(changes, message):
+    ids = {"query_ids": [5, 6], "support_ids": [7, 8], "support_labels": [0, 1]}
+    rewrite(ids=ids)
+    assert len(ecm.load("run.npz").per_sample()) == 4
+    rewrite(ids=ids, **changes)
+    with pytest.raises(ValueError, match=message):
+        ecm.load("run.npz")
+
+
+def test_a_version_2_file_opens():
+    run, old = (ecm.load(ROOT / f"tests/data/run_v{n}.npz") for n in (2, 1))
+    assert run.to_matrix() == old.to_matrix()
+    assert run.episodes().drop(columns="support").equals(old.episodes())
+    assert run.mistakes().to_numpy().tolist() == [
+        [0, "m/2", 7, 10, ["m/0"], ["斑/0"]],
+        [1, "a/1", 2, 7, ["a/0"], ["m/1"]],
+    ]
 
 
 def test_a_header_cannot_claim_a_huge_array():

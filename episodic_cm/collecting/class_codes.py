@@ -46,6 +46,14 @@ class ClassCodes:
         codes: Array = np.array(self.encode(distinct.tolist(), first))[inverse]
         return codes
 
+    def decode(self, code: int) -> Id:
+        """Return the id that has a code."""
+        return (
+            self.classes.ids[code]
+            if self.classes.declared
+            else list(self._code_of)[code]
+        )
+
     def in_matrix_order(self, episodes: Episodes) -> tuple[Classes, Episodes]:
         """Return the classes of some episodes, and the episodes numbered like them."""
         if self.classes.declared:

@@ -35,6 +35,6 @@ def check_same(recorded: Episodes, again: Episodes) -> None:
     if differs.any():
         raise ValueError(
             f"episode_id {again.ids[differs][0]!r} was already recorded with other "
-            "classes or counts; an id must name one episode of one model, across all "
-            "processes"
+            "classes or counts, or other samples; an id must name one episode of one "
+            "model, across all processes"
         )

@@ -13,6 +13,12 @@ from episodic_cm.core.fingerprints import result_fingerprints
 from episodic_cm.core.limits import check_class_count, check_total
 from episodic_cm.core.ragged import Buffers, starts_of
 from episodic_cm.core.run import Run, count_matrix
+from episodic_cm.core.samples import (
+    check_one_class_each,
+    check_roles,
+    check_same_type,
+    id_array,
+)
 from episodic_cm.core.text import preview
 from episodic_cm.core.types import Array, Id
 from episodic_cm.inputs.classes import check_key_type
@@ -29,15 +35,36 @@ def merge_runs(runs: Sequence[Run]) -> Run:
         raise ValueError(f"the parts disagree on ignore_index: {ignored}")
     if not runs[0].has_episodes:
         return _summed(runs, classes)
-    episodes = _joined([numbered_like(classes, run) for run in runs])
-    return Run(classes, episodes, next(iter(ignored), None), metadata)
+    tested = [run for run in runs if len(run.episodes)]
+    for run in tested:
+        check_roles(run.roles, tested[0].roles)
+    sample_ids, parts = numbered_alike(tested, classes)
+    episodes = _joined(parts, [len(run.episodes) for run in runs])
+    if len(sample_ids) and len(parts) > 1:
+        check_one_class_each(episodes, sample_ids, classes.ids)
+    return Run(classes, episodes, next(iter(ignored), None), metadata, sample_ids)
 
 
-def numbered_like(classes: Classes, run: Run) -> Episodes:
-    """Return the episodes of a run, numbered by classes that include its own."""
-    if run.classes.ids == classes.ids:
-        return run.episodes
-    return run.episodes.with_classes(classes.positions(run.classes.ids, "a run"))
+def numbered_alike(
+    runs: Sequence[Run], classes: Classes
+) -> tuple[Array, list[Episodes]]:
+    """Return the sample ids of all runs, and their episodes numbered by these.
+
+    `classes` must include those of every run, and numbers the classes likewise.
+    """
+    id_lists = [run.sample_ids for run in runs if len(run.sample_ids)]
+    for ids in id_lists:
+        check_same_type(ids.item(0), id_lists[0].item(0))
+    sample_ids = np.unique(np.concatenate(id_lists or [id_array([])]))
+    parts = []
+    for run in runs:
+        part = run.episodes
+        if len(run.sample_ids):
+            part = part.with_samples(sample_ids.searchsorted(run.sample_ids))
+        if run.classes.ids != classes.ids:
+            part = part.with_classes(classes.positions(run.classes.ids, "a run"))
+        parts.append(part)
+    return sample_ids, parts
 
 
 def union(parts: Sequence[Classes]) -> Classes:
@@ -98,19 +125,19 @@ def _summed(runs: Sequence[Run], classes: Classes) -> Run:
     return Run(classes, count_matrix(true, pred, count, len(classes)))
 
 
-def _joined(parts: Sequence[Episodes]) -> Episodes:
+def _joined(parts: Sequence[Episodes], sizes: list[int]) -> Episodes:
     whole = Episodes.empty()
     buffers: Buffers = {}
     for part in parts:
-        whole = whole.followed_by(part, buffers) if len(part) else whole
+        whole = whole.followed_by(part, buffers)
     if len(parts) > 1 and not whole.has_id.all():
-        whole = _without_padding(whole, starts_of(np.array(list(map(len, parts)))))
+        whole = _without_padding(whole, starts_of(np.array(sizes)))
     return without_repeated_ids(whole)
 
 
 def _without_padding(whole: Episodes, starts: Array) -> Episodes:
     """Drop what a sampler added to even out the parts, and refuse other repeats."""
-    results = whole.by_chunk(result_fingerprints)
+    results = result_fingerprints(whole)
     if repeat := repeat_between(whole, results, starts):
         a, b = np.searchsorted(starts, [repeat.source, repeat.start], "right") - 1
         raise ValueError(

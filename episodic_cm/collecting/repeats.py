@@ -5,14 +5,15 @@ only if chance cannot explain it, judged by how often these episodes agree anywa
 """
 
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import count, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from episodic_cm.core.arrivals import Arrival
 from episodic_cm.core.episodes import Episodes
-from episodic_cm.core.types import Array, Id
+from episodic_cm.core.types import Array
 
 # The odds against chance that a repeat needs, for each pair of places in the run.
 _ODDS = 100_000
@@ -33,8 +34,8 @@ class Repeat(NamedTuple):
 class RepeatFinder:
     """Follow a run's episodes, and notice a stretch of them that comes again.
 
-    An episode's key is its class list and its size. Where those are the same as in
-    the episode before, the key covers the answers too. A *landmark* is the place
+    An episode's key is its class list, its size and its samples. Where those are the
+    same as in the episode before, it covers the answers too. A *landmark* is the place
     where two keys first stood in a row; meeting them again starts a closer look.
     """
 
@@ -45,11 +46,16 @@ class RepeatFinder:
         self._most_landmarks = _FRESH_LANDMARKS
         self._last_key = self._last_task = -1
 
-    def follow_one(
-        self, episode_id: Id | None, classes: Sequence[int], codes: Array
-    ) -> Repeat | None:
+    def follow_one(self, arrival: Arrival) -> Repeat | None:
         """Take an episode that is not counted yet, and return a repeat that it ends."""
-        key = task = hash((*classes, len(codes)))
+        episode_id, classes, codes, samples = arrival
+        if samples is None:
+            key = task = hash((*classes, len(codes)))
+        else:
+            queries, _, supports, _ = samples
+            asked = len(codes) if queries is None else queries.dot(queries)
+            shown = 0 if supports is None else sum(supports.tolist())
+            key = task = hash((*classes, asked, shown))
         if task == self._last_task:
             key = hash((task, int(codes.dot(codes))))
         position = len(self.keys)
@@ -117,11 +123,22 @@ class RepeatFinder:
     def _keys_of(self, episodes: Episodes) -> Array:
         """Return the keys that `follow_one` would make."""
         offers, cells, ways = episodes.offers, episodes.cells, episodes.ways
+        digests = [episodes.queries]
+        if episodes.sample_columns:
+            queries, supports = map(episodes.tables.get, ("queries", "supports"))
+            digests = [
+                episodes.queries
+                if queries is None
+                else queries.sum(queries["query"] ** 2),
+                0 * ways if supports is None else supports.sum(supports["support"]),
+            ]
         tasks = np.empty(len(episodes), np.int64)
         for way in np.unique(ways).tolist():
             rows = np.flatnonzero(ways == way)
-            columns = offers.take(rows)["classes"].reshape(-1, way).T.tolist()
-            task_tuples = zip(*columns, episodes.queries[rows].tolist(), strict=True)
+            labels = offers.take(rows)["classes"].reshape(-1, way).T.tolist()
+            task_tuples = zip(
+                *labels, *(d[rows].tolist() for d in digests), strict=True
+            )
             tasks[rows] = np.fromiter(map(hash, task_tuples), np.int64)
         keys = tasks.copy()
         if (same := np.diff(tasks, prepend=self._last_task) == 0).any():

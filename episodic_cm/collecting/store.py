@@ -1,20 +1,23 @@
 """The one mutable thing in the library: a growing list of episodes."""
 
 import threading
-from collections.abc import Sequence
-from itertools import chain
-from typing import NoReturn, TypeAlias
+from typing import NoReturn
 
 import numpy as np
 
-from episodic_cm.collecting.class_codes import ClassCodes
+from episodic_cm.collecting.encoder import Encoder
 from episodic_cm.collecting.episode_ids import (
     check_same,
     positions_by_id,
     without_repeated_ids,
 )
 from episodic_cm.collecting.repeats import Repeat, RepeatFinder
-from episodic_cm.core.arrivals import Batch
+from episodic_cm.core.arrivals import (
+    Arrival,
+    Batch,
+    Samples,
+    count_arrivals,
+)
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.fingerprints import result_fingerprints
 from episodic_cm.core.ragged import Buffers
@@ -29,29 +32,28 @@ _MAX_WAITING_EPISODES = 1024
 _MAX_WAITING_QUERIES = 1000
 _MAX_WAITING_BATCH = 64
 
-# An episode's id, its class codes, and true * way + pred for each query.
-_Waiting: TypeAlias = tuple[Id | None, Sequence[int], Array]
-
 
 class EpisodeStore:
     """Episodes, safe from threads and interrupts, and cheap to append to.
 
     Every change takes effect in a single step, on `_state`. What is written before
-    that step (a class code, an entry of `_position_of`, a key of the finder, the
+    that step (a code, an entry of `_position_of`, a key of the finder, the
     tail of a buffer) means nothing until an episode refers to it.
     """
 
     def __init__(self, run: Run) -> None:
-        self.class_codes = ClassCodes(run.classes, run.ignore_index)
+        self._encoder = Encoder(run)
+        self.class_codes = self._encoder.classes
         self.ignore_index = run.ignore_index
         self.metadata = Metadata(run.metadata)
         self._withdrawals = 0  # how often episodes were taken back
-        self._state: tuple[Episodes, list[_Waiting]] = run.episodes, []
-        self._position_of = positions_by_id(run.episodes)
+        episodes = self._encoder.adopt(run)
+        self._state: tuple[Episodes, list[Arrival]] = episodes, []
+        self._position_of = positions_by_id(episodes)
         self._finder = RepeatFinder()
         self._buffers: Buffers = {}
         # The last run, and the episodes and classes that it was made from.
-        self._last_run = run, run.episodes, self.class_codes.classes
+        self._last_run = run, episodes, self.class_codes.classes
         # Re-entrant, so that a signal handler can save in the middle of an add.
         self._lock = threading.RLock()
 
@@ -63,17 +65,27 @@ class EpisodeStore:
         with self._lock:
             return self._find(episode_id) is not None
 
-    def add(self, episode_id: Id | None, classes: list[Id], codes: Array) -> None:
+    def add(
+        self,
+        episode_id: Id | None,
+        classes: list[Id],
+        codes: Array,
+        samples: Samples | None,
+    ) -> None:
         """Append one episode."""
         with self._lock:
             episodes, waiting = self._state
             size = len(episodes.ids) + len(waiting)
             offered = self.class_codes.encode(classes, size == 0)
-            episode = episode_id, offered, codes
-            if not self._admit(episode, size):
-                return self._extend(_count([episode]))
+            if samples or self._encoder.roles:
+                samples = self._encoder.encode_samples(
+                    samples, offered, size, self.episodes
+                )
+            arrival = episode_id, offered, codes, samples
+            if not self._admit(arrival, size):
+                return self._extend(count_arrivals([arrival]))
             waiting = self._state[1]
-            waiting.append(episode)
+            waiting.append(arrival)
             if (
                 len(waiting) >= _MAX_WAITING_EPISODES
                 or len(codes) > _MAX_WAITING_QUERIES
@@ -83,29 +95,14 @@ class EpisodeStore:
     def add_batch(self, batch: Batch) -> None:
         """Append all episodes of a batch, or none."""
         with self._lock:
-            size, (count, way) = len(self), batch.classes.shape
-            if count > _MAX_WAITING_BATCH:
-                offered = self.class_codes.encode_array(
-                    batch.classes.ravel(), size == 0
-                )
-                ids, ways = np.array(batch.ids, object), np.full(count, way, np.int64)
-                sizes = np.array(batch.sizes)
-                return self._extend(
-                    Episodes.from_queries(ids, ways, offered, sizes, batch.codes)
-                )
-            classes = self.class_codes.encode(batch.classes.ravel().tolist(), size == 0)
-            new, start = [], 0
-            for n, queries in enumerate(batch.sizes):
-                codes = batch.codes[start : start + queries]
-                new.append((batch.ids[n], classes[n * way : (n + 1) * way], codes))
-                start += queries
+            size, count = len(self), len(batch.ids)
+            if count > _MAX_WAITING_BATCH or max(batch.sizes) > _MAX_WAITING_QUERIES:
+                return self._extend(self._encoder.count(batch, size, self.episodes))
+            new = self._encoder.split(batch, size, self.episodes)
             if not all(map(self._admit, new, range(size, size + count))):
-                return self._extend(_count(new))
+                return self._extend(count_arrivals(new))
             self._state[1].extend(new)
-            if (
-                len(self._state[1]) >= _MAX_WAITING_EPISODES
-                or start > count * _MAX_WAITING_QUERIES
-            ):
+            if len(self._state[1]) >= _MAX_WAITING_EPISODES:
                 self.episodes()
 
     def episodes(self) -> Episodes:
@@ -113,7 +110,10 @@ class EpisodeStore:
         with self._lock:
             episodes, waiting = self._state
             if waiting:
-                self._state = episodes.followed_by(_count(waiting), self._buffers), []
+                self._state = (
+                    episodes.followed_by(count_arrivals(waiting), self._buffers),
+                    [],
+                )
                 self._finder.thin()
             return self._state[0]
 
@@ -131,22 +131,22 @@ class EpisodeStore:
             is_same = episodes is last_episodes and classes is last_classes
             # As text, or 1 would pass for 1.0 and True.
             if not (is_same and repr(metadata) == repr(run.metadata)):
-                ordered = self.class_codes.in_matrix_order(episodes)
-                run = Run(*ordered, self.ignore_index, metadata)
+                sample_ids, ordered = self._encoder.samples.in_sorted_order(episodes)
+                in_matrix_order = self.class_codes.in_matrix_order(ordered)
+                run = Run(*in_matrix_order, self.ignore_index, metadata, sample_ids)
                 self._last_run = run, episodes, classes
             return run
 
-    def _admit(self, episode: _Waiting, position: int) -> bool:
+    def _admit(self, arrival: Arrival, position: int) -> bool:
         """Prepare a position for an episode, unless its id may be known already."""
-        episode_id, classes, codes = episode
-        if episode_id is not None:
+        if (episode_id := arrival[0]) is not None:
             if episode_id in self._position_of:
                 return False
             self._position_of[episode_id] = position
         finder = (
             self._finder if len(self._finder.keys) == position else self._caught_up()
         )
-        if repeat := finder.follow_one(episode_id, classes, codes):
+        if repeat := finder.follow_one(arrival):
             self._refuse(repeat)
         return True
 
@@ -209,14 +209,3 @@ class EpisodeStore:
             f"has {counted(kept, 'episode')}. Start a new aggregator, or use another "
             "seed; if they are new episodes after all, give each its own episode_id"
         )
-
-
-def _count(waiting: list[_Waiting]) -> Episodes:
-    ids, classes, codes = zip(*waiting, strict=True)
-    return Episodes.from_queries(
-        np.fromiter(ids, object),
-        np.fromiter(map(len, classes), np.int64),
-        np.fromiter(chain.from_iterable(classes), np.int64),
-        np.fromiter(map(len, codes), np.int64),
-        np.frombuffer(b"".join(codes), np.int64),  # faster than np.concatenate
-    )

@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from episodic_cm.core import ragged
-from episodic_cm.core.ragged import Buffers, Ragged, appended, chunk_bounds, starts_of
+from episodic_cm.core.ragged import (
+    Buffers,
+    Ragged,
+    appended,
+    chunk_bounds,
+    narrowed,
+    starts_of,
+)
 from episodic_cm.core.types import Array
+
+_SAMPLE_COLUMN = {"queries": "query", "supports": "support"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +32,11 @@ class Episodes:
     ``cells`` has an item for each non-zero cell of the episode's own matrix, so at
     least one. ``true`` and ``pred`` are local labels, by which the cells are sorted,
     and ``count`` is the number of queries.
+
+    Two more tables are there if the samples have ids. ``queries`` has an item for
+    each query, in the order of the cells, which therefore give its labels. ``supports``
+    has one for each support, with its ``support_label``. Their columns ``query`` and
+    ``support`` are positions in some list of sample ids.
     """
 
     ids: Array  # object: int, str or None
@@ -30,12 +44,26 @@ class Episodes:
 
     @classmethod
     def from_queries(
-        cls, ids: Array, ways: Array, classes: Array, sizes: Array, codes: Array
+        cls,
+        ids: Array,
+        ways: Array,
+        classes: Array,
+        sizes: Array,
+        codes: Array,
+        query_samples: Array | None = None,
+        supports: Ragged | None = None,
     ) -> Episodes:
         """Count queries, given as ``true * way + pred``, `sizes` for each episode."""
         matrix_starts = starts_of(ways * ways)
         if len(ids) > 1:  # number the cells of all matrices end to end
             codes = codes + np.repeat(matrix_starts[:-1], sizes)
+        samples = {}
+        if query_samples is not None:
+            # Narrow numbers sort in linear time.
+            by_cell = query_samples[narrowed(codes).argsort(kind="stable")]
+            samples["queries"] = Ragged.from_sizes(sizes, query=by_cell)
+        if supports is not None:
+            samples["supports"] = supports
         if matrix_starts[-1] <= 4 * len(codes):
             count = np.bincount(codes)
             codes = np.flatnonzero(count > 0)
@@ -47,13 +75,13 @@ class Episodes:
         true, pred = np.divmod(codes, np.repeat(ways, num_cells))
         offers = Ragged.from_sizes(ways, classes=classes)
         cells = Ragged.from_sizes(num_cells, true=true, pred=pred, count=count)
-        return cls(ids, {"offers": offers, "cells": cells})
+        return cls(ids, {"offers": offers, "cells": cells, **samples})
 
     @classmethod
     def empty(cls) -> Episodes:
         """Return no episodes."""
         nothing = np.zeros(0, np.int64)
-        return cls.from_queries(np.zeros(0, object), *[nothing] * 4)
+        return cls.from_queries(np.zeros(0, object), nothing, nothing, nothing, nothing)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -118,6 +146,27 @@ class Episodes:
         hits: Array = self.cells["count"] * (columns["true"] == columns["pred"])
         return hits
 
+    @property
+    def sample_columns(self) -> list[Array]:
+        """The samples of the queries and those of the supports, as far as known."""
+        known = (role for role in _SAMPLE_COLUMN if role in self.tables)
+        return [self.tables[role].columns[_SAMPLE_COLUMN[role]] for role in known]
+
+    @property
+    def support_offers(self) -> Array:
+        """The offer that each support belongs to."""
+        supports = self.tables["supports"]
+        offers = supports.spread(self.offers.starts[:-1])
+        offers += supports.columns["support_label"]
+        return offers
+
+    @cached_property
+    def offer_supports(self) -> Array:
+        """The supports of each offer, which may be none."""
+        return self.by_chunk(
+            lambda c: np.bincount(c.support_offers, minlength=c.offers.starts[-1])
+        )
+
     def offers_of(self, side: str) -> Array:
         """Return the offer that is the "true" or the "pred" class of each cell."""
         offers = self.cells.spread(self.offers.starts[:-1])
@@ -172,3 +221,14 @@ class Episodes:
         """Return the same episodes under another numbering of the classes."""
         offers = self.offers.translated("classes", new_positions)
         return Episodes(self.ids, {**self.tables, "offers": offers})
+
+    def with_samples(self, new_positions: Array) -> Episodes:
+        """Return the same episodes under another numbering of the samples."""
+        tables = dict(self.tables)
+        for role in tables.keys() & _SAMPLE_COLUMN:
+            tables[role] = tables[role].translated(_SAMPLE_COLUMN[role], new_positions)
+        return Episodes(self.ids, tables)
+
+    def with_tables(self, names: Container[str]) -> Episodes:
+        """Return the same episodes with only those of their tables that are named."""
+        return Episodes(self.ids, {n: t for n, t in self.tables.items() if n in names})

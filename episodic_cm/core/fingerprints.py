@@ -7,20 +7,34 @@ in 2**64, so fingerprints stand in for comparing the episodes themselves.
 import numpy as np
 
 from episodic_cm.core.episodes import Episodes
+from episodic_cm.core.samples import roles_of
 from episodic_cm.core.types import Array
 
 
 def task_fingerprints(episodes: Episodes) -> Array:
-    """Cover what was asked: the classes on offer and the queries of each."""
-    offers = episodes.offers
-    return offers.sum(scrambled(offers["classes"], episodes.offer_queries))
+    """Cover what was asked: the classes, the queries of each, and any samples."""
+    return episodes.by_chunk(_tasks)
 
 
 def result_fingerprints(episodes: Episodes) -> Array:
     """Cover what was asked and what was answered."""
-    true, pred = episodes.classes_of("true"), episodes.classes_of("pred")
-    answers = episodes.cells.sum(scrambled(true, pred, episodes.cells["count"]))
-    return scrambled(task_fingerprints(episodes), answers)
+    return episodes.by_chunk(lambda chunk: scrambled(_tasks(chunk), _answers(chunk)))
+
+
+def _tasks(episodes: Episodes) -> Array:
+    offers = episodes.offers
+    parts = [offers.sum(scrambled(offers["classes"], episodes.offer_queries))]
+    for role, samples in zip(roles_of(episodes), episodes.sample_columns, strict=True):
+        parts.append(episodes.tables[role].sum(scrambled(samples)))
+    return scrambled(*parts)
+
+
+def _answers(episodes: Episodes) -> Array:
+    pred, count = episodes.classes_of("pred"), episodes.cells["count"]
+    if "queries" not in episodes.tables:
+        return episodes.cells.sum(scrambled(episodes.classes_of("true"), pred, count))
+    queries = episodes.tables["queries"]
+    return queries.sum(scrambled(queries["query"], pred.repeat(count)))
 
 
 def scrambled(*columns: Array) -> Array:

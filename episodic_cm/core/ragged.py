@@ -89,7 +89,11 @@ class Ragged:
 
     def translated(self, name: str, new_values: Array) -> Ragged:
         """Return a copy with each value v of a column replaced by ``new_values[v]``."""
-        column = narrowed(new_values)[self.columns[name]]
+        column = self.columns[name]
+        used = new_values[: int(column.max(initial=0)) + 1]
+        if np.array_equal(used, np.arange(len(used))):  # share the memory
+            return self
+        column = narrowed(used)[column]
         return Ragged(self.starts, {**self.columns, name: column})
 
     def followed_by(self, tail: Ragged, buffers: Buffers, key: str) -> Ragged:

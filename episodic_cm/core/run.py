@@ -12,6 +12,7 @@ import numpy as np
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.limits import check_dense
+from episodic_cm.core.samples import roles_of, sample_classes
 from episodic_cm.core.text import counted, one_line, span
 from episodic_cm.core.types import Array
 
@@ -34,13 +35,15 @@ class Run:
     source: Episodes | csr_array[np.int64]
     ignore_index: int | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
+    sample_ids: Array = field(default_factory=lambda: np.zeros(0, np.int64))  # sorted
     derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Run) or self._description != other._description:
             return False
         if self.has_episodes:
-            return self.episodes == other.episodes
+            same_ids = self.sample_ids.tolist() == other.sample_ids.tolist()
+            return same_ids and self.episodes == other.episodes
         return not (self.counts - other.counts).count_nonzero()
 
     @property
@@ -62,6 +65,16 @@ class Run:
                 "keep the run with save() and read it with load()"
             )
         return self.source
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        """Which samples have ids: "queries", "supports", both or neither."""
+        return roles_of(self.episodes) if self.has_episodes else ()
+
+    @cached_property
+    def sample_classes(self) -> Array:
+        """The class of each of `sample_ids`."""
+        return sample_classes(self.episodes, len(self.sample_ids))
 
     @cached_property
     def counts(self) -> csr_array[np.int64]:
@@ -91,7 +104,12 @@ class Run:
             return "No episodes yet"
         ways, shot = self.episodes.ways, self.metadata.get("shot")
         task = f"{span(ways.min(), ways.max())}-way"
-        if shot is not None:
+        if "supports" in self.episodes.tables:
+            shots = self.episodes.offer_supports
+            # A class such as "none of the above" has no supports.
+            shots = shots[shots > 0] if shots.any() else shots
+            task += f" {span(shots.min(), shots.max())}-shot"
+        elif shot is not None:
             task += f" {one_line(str(shot), 12)}-shot"
         return f"{task}, {counted(len(self.episodes), 'episode')}"
 

@@ -1,16 +1,18 @@
-"""Embeddings of 114 Omniglot characters. README.md here has the credit and method."""
+"""114 Omniglot characters. README.md here has the credit and the method."""
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 from importlib.resources import files
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from episodic_cm.core.types import Array
-from episodic_cm.inputs.arrays import as_int
+from episodic_cm.inputs.arrays import as_id, as_int
 from episodic_cm.inputs.classes import declare, id_list
 
 Checkpoint: TypeAlias = Literal["final", "early"]
+_SIDE = 105
 
 
 class Omniglot(NamedTuple):
@@ -60,6 +62,38 @@ def load_omniglot(checkpoint: Checkpoint = "final") -> Omniglot:
         )
 
 
+def omniglot_image(sample_id: int) -> Array:
+    """Return one of the 2,280 drawings, for `plot_samples` or any other use.
+
+    Parameters
+    ----------
+    sample_id : int
+        20 × class id + drawing, the order of ``embeddings.reshape(-1, 64)``.
+
+    Returns
+    -------
+    ndarray of shape (105, 105)
+        uint8, with black ink (0) on white (255).
+
+    Examples
+    --------
+    >>> omniglot_image(20 * 102).shape
+    (105, 105)
+    """
+    drawings = _packed_drawings()
+    if as_int(as_id(sample_id, "sample_id"), "sample_id", minimum=0) >= len(drawings):
+        raise ValueError(f"sample_id must be under {len(drawings)}, not {sample_id}")
+    ink = np.unpackbits(drawings[int(sample_id)], axis=1, count=_SIDE)
+    return (1 - ink) * np.uint8(255)
+
+
+@cache
+def _packed_drawings() -> Array:
+    path = files("episodic_cm.datasets") / "omniglot_drawings.npz"
+    with path.open("rb") as file, np.load(file) as arrays:
+        return np.asarray(arrays["ink"])
+
+
 def omniglot_episodes(
     num_episodes: int = 600,
     *,
@@ -69,7 +103,8 @@ def omniglot_episodes(
     classes: Iterable[int] | None = None,
     checkpoint: Checkpoint = "final",
     seed: int = 0,
-) -> Iterator[tuple[Array, Array, Array]]:
+    with_ids: bool = False,
+) -> Iterator[tuple[Any, ...]]:
     """Run a meta-test loop that gives each query its nearest prototype.
 
     Parameters
@@ -82,6 +117,9 @@ def omniglot_episodes(
         The model.
     seed : int
         One seed gives both checkpoints the same episodes.
+    with_ids : bool
+        Add a fourth item: a dict of ``query_ids``, ``support_ids`` and
+        ``support_labels``, to pass on with ``**``.
 
     Returns
     -------
@@ -110,13 +148,21 @@ def omniglot_episodes(
         )
     rng = np.random.default_rng(seed)
 
-    def draw() -> tuple[Array, Array, Array]:
+    def draw() -> tuple[Any, ...]:
         episode_classes = rng.choice(pool, way, replace=False)
         chosen = rng.random((way, drawings)).argsort()[:, : shot + queries]
         features = embeddings[episode_classes[:, None], chosen]
         prototypes = features[:, :shot].mean(axis=1)
         offsets = features[:, shot:].reshape(way * queries, 1, -1) - prototypes
         pred = np.square(offsets).sum(axis=2).argmin(axis=1)
-        return episode_classes, np.repeat(np.arange(way), queries), pred
+        episode = episode_classes, np.repeat(np.arange(way), queries), pred
+        if not with_ids:
+            return episode
+        ids = drawings * episode_classes[:, None] + chosen
+        return *episode, {
+            "query_ids": ids[:, shot:].ravel(),
+            "support_ids": ids[:, :shot].ravel(),
+            "support_labels": np.repeat(np.arange(way), shot),
+        }
 
     return (draw() for _ in range(num_episodes))

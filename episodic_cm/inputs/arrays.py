@@ -151,8 +151,10 @@ def refuse_nan(array: Array, name: str) -> None:
 
 def as_ids(values: object, name: str) -> Array:
     """Return ids as an array of integers or of strings."""
+    if type(values) is np.ndarray and values.dtype is INT64:
+        return values
     array = as_array(values, name)
-    if array.dtype is INT64 or array.dtype.kind == "U":
+    if array.dtype.kind in "iU":
         return array
     return as_integers(array, name, "; ids are integers or strings")
 

@@ -5,12 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence, Set, Sized
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.limits import check_class_count
 from episodic_cm.core.types import Id
-from episodic_cm.inputs.arrays import INT64, as_id, as_ids, as_int, is_pandas
+from episodic_cm.inputs.arrays import as_id, as_ids, as_int, is_pandas
 
 Labels: TypeAlias = Iterable[str | int | None] | Mapping[Any, str | int | None]
 
@@ -59,8 +57,7 @@ def with_groups(classes: Classes, groups: Labels | None) -> Classes:
 
 def id_list(values: object, name: str) -> list[Id]:
     """Return a flat, non-empty list of distinct ids."""
-    is_plain = type(values) is np.ndarray and values.dtype is INT64
-    array: Any = values if is_plain else as_ids(values, name)
+    array = as_ids(values, name)
     if array.ndim != 1 or not array.size:
         hint = "; add_episodes takes a meta-batch" if name == "episode_classes" else ""
         raise ValueError(

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from episodic_cm.core.arrivals import Batch
+from episodic_cm.core.arrivals import Batch, Samples
 from episodic_cm.core.types import Array, Id
 from episodic_cm.inputs.arrays import INT64, as_array, as_id, as_ids, is_pandas
 from episodic_cm.inputs.classes import id_list
 from episodic_cm.inputs.labels import cell_codes, local_labels
+from episodic_cm.inputs.samples import SampleArguments, by_episode, read_samples
 from episodic_cm.inputs.scores import in_class_order, winners
 from episodic_cm.inputs.shapes import (
     query_shapes,
@@ -26,9 +27,10 @@ def read_episode(
     label_space: str,
     ignore_index: int | None,
     name_of: Mapping[Id, str],
-) -> tuple[list[Id], Array]:
-    """Return the class list, and ``true * way + pred`` for each query that counts."""
-    classes = id_list(episode_classes, "episode_classes")
+    sample_arguments: SampleArguments | None,
+) -> tuple[list[Id], Array, Samples | None]:
+    """Return the classes, ``true * way + pred`` for each query, and the samples."""
+    classes, keep = id_list(episode_classes, "episode_classes"), None
     # Plain labels need none of the conversions, which would cost a tenth of the call.
     if not (
         type(gt) is type(pred) is np.ndarray
@@ -49,7 +51,14 @@ def read_episode(
             keep = gt != ignore_index
             gt, pred = gt[keep], pred[keep]
         gt, pred = _localize(gt, pred, [classes], [len(gt)], label_space)
-    return classes, cell_codes(gt, pred, len(classes))
+    codes = cell_codes(gt, pred, len(classes))
+    if sample_arguments is None or not len(codes):
+        return classes, codes, None
+    return (
+        classes,
+        codes,
+        read_samples(sample_arguments, classes, gt, keep, label_space, ignore_index),
+    )
 
 
 def read_batch(
@@ -59,6 +68,7 @@ def read_batch(
     label_space: str,
     ignore_index: int | None,
     episode_ids: object,
+    sample_arguments: SampleArguments | None,
 ) -> Batch:
     """Return the episodes of a meta-batch that have a query that counts."""
     answers = as_array(pred, "pred")
@@ -71,6 +81,7 @@ def read_batch(
     if true.ndim == 1:
         true = np.broadcast_to(true, answers.shape[:2])
 
+    keep = None
     if ignore_index is None:
         sizes = [true.shape[1]] * count
         true, answers = true.ravel(), answers.reshape(-1, *answers.shape[2:])
@@ -80,10 +91,27 @@ def read_batch(
         classes, ids = classes[kept > 0], list(compress(ids, kept))
         sizes = kept[kept > 0].tolist()
     # Local labels do not need the lists, which are slow to make for a large batch.
-    plain = label_space == "local" and answers.ndim == 1
+    plain = label_space == "local" and answers.ndim == 1 and not sample_arguments
     class_lists = [] if plain else classes.tolist()
     true, answers = _localize(true, answers, class_lists, sizes, label_space)
-    return Batch(ids, classes, sizes, cell_codes(true, answers, way))
+    codes = cell_codes(true, answers, way)
+    if sample_arguments is None:
+        return Batch(ids, classes, sizes, codes, None)
+    given = by_episode(sample_arguments, count)
+    rows = np.arange(count) if keep is None else np.flatnonzero(keep.any(axis=1))
+    labels = np.split(codes // way, np.cumsum(sizes[:-1], dtype=int))
+    samples = [
+        read_samples(
+            given[row],
+            class_lists[n],
+            labels[n],
+            None if keep is None else keep[row],
+            label_space,
+            ignore_index,
+        )
+        for n, row in enumerate(rows)
+    ]
+    return Batch(ids, classes, sizes, codes, samples)
 
 
 def _localize(

@@ -62,7 +62,10 @@ def cell_codes(true: Array, pred: Array, way: int) -> Array:
 
 def check_range(labels: Array, way: int, name: str) -> None:
     """Refuse a local label outside 0..way-1."""
-    if labels.size and (labels.min() < 0 or labels.max() >= way):
+    # On a short array, argmin and argmax are much faster than min and max.
+    if labels.size and (
+        labels.item(labels.argmin()) < 0 or labels.item(labels.argmax()) >= way
+    ):
         stray = labels[(labels < 0) | (labels >= way)][0]
         raise ValueError(
             f"{name} holds {stray}, but the labels of a {way}-way episode are "

@@ -1,6 +1,7 @@
 """Run files, which hold every episode, and their kin for pickles (docs/files.md)."""
 
 import io
+from operator import lt
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -10,6 +11,7 @@ from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.limits import MAX_COUNT, check_total
 from episodic_cm.core.ragged import Ragged
 from episodic_cm.core.run import Run, count_matrix
+from episodic_cm.core.samples import check_no_leak, check_one_class_each, id_array
 from episodic_cm.core.types import Array, PathLike
 from episodic_cm.inputs.arrays import as_int
 from episodic_cm.inputs.metadata import as_metadata
@@ -18,9 +20,14 @@ from episodic_cm.io.atomic import atomic_write
 from episodic_cm.io.errors import errors_with_path
 from episodic_cm.io.header import make_header, read_header
 
-_RUN, _RUN_VERSION = "episodic_cm run", 1
+_RUN, _RUN_VERSION = "episodic_cm run", 2
 _MATRIX, _MATRIX_VERSION = "episodic_cm matrix", 1
-_SIZES_NAME = {"offers": "ways", "cells": "num_cells"}
+_SIZES_NAME = {
+    "offers": "ways",
+    "cells": "num_cells",
+    "queries": "num_queries",
+    "supports": "num_supports",
+}
 _COUNTS = range(1, MAX_COUNT + 1)
 
 
@@ -56,11 +63,14 @@ def from_bytes(data: bytes) -> Run:
 
 def _write_run(run: Run, file: BinaryIO) -> None:
     ids = run.episodes.ids.tolist()
-    header = make_header(_RUN, _RUN_VERSION, run.classes) | {
+    # Version 1 holds all but samples, and earlier releases read it too.
+    header = make_header(_RUN, _RUN_VERSION if run.roles else 1, run.classes) | {
         "ignore_index": run.ignore_index,
         "metadata": run.metadata,
         "episode_ids": None if ids.count(None) == len(ids) else ids,
     }
+    if run.roles:
+        header |= {"roles": run.roles, "sample_ids": run.sample_ids.tolist()}
     tables = {_SIZES_NAME[name]: table for name, table in run.episodes.tables.items()}
     write_archive(file, header, tables)
 
@@ -74,15 +84,44 @@ def _read_run(archive: Archive) -> Run:
     cells = archive.table(
         "num_cells", len(offers), true=labels, pred=labels, count=_COUNTS
     )
+    tables, sample_ids = {"offers": offers, "cells": cells}, id_array([])
+    if header["version"] >= 2:
+        sample_ids = _sample_ids(header["sample_ids"])
+        tables |= _read_samples(archive, len(offers), range(len(sample_ids)), labels)
     episodes = Episodes(
-        np.full(len(offers), None) if ids is None else _episode_ids(ids),
-        {"offers": offers, "cells": cells},
+        np.full(len(offers), None) if ids is None else _episode_ids(ids), tables
     )
     _check_episodes(episodes, len(classes))
     ignore_index = header["ignore_index"]
     if ignore_index is not None:
         as_int(ignore_index, "ignore_index")
-    return Run(classes, episodes, ignore_index, as_metadata(header["metadata"]))
+    metadata = as_metadata(header["metadata"])
+    run = Run(classes, episodes, ignore_index, metadata, sample_ids)
+    if run.roles:
+        _check_samples(run)
+    return run
+
+
+def _read_samples(
+    archive: Archive, rows: int, samples: range, labels: range
+) -> dict[str, Ragged]:
+    allowed = {
+        "queries": {"query": samples},
+        "supports": {"support": samples, "support_label": labels},
+    }
+    roles = archive.header["roles"]
+    if roles not in (["queries"], ["supports"], ["queries", "supports"]):
+        raise ValueError("roles is not queries, supports or both")
+    return {
+        role: archive.table(_SIZES_NAME[role], rows, **allowed[role]) for role in roles
+    }
+
+
+def _sample_ids(ids: list[Any]) -> Array:
+    is_one_type = set(map(type, ids)) in ({int}, {str}, set())
+    if type(ids) is not list or not is_one_type or not all(map(lt, ids, ids[1:])):
+        raise ValueError("sample_ids are not distinct, sorted, and of one type")
+    return id_array(ids)
 
 
 def _episode_ids(ids: list[Any]) -> Array:
@@ -105,6 +144,22 @@ def _check_episodes(episodes: Episodes, size: int) -> None:
             raise ValueError("cells are repeated or out of order")
         if (np.diff(np.sort(offers.rows * size + offers["classes"])) == 0).any():
             raise ValueError("an episode repeats a class")
+
+
+def _check_samples(run: Run) -> None:
+    episodes, tables = run.episodes, run.episodes.tables
+    if "queries" in tables and (tables["queries"].sizes != episodes.queries).any():
+        raise ValueError("an episode has more or fewer query ids than queries")
+    supports = tables.get("supports")
+    if (
+        supports is not None
+        and (supports["support_label"] >= supports.spread(episodes.ways)).any()
+    ):
+        raise ValueError("a support label is outside its episode")
+    if (run.sample_classes < 0).any():
+        raise ValueError("a sample is in no episode")
+    check_one_class_each(episodes, run.sample_ids, run.classes.ids)
+    check_no_leak(episodes, run.sample_ids)
 
 
 def _write_matrix(run: Run, file: BinaryIO) -> None:

@@ -23,15 +23,18 @@ def recall(
     run: Run,
     k: int | None,
     confidence: float,
+    over: str | None,
     title: str | None,
     ax: Axes | None,
 ) -> Axes:
     """Draw the recalls, the weakest at the top."""
-    table = tables.per_class(run, confidence).query("queries > 0")
+    table = tables.per_class(run, confidence, over).query("queries > 0")
     rows = _first(table.sort_values("recall", kind="stable"), k).rename(
         columns={"recall": "value", "recall_low": "low", "recall_high": "high"}
     )
-    xlabel = f"Recall, with {level(confidence)} interval" if "low" in rows else "Recall"
+    xlabel = "Recall"
+    if "low" in rows:
+        xlabel += _interval_note(rows, confidence, table.attrs["over"])
     title = run.protocol if title is None else title
     frame = _begin(rows, title, xlabel, "No queries yet", ax)
     _plot(frame.ax, rows, _BLUE)
@@ -47,7 +50,9 @@ def confusions(
     classes, protocol = run.classes, run.protocol
     rows = tables.top_confusions(run, k, confidence)
     if run.has_episodes:
-        xlabel = f"Rate when both were on offer, {level(confidence)} interval"
+        xlabel = (
+            f"Rate when both were on offer, {level(confidence)} interval over episodes"
+        )
         rows["value"] = rows["pair_rate"]
         if len(rows) and pair_coverage(run).provisional:
             protocol += " (provisional)"
@@ -85,7 +90,8 @@ def differences(
         title = f"a − b = {overall}\n{'paired' if paired else 'unpaired'}"
         if len(rows) < len(table):
             title += f"; the clearest {len(rows)} of {counted(len(table), 'class')}"
-    xlabel = f"Recall of a − recall of b, with {level(overall.confidence)} interval"
+    xlabel = "Recall of a − recall of b"
+    xlabel += _interval_note(rows, overall.confidence, findings.per_class_over)
     frame = _begin(rows, title, xlabel, "No class has queries in both runs", ax)
     frame.ax.axvline(0, color="0.3", linewidth=0.8)
     significant = rows["significant"]
@@ -93,6 +99,11 @@ def differences(
     _plot(frame.ax, rows[~significant], "0.45", label="not significant", mfc="white")
     frame.ax.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=8, frameon=False)
     return _finish(frame, rows)
+
+
+def _interval_note(rows: pd.DataFrame, confidence: float, over: str) -> str:
+    note = f", with {level(confidence)} interval over {over}"
+    return f"{note}\n(no bar: too few data)" if rows["low"].isna().any() else note
 
 
 def _first(table: pd.DataFrame, k: int | None) -> pd.DataFrame:

@@ -15,6 +15,11 @@ def sections(findings: Findings) -> list[Section]:
     found = per_class[per_class["significant"]].sort_values("p_adjusted", kind="stable")
     facts = [
         ("Accuracy", str(findings.difference)),
+        *(
+            []
+            if findings.difference.over == "classes"
+            else [("", _over_classes(findings))]
+        ),
         ("Test", _test(findings)),
         ("Classes", _classes(findings, len(found))),
     ]
@@ -24,7 +29,15 @@ def sections(findings: Findings) -> list[Section]:
             for key, (a, b) in differing.items()
         )
         facts.append(("Metadata", "; ".join(one_line(pair, 100) for pair in pairs)))
-    table = [["class", "recall a", "recall b", "a minus b", "adjusted p"]] + [
+    table = [
+        [
+            "class",
+            "recall a",
+            "recall b",
+            f"{level(findings.difference.confidence)} over {findings.per_class_over}",
+            "adjusted p",
+        ]
+    ] + [
         [
             one_line(row["name"], NAME_WIDTH),
             percent(row["recall_a"]),
@@ -34,7 +47,7 @@ def sections(findings: Findings) -> list[Section]:
         ]
         for row in found.head(_MAX_ROWS).to_dict("records")
     ]
-    clearest = Section("Clearest differences", table=table, align="<>>>>")
+    clearest = Section("Clearest differences, a minus b", table=table, align="<>>>>")
     note = f"This compares two checkpoints, not two training methods. {SCOPE}"
     return [
         Section("a minus b", facts),
@@ -43,9 +56,18 @@ def sections(findings: Findings) -> list[Section]:
     ]
 
 
+def _over_classes(findings: Findings) -> str:
+    half_width = findings.over_classes.half_width
+    spread = "too few data" if math.isnan(half_width) else f"± {percent(half_width, 2)}"
+    return f"over new classes: {spread}"
+
+
 def _test(findings: Findings) -> str:
     if math.isnan(findings.p_value):
-        return "cannot be tested: that takes two episodes or more in each run"
+        if min(len(findings.a.episodes), len(findings.b.episodes)) < 2:
+            return "cannot be tested: that takes two episodes or more in each run"
+        over = findings.difference.over
+        return f"cannot be tested over {over}, as they are too few; try over='episodes'"
     a, b, shared = (
         len(findings.a.episodes),
         len(findings.b.episodes),
@@ -66,7 +88,8 @@ def _classes(findings: Findings, significant: int) -> str:
     text = "none can be tested"
     if tested := int(findings.per_class["p_adjusted"].count()):
         rate = level(1 - findings.difference.confidence)
-        text = f"{significant:,} of {counted(tested, 'class')} differ, "
+        text = f"{significant:,} of {counted(tested, 'class')} differ "
+        text += f"over {findings.per_class_over}, "
         text += f"at a false-discovery rate of {rate}"
     if lonely := findings.classes_in_one_run:
         text += f"; {lonely:,} had queries in one run only"

@@ -1,6 +1,7 @@
 """The wording of the report on a run or a bare matrix."""
 
 import math
+import sys
 from typing import Any
 
 from episodic_cm.core.classes import Classes
@@ -30,8 +31,9 @@ def sections(summary: dict[str, Any], classes: Classes) -> list[Section]:
         return [Section(summary["protocol"], facts)]
     facts += [*_accuracy(summary), *_sampling(summary, classes)]
     parts = [
-        _weakest(summary["weakest_classes"], classes, bare),
+        _weakest(summary["weakest_classes"], classes, summary.get("recall_over")),
         _confusions(summary, classes, bare),
+        suspects(summary.get("suspect_samples") or [], classes),
         _worst_episodes(summary.get("worst_episodes", []), classes),
     ]
     return [
@@ -56,17 +58,32 @@ def _metadata(metadata: dict[str, Any]) -> str:
 def _accuracy(summary: dict[str, Any]) -> list[tuple[str, str]]:
     metrics = summary["metrics"]
     accuracy = pooled = percent(metrics["accuracy"], 2)
+    wider = []
     if mean := summary.get("episode_accuracy"):
         half_width = math.nan if mean["half_width"] is None else mean["half_width"]
         accuracy = str(Estimate(mean["mean"], half_width, mean["std"], mean["n"]))
         if percent(mean["mean"], 2) != pooled:
-            accuracy += f" over episodes; {pooled} over queries"
+            accuracy += f"; {pooled} of all queries"
+        wider = [("", _other_data(summary, over)) for over in ("samples", "classes")]
     macro = ", ".join(
         f"{name} {percent(metrics[f'macro_{name.lower()}'], 2)}"
         for name in ("precision", "recall", "F1")
     )
     caution = [("", _BELOW_CHANCE)] if summary["below_chance"] else []
-    return [("Accuracy", accuracy), *caution, ("Macro", macro)]
+    return [("Accuracy", accuracy), *wider, *caution, ("Macro", macro)]
+
+
+def _other_data(summary: dict[str, Any], over: str) -> str:
+    estimate = summary[f"accuracy_over_{over}"]
+    if estimate is None:
+        return "over new samples: pass query_ids, support_ids and support_labels"
+    return f"over new {over}: {_interval(estimate['low'], estimate['high'], 2)}"
+
+
+def _interval(low: float | None, high: float | None, digits: int = 1) -> str:
+    if low is None or high is None:
+        return "too few data"
+    return f"{percent(max(low, 0), digits)} to {percent(min(high, 1), digits)}"
 
 
 def _sampling(summary: dict[str, Any], classes: Classes) -> list[tuple[str, str]]:
@@ -88,9 +105,14 @@ def _sampling(summary: dict[str, Any], classes: Classes) -> list[tuple[str, str]
     return facts
 
 
-def _weakest(rows: list[dict[str, Any]], classes: Classes, bare: bool) -> Section:
+def _weakest(rows: list[dict[str, Any]], classes: Classes, over: str | None) -> Section:
     table = [
-        ["class", "recall", "queries", *([] if bare else ["95% interval", "episodes"])]
+        [
+            "class",
+            "recall",
+            "queries",
+            *([f"95% over {over}", "episodes"] if over else []),
+        ]
     ]
     for row in rows:
         cells = [
@@ -98,15 +120,15 @@ def _weakest(rows: list[dict[str, Any]], classes: Classes, bare: bool) -> Sectio
             percent(row["recall"]),
             f"{row['queries']:,}",
         ]
-        if not bare:
-            cells.append(percent_range(row["recall_low"], row["recall_high"]))
+        if over:
+            cells.append(_interval(row["recall_low"], row["recall_high"]))
             cells.append(f"{row['episodes']:,}")
         table.append(cells)
     return Section("Weakest classes", table=table, align="<>>>>")
 
 
 def _confusions(summary: dict[str, Any], classes: Classes, bare: bool) -> Section:
-    figures = ["row share", "count"] if bare else ["95% interval", "count", "met"]
+    figures = ["row share", "count"] if bare else ["95% over episodes", "count", "met"]
     table = [["true", "taken for", *figures]]
     for row in summary["top_confusions"]:
         cells = [_name(row["true"], classes), _name(row["pred"], classes)]
@@ -132,6 +154,22 @@ def _caution(summary: dict[str, Any]) -> str:
         else "The sampler keeps most pairs apart, so more episodes may not help."
     )
     return f"This ranking is provisional: the median pair met {times}. {outlook}"
+
+
+def suspects(
+    rows: list[dict[str, Any]], classes: Classes, id_width: int | None = NAME_WIDTH
+) -> Section:
+    """List samples, with ids that are cut to a width or whole."""
+    table = [["sample", "class", "wrong", "taken for"]] + [
+        [
+            one_line(str(row["id"]), id_width or sys.maxsize),
+            _name(row["class_id"], classes),
+            f"{row['errors']:,}/{row['queries']:,}",
+            _name(row["taken_for"], classes),
+        ]
+        for row in rows
+    ]
+    return Section("Most suspect samples", table=table, align="<<><")
 
 
 def _worst_episodes(rows: list[dict[str, Any]], classes: Classes) -> Section:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 NAME_WIDTH = 24
 SCOPE = (
-    "Intervals describe the sampling of episodes from this test set, not new images "
-    "or classes, and every rate holds only for the way that was tested."
+    "An interval over episodes holds for this test set, not new images or classes. "
+    "Every rate holds only for the way that was tested."
 )
 
 

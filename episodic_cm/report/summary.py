@@ -1,20 +1,19 @@
 """The figures of a report, as JSON values."""
 
 import math
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from episodic_cm.core.run import Run, kept_on_run
-from episodic_cm.stats import tables
-from episodic_cm.stats.accuracy import mean_of
+from episodic_cm.stats import sample_tables, tables
 from episodic_cm.stats.chance import is_below_chance
 from episodic_cm.stats.pairs import pair_coverage
+from episodic_cm.stats.populations import accuracy_over, choose_over
 from episodic_cm.stats.rates import summary_metrics
 
-_CLASSES, _CONFUSIONS, _EPISODES = 5, 10, 3
+_CLASSES, _CONFUSIONS, _EPISODES, _SAMPLES = 5, 10, 3, 5
 
 
 @kept_on_run
@@ -40,10 +39,14 @@ def summarize(run: Run) -> dict[str, Any]:
     return {key: _as_json(value) for key, value in summary.items()}
 
 
+def suspects(run: Run, k: int) -> list[dict[str, Any]]:
+    """Return the most suspect samples that had errors."""
+    return list(_as_json(sample_tables.suspects(run, k).reset_index()))
+
+
 def _about_episodes(run: Run) -> dict[str, Any]:
     classes, episodes, coverage = run.classes, run.episodes, pair_coverage(run)
     accuracy = episodes.accuracy
-    estimate = mean_of(accuracy)
     drawn = np.bincount(episodes.offers["classes"], minlength=len(classes))
     worst = np.argsort(accuracy, kind="stable")[:_EPISODES]
     worst = worst[accuracy[worst] < 1]
@@ -52,8 +55,13 @@ def _about_episodes(run: Run) -> dict[str, Any]:
         "num_episodes": len(episodes),
         "way": _spread(episodes.ways),
         "queries_per_episode": _spread(episodes.queries),
-        "episode_accuracy": asdict(estimate)
-        | {"low": estimate.low, "high": estimate.high},
+        "episode_accuracy": _accuracy(run, "episodes"),
+        "accuracy_over_samples": _accuracy(run, "samples")
+        if len(run.roles) == 2
+        else None,
+        "accuracy_over_classes": _accuracy(run, "classes"),
+        "recall_over": choose_over(None, run),
+        "suspect_samples": suspects(run, _SAMPLES) if "queries" in run.roles else None,
         "classes_never_drawn": [classes.ids[i] for i in np.flatnonzero(drawn == 0)],
         "pairs_never_met": (pairs - coverage.pairs_met) / pairs if pairs else None,
         "median_meetings": coverage.median if pairs else None,
@@ -65,6 +73,12 @@ def _about_episodes(run: Run) -> dict[str, Any]:
             names="position"
         ),
     }
+
+
+def _accuracy(run: Run, over: str) -> dict[str, Any]:
+    estimate = accuracy_over(run, over, 0.95)
+    names = "mean", "half_width", "std", "n", "confidence", "over", "low", "high"
+    return {name: getattr(estimate, name) for name in names}
 
 
 def _spread(values: Any) -> dict[str, float] | None:

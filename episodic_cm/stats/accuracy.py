@@ -26,18 +26,23 @@ class Estimate:
     mean : float
         The estimate; NaN without episodes.
     half_width : float
-        Half the width of the interval; NaN below two episodes.
+        Half the width of the interval; NaN where the data are too few for one.
     std : float
         The sample standard deviation over episodes.
     n : int
         The number of episodes.
     confidence : float
         The level of the interval.
+    over : {"episodes", "samples", "classes"}
+        What the interval allows for: more episodes of this test set, new samples
+        of these classes, or new classes.
+    bounds : (float, float), optional
+        The ends of an interval that is not centred on the mean.
 
     Examples
     --------
     >>> print(Estimate(mean=0.9545, half_width=0.0044, std=0.055, n=600))
-    95.45% ± 0.44% (95% CI, n = 600)
+    95.45% ± 0.44% (95% CI over episodes, n = 600)
     """
 
     mean: float
@@ -45,16 +50,18 @@ class Estimate:
     std: float
     n: int
     confidence: float = 0.95
+    over: str = "episodes"
+    bounds: tuple[float, float] | None = None
 
     @property
     def low(self) -> float:
         """The lower end of the interval."""
-        return self.mean - self.half_width
+        return self.bounds[0] if self.bounds else self.mean - self.half_width
 
     @property
     def high(self) -> float:
         """The upper end of the interval."""
-        return self.mean + self.half_width
+        return self.bounds[1] if self.bounds else self.mean + self.half_width
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Estimate):
@@ -65,11 +72,14 @@ class Estimate:
         return hash(self._comparable())
 
     def __str__(self) -> str:
-        mean = percent(self.mean, 2)
+        mean, n = percent(self.mean, 2), f"n = {self.n:,}"
         if math.isnan(self.half_width):
-            return f"{mean} (no interval, n = {self.n:,})"
-        interval = f"{level(self.confidence)} CI, n = {self.n:,}"
-        return f"{mean} ± {percent(self.half_width, 2)} ({interval})"
+            reason = "" if self.n < 2 else f" over {self.over}: too few data"
+            return f"{mean} (no interval{reason}, {n})"
+        scope = f"({level(self.confidence)} CI over {self.over}, {n})"
+        if self.bounds:
+            return f"{mean}, {percent(self.low, 2)} to {percent(self.high, 2)} {scope}"
+        return f"{mean} ± {percent(self.half_width, 2)} {scope}"
 
     def _comparable(self) -> tuple[object, ...]:
         """Return the fields with None for NaN, which does not equal itself."""

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from episodic_cm.collecting.merging import numbered_like, union
+from episodic_cm.collecting.merging import numbered_alike, union
 from episodic_cm.core.run import Run
 from episodic_cm.stats import differences, pairing, tables
 from episodic_cm.stats.accuracy import Estimate
+from episodic_cm.stats.differences import Pair
+from episodic_cm.stats.populations import choose_over
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +24,8 @@ class Findings:
     p_value: float
     paired: bool
     per_class: pd.DataFrame
+    per_class_over: str
+    over_classes: Estimate
 
     @property
     def differing_metadata(self) -> dict[str, tuple[Any, Any]]:
@@ -38,16 +42,25 @@ class Findings:
         return int(np.count_nonzero(np.isnan(recalls).sum(axis=1) == 1))
 
 
-def compare_runs(a: Run, b: Run, confidence: float) -> Findings:
+def compare_runs(a: Run, b: Run, over: str | None, confidence: float) -> Findings:
     """Test two runs, on the episodes that they share if there are enough of them."""
+    over = choose_over(over, a, b, classes=True)
+    class_over = choose_over(None if over == "classes" else over, a, b)
+    pair = pair_up(a, b)
+    overall = differences.accuracy_difference(pair, over, confidence)
+    columns = differences.recall_differences(pair, class_over, confidence)
+    per_class = tables.class_table(pair.a.classes, columns, class_over)
+    over_classes, _ = differences.accuracy_difference(pair, "classes", confidence)
+    return Findings(a, b, *overall, pair.paired, per_class, class_over, over_classes)
+
+
+def pair_up(a: Run, b: Run) -> Pair:
+    """Return what the tests see of two runs, or refuse to compare them."""
     classes = union([a.classes, b.classes])
-    episodes = numbered_like(classes, a), numbered_like(classes, b)
-    if shared := pairing.shared_episodes(*episodes):
-        overall = differences.paired_accuracy(*shared, confidence)
-    else:
+    sample_ids, episodes = numbered_alike([a, b], classes)
+    if not (shared := pairing.shared_episodes(*episodes)):
         pairing.check_comparable(*episodes)
-        overall = differences.unpaired_accuracy(*episodes, confidence)
-    columns = differences.recall_differences(
-        *(shared or episodes), bool(shared), len(classes), confidence
+    first, second = (
+        Run(classes, each, sample_ids=sample_ids) for each in shared or episodes
     )
-    return Findings(a, b, *overall, bool(shared), tables.class_table(classes, columns))
+    return Pair(first, second, bool(shared))

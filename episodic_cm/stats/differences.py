@@ -1,67 +1,70 @@
-"""Tests of whether two runs differ. Both must number their classes alike."""
+"""Tests of whether two runs differ. Both number their classes and samples alike."""
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtr
 
 from episodic_cm.core.episodes import Episodes
+from episodic_cm.core.run import Run
 from episodic_cm.core.types import Array
-from episodic_cm.stats.accuracy import Estimate, mean_of, t_half_width
+from episodic_cm.stats import jackknife, populations
+from episodic_cm.stats.accuracy import Estimate, mean_of
 from episodic_cm.stats.intervals import RateSums, recall_sums, sums_by_class
+from episodic_cm.stats.jackknife import Outcomes
 from episodic_cm.stats.rates import ratio
+from episodic_cm.stats.t_tests import t_test, welch, welch_freedom
 
 
-def paired_accuracy(
-    a: Episodes, b: Episodes, confidence: float
+class Pair(NamedTuple):
+    """Two runs; if they are paired, they hold the same episodes in the same order."""
+
+    a: Run
+    b: Run
+    paired: bool
+
+
+def accuracy_difference(
+    pair: Pair, over: str, confidence: float
 ) -> tuple[Estimate, float]:
-    """Return a's mean accuracy minus b's, and the p-value of the paired t test."""
-    gain = a.correct - b.correct
-    sample = mean_of(gain / a.queries, confidence)
-    variance = sample.std**2 / sample.n
-    if variance == 0:  # equal by luck: assume that queries are independent
-        variance = np.sum(np.abs(gain) / a.queries / a.queries) / sample.n**2
-    half_width, p_value = _t_test(sample.mean, variance, sample.n - 1, confidence)
-    return replace(sample, half_width=float(half_width)), float(p_value)
-
-
-def unpaired_accuracy(
-    a: Episodes, b: Episodes, confidence: float
-) -> tuple[Estimate, float]:
-    """Return a's mean accuracy minus b's, and the p-value of Welch's test."""
-    # As in the paired test, at the rate of both runs together.
-    rate = (a.accuracy.mean() + b.accuracy.mean()) / 2
-    if_unvaried = [rate * (1 - rate) / run.queries.sum() for run in (a, b)]
-    return unpaired_means(a.accuracy, b.accuracy, confidence, if_unvaried)
-
-
-def unpaired_means(
-    a: Array, b: Array, confidence: float = 0.95, if_unvaried: list[float] | None = None
-) -> tuple[Estimate, float]:
-    """Return Welch's test. `if_unvaried` replaces two variances that are zero."""
-    first, second = mean_of(a), mean_of(b)
-    variances = [sample.std**2 / sample.n for sample in (first, second)]
-    if sum(variances) == 0 and if_unvaried:
-        variances = if_unvaried
-    freedom = _welch_freedom(variances[0], first.n, variances[1], second.n)
-    mean, std = first.mean - second.mean, math.hypot(first.std, second.std)
-    half_width, p_value = _t_test(mean, sum(variances), freedom, confidence)
-    estimate = Estimate(mean, float(half_width), std, first.n + second.n, confidence)
+    """Return a's mean accuracy minus b's, and the p-value."""
+    a, b = pair.a.episodes, pair.b.episodes
+    if pair.paired:
+        gain = (a.correct - b.correct) / a.queries
+        estimate = mean_of(gain, confidence)
+        variance, freedom = estimate.std**2 / estimate.n, estimate.n - 1.0
+        if variance == 0:  # equal by luck: assume that queries are independent
+            variance = np.sum(np.abs(gain) / a.queries) / estimate.n**2
+    else:
+        # As in the paired test, at the rate of both runs together.
+        rate = (a.accuracy.mean() + b.accuracy.mean()) / 2
+        if_unvaried = [rate * (1 - rate) / each.queries.sum() for each in (a, b)]
+        estimate, variance, freedom = welch(a.accuracy, b.accuracy, if_unvaried)
+    if over != "episodes":
+        extra, freedom = _extra_variance(pair, over)
+        variance += extra
+    half_width, p_value = t_test(estimate.mean, variance, freedom, confidence)
+    estimate = replace(
+        estimate, half_width=float(half_width), confidence=confidence, over=over
+    )
     return estimate, float(p_value)
 
 
-def recall_differences(
-    a: Episodes, b: Episodes, paired: bool, size: int, confidence: float
-) -> dict[str, Array]:
+def recall_differences(pair: Pair, over: str, confidence: float) -> dict[str, Array]:
     """Test the difference in each class's recall."""
-    first, second = recall_sums(a, size), recall_sums(b, size)
+    size = len(pair.a.classes)
+    first, second = (recall_sums(run.episodes, size) for run in (pair.a, pair.b))
     difference = first.rate - second.rate
-    if paired:
-        variance, freedom = _paired_variance(a, b, size)
+    if pair.paired:
+        variance, freedom = _paired_variance(pair.a.episodes, pair.b.episodes, size)
     else:
         variance, freedom = _unpaired_variance(first, second)
-    half_width, p_value = _t_test(difference, variance, freedom, confidence)
+    if over == "samples":
+        variance = variance + sum(map(jackknife.recall_variance, _outcomes(pair)))
+        sizes = [jackknife.population_of(run).size for run in (pair.a, pair.b)]
+        freedom = np.min([*sizes, first.episodes, second.episodes], axis=0) - 1
+    half_width, p_value = t_test(difference, variance, freedom, confidence)
     p_adjusted = _benjamini_hochberg(p_value)
     return {
         "recall_a": first.rate,
@@ -74,7 +77,27 @@ def recall_differences(
     }
 
 
-def matching_offers(a: Episodes, b: Episodes) -> Array:
+def _extra_variance(pair: Pair, over: str) -> tuple[float, float]:
+    if over == "samples":
+        return sum(map(jackknife.accuracy_variance, _outcomes(pair))), math.inf
+    a, b = pair.a.episodes, pair.b.episodes
+    if pair.paired:
+        return populations.class_variance(a, a.accuracy - b.accuracy)
+    variances, freedoms = np.transpose(
+        [populations.class_variance(e, e.accuracy) for e in (a, b)]
+    )
+    return float(variances.sum()), float(freedoms.min())
+
+
+def _outcomes(pair: Pair) -> list[Outcomes]:
+    """Return the outcomes whose variances add up to that of the difference."""
+    a, b, paired = pair
+    if paired:
+        return [Outcomes.of_difference(a, b, _matching_offers(a.episodes, b.episodes))]
+    return [Outcomes.of(a), Outcomes.of(b)]
+
+
+def _matching_offers(a: Episodes, b: Episodes) -> Array:
     """For paired episodes, return the offer of b that has the class of each of a's."""
     in_a, in_b = (np.lexsort((e.offers["classes"], e.offers.rows)) for e in (a, b))
     offers = np.empty_like(in_b)
@@ -84,7 +107,7 @@ def matching_offers(a: Episodes, b: Episodes) -> Array:
 
 def _paired_variance(a: Episodes, b: Episodes, size: int) -> tuple[Array, Array]:
     classes = a.offers["classes"]
-    gain = a.offer_correct - b.offer_correct[matching_offers(a, b)]
+    gain = a.offer_correct - b.offer_correct[_matching_offers(a, b)]
     sums = sums_by_class(classes, a.offer_queries, gain, size)
     # A few episodes can agree by luck, so never go under independent queries,
     # nor under one query: no finite sample shows a difference of exactly zero.
@@ -98,30 +121,7 @@ def _unpaired_variance(a: RateSums, b: RateSums) -> tuple[Array, Array]:
     of_a, of_b = (np.maximum(s.clustered_variance, s.binomial_variance) for s in (a, b))
     unvaried = of_a + of_b == 0
     of_a, of_b = ratio(of_a + unvaried, a.n**2), ratio(of_b + unvaried, b.n**2)
-    return of_a + of_b, _welch_freedom(of_a, a.episodes, of_b, b.episodes)
-
-
-def _welch_freedom(
-    variance_a: Array | float,
-    n_a: Array | int,
-    variance_b: Array | float,
-    n_b: Array | int,
-) -> Array:
-    spread = ratio(variance_a**2, n_a - 1) + ratio(variance_b**2, n_b - 1)
-    return ratio((variance_a + variance_b) ** 2, spread)
-
-
-def _t_test(
-    difference: Array | float,
-    variance: Array | float,
-    freedom: Array | float,
-    confidence: float,
-) -> tuple[Array, Array]:
-    """Return the half-width and the two-sided p-value; NaN if there can be no test."""
-    half_width = t_half_width(variance, freedom, confidence)
-    p_value = 2 * stdtr(freedom, -np.abs(ratio(difference, np.sqrt(variance))))
-    identical = np.equal(variance, 0) & np.equal(difference, 0)
-    return np.where(identical, 0, half_width), np.where(identical, 1, p_value)
+    return of_a + of_b, welch_freedom(of_a, a.episodes, of_b, b.episodes)
 
 
 def _benjamini_hochberg(p_values: Array) -> Array:

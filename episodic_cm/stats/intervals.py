@@ -53,14 +53,19 @@ def recall_sums(episodes: Episodes, size: int) -> RateSums:
     )
 
 
-def rate_interval(sums: RateSums, alpha: float) -> tuple[Array, Array]:
-    """Return Wilson's interval, with the trials divided by a design effect."""
+def rate_interval(
+    sums: RateSums, alpha: float, extra: Array | float = 0
+) -> tuple[Array, Array]:
+    """Return Wilson's interval, with the trials divided by a design effect.
+
+    `extra` is a further variance, as a share of rate * (1 - rate).
+    """
     worst = ratio(sums.nn, sums.n)  # if the queries of an episode always agreed
     observed = ratio(sums.clustered_variance, sums.binomial_variance)
     observed = np.where(np.isnan(observed), worst, np.clip(observed, 1, worst))
     # Few episodes tell little about their spread, so lean toward the worst case.
     effect = ((sums.episodes - 1) * observed + 2 * worst) / (sums.episodes + 1)
-    return _wilson(sums.rate, sums.n / effect, alpha)
+    return _wilson(sums.rate, 1 / (ratio(effect, sums.n) + extra), alpha)
 
 
 def _wilson(rate: Array, trials: Array, alpha: float) -> tuple[Array, Array]:

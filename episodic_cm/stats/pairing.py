@@ -1,6 +1,6 @@
 """Decide whether two runs can be compared, and on which episodes they pair.
 
-Both must number their classes alike.
+Both must number their classes and samples alike.
 """
 
 import numpy as np
@@ -10,7 +10,7 @@ from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.fingerprints import scrambled, task_fingerprints
 from episodic_cm.core.text import preview
 from episodic_cm.core.types import Array
-from episodic_cm.stats.differences import unpaired_means
+from episodic_cm.stats.t_tests import t_test, welch
 
 # A p-value under this is more than sampling explains.
 _BEYOND_CHANCE = 1e-4
@@ -24,7 +24,8 @@ def check_comparable(a: Episodes, b: Episodes) -> None:
             "evaluate both on the same classes, under the same ids"
         )
     # The mean way, and the chance level, which a few small ways move the most.
-    p_values = (unpaired_means(a.ways**k, b.ways**k)[1] for k in (1.0, -1.0))
+    tests = (welch(a.ways**power, b.ways**power) for power in (1.0, -1.0))
+    p_values = (t_test(gap.mean, *spread)[1] for gap, *spread in tests)
     if not np.isin(a.ways, b.ways).any() or any(p < _BEYOND_CHANCE for p in p_values):
         raise ValueError(
             f"a has the ways {_ways(a)} and b has {_ways(b)}; accuracy depends on the "
@@ -47,8 +48,8 @@ def shared_episodes(a: Episodes, b: Episodes) -> tuple[Episodes, Episodes] | Non
 
 
 def _are_the_same(a: Episodes, b: Episodes) -> bool:
-    tasks = task_fingerprints(a)
-    if not np.array_equal(tasks, task_fingerprints(b)):
+    tasks = task_fingerprints(a.with_tables(b.tables))
+    if not np.array_equal(tasks, task_fingerprints(b.with_tables(a.tables))):
         return False
     if _varies(tasks):
         return True

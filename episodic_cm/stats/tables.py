@@ -12,28 +12,40 @@ from episodic_cm.core.run import Run, count_matrix
 from episodic_cm.core.types import Array
 from episodic_cm.inputs.arrays import as_int
 from episodic_cm.stats.accuracy import error_level
-from episodic_cm.stats.intervals import rate_interval, recall_sums
 from episodic_cm.stats.pairs import exposure, strongest_cells
+from episodic_cm.stats.populations import choose_over, recall_intervals
 from episodic_cm.stats.rates import class_rates, ratio
 
 NO_GROUP = "(no group)"
 
 
-def class_table(classes: Classes, columns: dict[str, Array]) -> pd.DataFrame:
+def class_table(
+    classes: Classes, columns: dict[str, Array], over: str | None
+) -> pd.DataFrame:
     """Return a table indexed by class id, with the names and then `columns`."""
     index = pd.Index(classes.ids, name="id")
-    return pd.DataFrame({"name": list(classes.names), **columns}, index=index)
+    table = pd.DataFrame({"name": list(classes.names), **columns}, index=index)
+    if over:
+        table.attrs["over"] = over
+    return table
 
 
-def per_class(run: Run, confidence: float = 0.95) -> pd.DataFrame:
+def per_class(
+    run: Run, confidence: float = 0.95, over: str | None = None
+) -> pd.DataFrame:
     """Return the rates of each class, with intervals where there are episodes."""
-    alpha = error_level(confidence)
+    error_level(confidence)
     columns = {"queries": run.true_totals, **class_rates(run)}
-    if run.has_episodes:
-        sums = recall_sums(run.episodes, len(run.classes))
-        columns["episodes"] = sums.episodes.astype(np.int64)
-        columns["recall_low"], columns["recall_high"] = rate_interval(sums, alpha)
-    return class_table(run.classes, columns)
+    if not run.has_episodes and over is None:
+        return class_table(run.classes, columns, None)
+    over = choose_over(over, run)
+    sums, low, high = recall_intervals(run, over, confidence)
+    columns |= {
+        "episodes": sums.episodes.astype(np.int64),
+        "recall_low": low,
+        "recall_high": high,
+    }
+    return class_table(run.classes, columns, over)
 
 
 def top_confusions(
@@ -65,7 +77,7 @@ def episode_table(run: Run, rows: Array | None = None) -> pd.DataFrame:
     rows = np.arange(len(episodes)) if rows is None else rows
     offers = episodes.offers.take(rows)
     offered = np.array(classes.ids, object)[offers["classes"]].tolist()
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             # As objects, or pandas would turn ids beside a None into floats.
             "episode_id": pd.Series(episodes.ids[rows], index=rows, dtype=object),
@@ -76,6 +88,9 @@ def episode_table(run: Run, rows: Array | None = None) -> pd.DataFrame:
             "classes": [offered[a:b] for a, b in pairwise(offers.starts.tolist())],
         }
     )
+    if "supports" in run.roles:
+        table.insert(2, "support", episodes.tables["supports"].sizes[rows])
+    return table
 
 
 def number_groups(groups: Sequence[str | None]) -> tuple[Array, list[str]]:

@@ -1,0 +1,100 @@
+"""What the ids of samples promise: one class each, and one role in an episode."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from episodic_cm.core.episodes import Episodes
+from episodic_cm.core.types import Array, Id
+
+ROLES = {"queries": "query_ids", "supports": "support_ids"}
+
+
+def id_array(ids: Sequence[Id]) -> Array:
+    """Return sample ids as int64, or as objects if they are strings."""
+    return np.array(ids, object if ids and isinstance(ids[0], str) else np.int64)
+
+
+def roles_of(episodes: Episodes) -> tuple[str, ...]:
+    """Return the tables of samples that some episodes have."""
+    return tuple(role for role in ROLES if role in episodes.tables)
+
+
+def check_roles(new: tuple[str, ...], earlier: tuple[str, ...]) -> None:
+    """Refuse episodes that come with other kinds of ids than the earlier ones."""
+    for role, name in ROLES.items():
+        if (role in new) != (role in earlier):
+            raise ValueError(
+                f"these episodes {'have' if role in new else 'lack'} {name}, unlike "
+                "the earlier ones; give them for every episode of a run, or for none"
+            )
+
+
+def check_same_type(new: Id, earlier: Id) -> None:
+    """Refuse a sample id of another type than an earlier one."""
+    if isinstance(new, str) != isinstance(earlier, str):
+        raise TypeError(
+            f"the sample id {new!r} is unlike the others; sample ids must be "
+            "all integers or all strings"
+        )
+
+
+def claims(episodes: Episodes) -> tuple[Array, Array]:
+    """Return each use of a sample, and the class that it was used for."""
+    classes = []
+    offered = episodes.offers.columns["classes"]
+    if "queries" in episodes.tables:
+        classes.append(offered.repeat(episodes.offer_queries))
+    if "supports" in episodes.tables:
+        classes.append(offered[episodes.support_offers])
+    return np.concatenate(episodes.sample_columns), np.concatenate(classes)
+
+
+def sample_classes(episodes: Episodes, size: int) -> Array:
+    """Return the class of each of `size` samples, or -1 if it was never used."""
+    class_of = np.full(size, -1, np.int32)
+    for chunk in episodes.chunks() if roles_of(episodes) else ():
+        samples, classes = claims(chunk)
+        class_of[samples] = classes
+    return class_of
+
+
+def check_one_class_each(
+    episodes: Episodes, sample_ids: Array, class_ids: tuple[Id, ...]
+) -> None:
+    """Refuse episodes that use a sample under two classes."""
+    class_of = sample_classes(episodes, len(sample_ids))
+    for chunk in episodes.chunks():
+        samples, classes = claims(chunk)
+        for use in np.flatnonzero(class_of[samples] != classes)[:1]:
+            both = class_ids[class_of[samples[use]]], class_ids[classes[use]]
+            raise two_classes_error(sample_ids.item(samples[use]), *both)
+
+
+def check_no_leak(episodes: Episodes, sample_ids: Array) -> None:
+    """Refuse an episode that has a sample among both its queries and its supports."""
+    for chunk in episodes.chunks() if len(roles_of(episodes)) == 2 else ():
+        queries, supports = chunk.tables["queries"], chunk.tables["supports"]
+        asked = queries.rows * len(sample_ids) + queries["query"]
+        shown = np.sort(supports.rows * len(sample_ids) + supports["support"])
+        leaks = np.append(shown, -1)[shown.searchsorted(asked)] == asked
+        if leaks.any():
+            raise leak_error(sample_ids.item(queries["query"][leaks][0]))
+
+
+def leak_error(sample_id: Id) -> ValueError:
+    """Return the error for a sample that is both a query and a support."""
+    return ValueError(
+        f"sample {sample_id!r} is both a support and a query of one episode, which "
+        "leaks the answer; if the ids are only positions within each set, pass the "
+        "data set's own indices"
+    )
+
+
+def two_classes_error(sample_id: Id, first: Id, second: Id) -> ValueError:
+    """Return the error for a sample that stands under two classes."""
+    return ValueError(
+        f"sample {sample_id!r} is given as class {first!r} and as class {second!r}. "
+        "Either episode_classes is not in label order (never sort it), or the ids are "
+        "only positions within an episode or a part, not within the whole data set"
+    )
