@@ -13,7 +13,8 @@ from workload import print_table
 import episodic_cm as ecm
 from episodic_cm.datasets import omniglot_episodes
 from episodic_cm.results import run_of
-from episodic_cm.stats.pairs import strongest_cells
+from episodic_cm.stats.intervals import rate_interval
+from episodic_cm.stats.pairs import strongest_pairs
 
 CLASSES, QUERIES = 114, 15
 seeds = count(1)
@@ -63,13 +64,11 @@ def recall_coverage(agg, truth):
 
 def confusion_coverage(agg, truth):
     """Compare with the same intervals, less the allowance for picking the top."""
-    pairs_met = np.count_nonzero(agg.exposure) - np.count_nonzero(agg.class_counts)
-    # This error level cancels the adjustment, which multiplies it by 10 / pairs_met.
-    plain = strongest_cells(run_of(agg), 10, alpha=0.05 * pairs_met / 10)
-    return [
-        coverage(truth[top["true"], top["pred"]], top["low"], top["high"])
-        for top in (agg.top_confusions(10), plain)
-    ]
+    top, plain = agg.top_confusions(10), strongest_pairs(run_of(agg), 10, 0.05)
+    return (
+        coverage(truth[top["true"], top["pred"]], top["low"], top["high"]),
+        coverage(truth[plain.true, plain.pred], *rate_interval(plain.sums, 0.05)),
+    )
 
 
 def top_20_truth(agg, truth):

@@ -4,8 +4,13 @@ import argparse
 
 import calibrate_episodes
 import calibrate_samples
+import calibrate_search
 
-PARTS = {"episodes": calibrate_episodes, "samples": calibrate_samples}
+PARTS = {
+    "episodes": calibrate_episodes,
+    "samples": calibrate_samples,
+    "search": calibrate_search,
+}
 
 
 def main():

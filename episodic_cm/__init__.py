@@ -6,6 +6,9 @@ from episodic_cm.comparison import Comparison, compare
 from episodic_cm.inputs.infer import infer_classes
 from episodic_cm.matrix import ConfusionMatrix, load_log
 from episodic_cm.results import merge
+from episodic_cm.sampling.pool import Episode
+from episodic_cm.sampling.sampler import EpisodeSampler
+from episodic_cm.search import ConfusionSearch
 from episodic_cm.stats.accuracy import Estimate
 
 __version__ = "0.1.0"
@@ -13,7 +16,10 @@ __version__ = "0.1.0"
 __all__ = [
     "Comparison",
     "ConfusionMatrix",
+    "ConfusionSearch",
+    "Episode",
     "EpisodeAggregator",
+    "EpisodeSampler",
     "Estimate",
     "compare",
     "datasets",

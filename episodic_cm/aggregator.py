@@ -15,12 +15,14 @@ from episodic_cm.core.text import counted
 from episodic_cm.core.types import Array, Id, PathLike
 from episodic_cm.inputs.arrays import as_id, as_int
 from episodic_cm.inputs.classes import Labels, declare
+from episodic_cm.inputs.drawn import SEARCH_MARK, class_lists_of, ids_of, is_batch
 from episodic_cm.inputs.episodes import read_batch, read_episode
 from episodic_cm.inputs.metadata import Metadata, as_metadata
 from episodic_cm.io import run_file
 from episodic_cm.matrix import ConfusionMatrix
 from episodic_cm.results import Results, Scope, holding
 from episodic_cm.sample_views import SampleViews
+from episodic_cm.sampling.pool import Episode
 from episodic_cm.stats.accuracy import Estimate, RunningAccuracy
 
 if TYPE_CHECKING:
@@ -195,6 +197,28 @@ class EpisodeAggregator(SampleViews, Results):
         if batch.ids:
             self._store.add_batch(batch)
 
+    def add(self, episode: Episode, pred: object) -> None:
+        """Record the answer to an episode of an `EpisodeSampler`, with all its ids.
+
+        Parameters
+        ----------
+        episode : Episode
+            One episode, or a batch of them as a ``DataLoader`` makes it.
+        pred : array-like of shape (Q,) or (Q, way), after any batch axis
+            Local labels or scores, in the order of ``episode.query_ids``.
+
+        Raises
+        ------
+        ValueError
+            As `add_episode` does, or if a `ConfusionSearch` drew the episode.
+        """
+        if any(each.startswith(SEARCH_MARK) for each in ids_of(episode)):
+            raise ValueError(
+                "a ConfusionSearch drew this episode to be hard, so it would lower the "
+                "accuracy; give the answer to that search's own add()"
+            )
+        add_drawn(self, episode, pred)
+
     def has_episode(self, episode_id: Id) -> bool:
         """Tell whether an episode is recorded, so that a resumed loop can skip it.
 
@@ -360,6 +384,21 @@ class EpisodeAggregator(SampleViews, Results):
 
     def _set_classes(self, classes: Classes) -> None:
         self._store.class_codes.classes = classes
+
+
+def add_drawn(agg: EpisodeAggregator, episode: Episode, pred: object) -> None:
+    """Add an episode of ours or a batch of them, whoever drew it."""
+    ids: dict[str, Any] = {
+        "query_ids": episode.query_ids,
+        "support_ids": episode.support_ids,
+        "support_labels": episode.support_labels,
+    }
+    if is_batch(episode):
+        agg.add_episodes(
+            class_lists_of(episode), episode.gt, pred, episode_ids=episode.id, **ids
+        )
+    else:
+        agg.add_episode(episode.classes, episode.gt, pred, episode_id=episode.id, **ids)
 
 
 def load(path: PathLike) -> EpisodeAggregator:

@@ -222,9 +222,9 @@ class Results(ABC):
         DataFrame
             ``true`` and ``pred`` (ids), ``true_name``, ``pred_name``, ``count`` and
             ``row_rate``, by which a bare matrix sorts. An aggregator adds
-            ``exposure``, ``meetings``, ``pair_rate`` and its interval ``low`` to
-            ``high``, and sorts by ``low``. Quote the interval: the rates at the
-            top of the list tend to be too high.
+            ``exposure``, ``meetings``, ``pair_rate``, ``estimate`` and the interval
+            ``low`` to ``high``, and sorts by ``low``. Quote ``estimate``: the raw
+            ``pair_rate`` is too high at the top of the list.
         """
         from episodic_cm.stats import tables
 

@@ -58,7 +58,23 @@ def test_cells_are_the_normalised_matrix_less_the_pairs_that_never_met(by):
     ax = agg.plot(by)
     assert_array_equal(cells(ax), expected)
     assert set(numbers(ax)) == set(zip(*np.nonzero(~np.isnan(expected)), strict=True))
-    assert legend(ax) == ["no data"]
+    assert legend(ax) == ["no data", *(["met under\n5 times"] if by == "pair" else [])]
+
+
+def test_pair_rates_from_few_meetings_are_hatched():
+    agg = collect(random_episodes(0, 40), num_classes=12)
+    [hatched] = [each for each in agg.plot("pair").collections if each.get_hatch()]
+    covered = [
+        [
+            any(box.contains_point((j + 0.5, i + 0.5)) for box in hatched.get_paths())
+            for j in range(12)
+        ]
+        for i in range(12)
+    ]
+    assert_array_equal(covered, (agg.meetings > 0) & (agg.meetings < 5))
+    large = collect(random_episodes(0, 40), num_classes=200)
+    veil = large.plot("pair").images[0].get_array()[..., 3]
+    assert_array_equal(veil > 0, (large.meetings > 0) & (large.meetings < 5))
 
 
 def test_no_data_is_grey_and_zero_is_not():
@@ -298,7 +314,7 @@ def test_interval_plots_show_their_tables(omniglot):
 
     top = omniglot.top_confusions(15)
     ax = omniglot.plot_confusions()
-    assert_allclose(dots_and_intervals(ax), top[["low", "pair_rate", "high"]])
+    assert_allclose(dots_and_intervals(ax), top[["low", "estimate", "high"]])
     assert texts(ax.get_yticklabels()) == list(
         top["true_name"] + " → " + top["pred_name"]
     )

@@ -181,6 +181,43 @@ def test_sample_ids(array):
     assert found["agg"] == collect(episodes)
 
 
+FEATURES = ecm.datasets.load_omniglot().embeddings.reshape(-1, 64)
+LABELS = np.repeat(range(114), 20)
+
+
+def one_shot_model(support, _, query):
+    return -cdist(query, support)
+
+
+def expected_of(sampler):
+    return [
+        (
+            e.classes,
+            e.gt,
+            cdist(FEATURES[e.query_ids], FEATURES[e.support_ids]).argmin(1),
+        )
+        for e in sampler
+    ]
+
+
+def test_the_sampler_and_the_search():
+    names = {"labels": LABELS, "x": FEATURES, "model": one_shot_model}
+    agg = cook("Let the library draw the episodes", **names)["agg"]
+    assert_counts(agg, expected_of(ecm.EpisodeSampler(LABELS)))
+    top = cook("Finding the worst confusions", **names)["top"]
+    assert [102, 38] in top[["true", "pred"]].to_numpy().tolist()  # o for omicron
+
+
+def test_loading_images_in_workers(torch):
+    sampler = ecm.EpisodeSampler(LABELS, episodes=9)
+    dataset = torch.utils.data.TensorDataset(torch.tensor(FEATURES))
+    names = {"sampler": sampler, "dataset": dataset, "model": one_shot_model}
+    assert_counts(
+        cook("Loading images in workers", workers=0, **names)["agg"],
+        expected_of(sampler),
+    )
+
+
 def test_logging():
     screen, logger = io.StringIO(), mock.Mock()
     cook("Logging", progress=tqdm(EPISODES, file=screen), logger=logger)

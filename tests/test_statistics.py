@@ -99,6 +99,41 @@ def test_top_confusions(episodes):
     assert agg.top_confusions(0).empty
 
 
+@pytest.mark.parametrize("equal_queries", [True, False])
+@pytest.mark.parametrize(
+    "costs",
+    [
+        {"_LOOKUP": 0},
+        {"_LOOKUP": 1e9},
+        {"_LOOKUP": 1e9, "_SPARSE_TERM": 1e3, "_FEWEST_DENSE_WAYS": 0},
+    ],
+    ids=["lookups", "sparse", "dense"],
+)
+def test_every_way_to_sum_pairs_gives_the_same(costs, equal_queries, monkeypatch):
+    episodes = random_episodes(0, 300, range(60), way=6)
+    if equal_queries:
+        episodes = [
+            (c, np.arange(12) % 6, np.resize(pred, 12)) for c, _, pred in episodes
+        ]
+    expected = collect(episodes)
+    table, summary = expected.top_confusions(5000), expected.report().to_dict()
+    monkeypatch.setattr(ragged, "CHUNK_SIZE", 900)
+    monkeypatch.setattr("episodic_cm.stats.pairs._MOST_SURVEYED_PAIRS", 1200)
+    for name, cost in costs.items():
+        monkeypatch.setattr(f"episodic_cm.stats.meetings.{name}", cost)
+    found = collect(episodes).top_confusions(5000)
+    assert found.drop(columns="estimate").equals(table.drop(columns="estimate"))
+    assert_allclose(found["estimate"], table["estimate"], atol=0.02)
+
+    monkeypatch.setattr("episodic_cm.stats.pairs._NANOSECONDS", 0)
+    monkeypatch.setattr("episodic_cm.stats.pairs._NANOSECONDS_EACH", 0)
+    sampled = collect(episodes).report()
+    assert "about" in str(sampled)
+    assert_allclose(
+        sampled.to_dict()["pairs_never_met"], summary["pairs_never_met"], atol=0.02
+    )
+
+
 def test_coverage_figures(episodes):
     summary = collect(episodes, num_classes=SIZE).report().to_dict()
     met = np.array([len(meetings(episodes, i, j)[0]) for i, j in PAIRS if i != j])

@@ -16,6 +16,7 @@ from episodic_cm.core.ragged import (
     chunk_bounds,
     narrowed,
     starts_of,
+    tally,
 )
 from episodic_cm.core.types import Array
 
@@ -64,12 +65,7 @@ class Episodes:
             samples["queries"] = Ragged.from_sizes(sizes, query=by_cell)
         if supports is not None:
             samples["supports"] = supports
-        if matrix_starts[-1] <= 4 * len(codes):
-            count = np.bincount(codes)
-            codes = np.flatnonzero(count > 0)
-            count = count[codes]
-        else:  # a high way: most cells are zero
-            codes, count = np.unique(codes, return_counts=True)
+        codes, count = tally(codes, matrix_starts[-1])
         num_cells = np.diff(np.searchsorted(codes, matrix_starts))
         codes = codes - np.repeat(matrix_starts[:-1], num_cells)
         true, pred = np.divmod(codes, np.repeat(ways, num_cells))

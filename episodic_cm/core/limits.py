@@ -5,6 +5,7 @@ from episodic_cm.core.types import Array
 MAX_CLASSES = 1_000_000
 MAX_DENSE_CLASSES = 10_000
 MAX_HEATMAP_CLASSES = 2_500
+MAX_SEARCH_CLASSES = 2_000
 MAX_COUNT = 2**63 - 1
 
 

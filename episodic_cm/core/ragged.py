@@ -149,6 +149,18 @@ def ranges(firsts: Array, sizes: Array) -> Array:
     return numbers
 
 
+def tally(keys: Array, span: int, *weights: Array) -> list[Array]:
+    """Return the distinct keys in range(span), their counts, and sums of weights."""
+    if span <= 4 * len(keys):
+        counts = np.bincount(keys)
+        used = np.flatnonzero(counts > 0)
+        return [used, counts[used], *(np.bincount(keys, w)[used] for w in weights)]
+    if not weights:
+        return list(np.unique(keys, return_counts=True))
+    used, places, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    return [used, counts, *(np.bincount(places, w) for w in weights)]
+
+
 def chunk_bounds(sizes: Array) -> Iterator[tuple[int, int]]:
     """Split pieces into consecutive ranges of about equal, moderate total size."""
     chunk = starts_of(sizes)[:-1] // CHUNK_SIZE

@@ -84,15 +84,34 @@ class Run:
         true, pred = self.source.classes_of("true"), self.source.classes_of("pred")
         return count_matrix(true, pred, self.source.cells["count"], len(self.classes))
 
-    @cached_property
+    @property
     def true_totals(self) -> Array:
         """The queries of each class."""
-        return np.asarray(self.counts.sum(axis=1))
+        return self._margins[0]
 
-    @cached_property
+    @property
     def pred_totals(self) -> Array:
         """How often each class was predicted."""
-        return np.asarray(self.counts.sum(axis=0))
+        return self._margins[1]
+
+    @property
+    def correct_totals(self) -> Array:
+        """The correctly classified queries of each class."""
+        return self._margins[2]
+
+    @cached_property
+    def _margins(self) -> list[Array]:
+        if not self.has_episodes:
+            counts = self.counts
+            return [counts.sum(axis=1), counts.sum(axis=0), counts.diagonal()]
+        # Not from the matrix, which can take more memory than the episodes do.
+        true, pred, correct = np.zeros((3, len(self.classes)), np.int64)
+        offered = self.episodes.offers.columns["classes"]
+        np.add.at(true, offered, self.episodes.offer_queries)
+        np.add.at(correct, offered, self.episodes.offer_correct)
+        for chunk in self.episodes.chunks():
+            np.add.at(pred, chunk.classes_of("pred"), chunk.cells["count"])
+        return [true, pred, correct]
 
     @cached_property
     def protocol(self) -> str:

@@ -15,9 +15,10 @@ from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 
 from episodic_cm.core.types import Array
 from episodic_cm.plots.labels import text_width
-from episodic_cm.plots.view import MANY_CLASSES, NO_DATA_COLOR, View
+from episodic_cm.plots.view import MANY_CLASSES, NO_DATA_COLOR, TENTATIVE, View
 
 _KEY_SIZE = 8
+HATCH, HATCH_COLOR = "////", (0.7, 0.7, 0.7, 0.6)
 
 
 class Colors(NamedTuple):
@@ -97,9 +98,14 @@ def add_legend(ax: Axes, view: View, colors: Colors, *, enlarged: bool) -> None:
         keys["no data"] = NO_DATA_COLOR
     if enlarged:
         keys["top errors\nenlarged"] = colors.main.get_cmap()(0.7)
-    if keys:
+    handles = [Patch(fc=keys[key], ec="0.6", lw=0.5, label=key) for key in keys]
+    if view.tentative.any():
+        hatch, look = (HATCH, "") if len(view) <= MANY_CLASSES else (None, "paler: ")
+        label = look + TENTATIVE.replace("r ", "r\n")
+        handles.append(Patch(fc="white", ec="0.6", lw=0.5, hatch=hatch, label=label))
+    if handles:
         ax.legend(
-            handles=[Patch(fc=keys[key], ec="0.6", lw=0.5, label=key) for key in keys],
+            handles=handles,
             loc="upper left",
             bbox_to_anchor=(1, 0),
             borderaxespad=0.7,

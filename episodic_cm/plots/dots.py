@@ -13,7 +13,8 @@ from episodic_cm.plots.fonts import escape, text_style
 from episodic_cm.plots.layout import MAX_NAME_WIDTH, Frame, thinned
 from episodic_cm.stats import tables
 from episodic_cm.stats.comparison import Findings
-from episodic_cm.stats.pairs import pair_coverage
+from episodic_cm.stats.coverage import FEW_MEETINGS
+from episodic_cm.stats.pairs import survey_of
 
 # Blue and vermilion stay apart in all common kinds of colour blindness.
 _BLUE, _VERMILION = "#0072b2", "#d55e00"
@@ -44,17 +45,28 @@ def recall(
 
 
 def confusions(
-    run: Run, k: int, confidence: float, title: str | None, ax: Axes | None
+    run: Run,
+    k: int,
+    confidence: float,
+    title: str | None,
+    ax: Axes | None,
+    *,
+    searched: bool = False,
 ) -> Axes:
     """Draw the strongest confusions, the surest at the top."""
     classes, protocol = run.classes, run.protocol
     rows = tables.top_confusions(run, k, confidence)
     if run.has_episodes:
-        xlabel = (
-            f"Rate when both were on offer, {level(confidence)} interval over episodes"
-        )
-        rows["value"] = rows["pair_rate"]
-        if len(rows) and pair_coverage(run).provisional:
+        xlabel = "Estimated rate when both are on offer"
+        xlabel += _interval_note(rows, confidence, "episodes").replace(", ", ",\n")
+        rows["value"] = rows["estimate"]
+        provisional = survey_of(run).coverage.provisional
+        if searched:  # which leaves most pairs alone on purpose
+            protocol, provisional = (
+                f"Search: {protocol}",
+                bool((rows["meetings"] < FEW_MEETINGS).any()),
+            )
+        if len(rows) and provisional:
             protocol += " (provisional)"
     else:
         xlabel, rows["value"] = "Share of the true class", rows["row_rate"]

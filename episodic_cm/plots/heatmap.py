@@ -7,7 +7,14 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import Colormap
 
 from episodic_cm.plots import labels
-from episodic_cm.plots.colors import Colors, add_colorbars, add_legend, choose_colors
+from episodic_cm.plots.colors import (
+    HATCH,
+    HATCH_COLOR,
+    Colors,
+    add_colorbars,
+    add_legend,
+    choose_colors,
+)
 from episodic_cm.plots.fonts import escape, text_style
 from episodic_cm.plots.layout import DPI, Frame
 from episodic_cm.plots.view import FEW_CLASSES, MANY_CLASSES, NO_DATA_COLOR, View
@@ -49,6 +56,7 @@ def draw(
     ax = frame.ax
     if len(view):
         _draw_cells(ax, view, colors)
+        _mark_tentative(ax, view)
         _draw_dividers(ax, view)
         add_colorbars(ax, view, colors)
     ax.set_facecolor(NO_DATA_COLOR)  # seaborn leaves cells without data transparent
@@ -128,6 +136,36 @@ def _draw_cells(ax: Axes, view: View, colors: Colors) -> None:
         )
     )
     ax.spines[:].set(visible=True, color="0.6", linewidth=0.5, zorder=0)
+
+
+def _mark_tentative(ax: Axes, view: View) -> None:
+    """Hatch the rates that rest on few meetings, or pale them if the cells are tiny."""
+    if not view.tentative.any():
+        return
+    if len(view) > MANY_CLASSES:
+        veil = np.full((*view.tentative.shape, 4), 255, np.uint8)
+        veil[..., 3] = view.tentative * np.uint8(150)
+        extent = 0, len(view), len(view), 0
+        ax.imshow(
+            veil, extent=extent, aspect="auto", interpolation="nearest", zorder=1.3
+        )
+        return
+    # One rectangle for each stretch of a row, which keeps vector files small.
+    rows, edges = np.nonzero(np.diff(view.tentative, prepend=False, append=False))
+    boxes = [
+        [(left, row), (right, row), (right, row + 1), (left, row + 1)]
+        for row, left, right in zip(rows[::2], edges[::2], edges[1::2], strict=True)
+    ]
+    ax.add_collection(
+        PolyCollection(
+            boxes,
+            facecolors="none",
+            edgecolors=HATCH_COLOR,
+            linewidths=0,
+            hatch=HATCH,
+            zorder=1.3,
+        )
+    )
 
 
 def _draw_dividers(ax: Axes, view: View) -> None:

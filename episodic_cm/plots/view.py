@@ -13,12 +13,14 @@ from episodic_cm.core.run import Run
 from episodic_cm.core.types import Array
 from episodic_cm.inputs.arrays import as_int
 from episodic_cm.inputs.classes import id_list
+from episodic_cm.stats.coverage import FEW_MEETINGS
 from episodic_cm.stats.normalization import denominators, exposure_among
 from episodic_cm.stats.pairs import strongest_cells
 from episodic_cm.stats.rates import class_rates, ratio
 from episodic_cm.stats.tables import number_groups
 
 OTHER = "other"
+TENTATIVE = f"met under {FEW_MEETINGS} times"
 NO_DATA_COLOR = "#dcdcdc"
 # Past this many classes, numbers do not fit and one scale shows only the diagonal.
 FEW_CLASSES = 30
@@ -64,6 +66,20 @@ class View:
         errors = self.values.copy()
         np.fill_diagonal(errors, np.nan)
         return errors
+
+    @cached_property
+    def meetings(self) -> Array | None:
+        """How often each pair met, if there are episodes."""
+        if not self.run.has_episodes:
+            return None
+        return exposure_among(self.run, self.positions, meetings=True)
+
+    @cached_property
+    def tentative(self) -> Array:
+        """Which cells are pair rates from too few meetings to trust."""
+        if self.by != "pair" or self.meetings is None:
+            return np.zeros(self.values.shape, bool)
+        return np.asarray((self.meetings > 0) & (self.meetings < FEW_MEETINGS))
 
     @property
     def error_scale(self) -> float:
@@ -132,8 +148,7 @@ def _chosen(run: Run, classes: object, top: int | None) -> Array:
         return np.arange(size)
     # This many cells are sure to touch enough classes. If there are fewer
     # confusions than that, the most tested classes fill the figure.
-    cells = strongest_cells(run, shown**2, alpha=0.05)
-    confused = np.column_stack([cells["true"], cells["pred"]]).ravel()
+    confused = np.column_stack(strongest_cells(run, shown**2)[:2]).ravel()
     ranked = np.append(confused, np.argsort(-run.true_totals, kind="stable"))
     first_mention = np.unique(ranked, return_index=True)[1]
     return ranked[np.sort(first_mention)[:shown]]

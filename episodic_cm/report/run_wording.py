@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 from episodic_cm.core.classes import Classes
+from episodic_cm.core.limits import MAX_SEARCH_CLASSES
 from episodic_cm.core.text import counted, one_line, percent, percent_range, span
 from episodic_cm.core.types import Id
 from episodic_cm.report.section import NAME_WIDTH, SCOPE, Section
@@ -101,6 +102,7 @@ def _sampling(summary: dict[str, Any], classes: Classes) -> list[tuple[str, str]
             facts.append(("", f"{counted(len(ids), 'class')} {fate}: {listed}"))
     if (share := summary.get("pairs_never_met")) is not None:
         drawn = "" if never_drawn else "every class was drawn; "
+        drawn += "about " if summary["pairs_are_sampled"] else ""
         facts.append(("", f"{drawn}{percent(share)} of class pairs never met"))
     return facts
 
@@ -128,21 +130,28 @@ def _weakest(rows: list[dict[str, Any]], classes: Classes, over: str | None) -> 
 
 
 def _confusions(summary: dict[str, Any], classes: Classes, bare: bool) -> Section:
-    figures = ["row share", "count"] if bare else ["95% over episodes", "count", "met"]
+    figures = (
+        ["row share", "count"]
+        if bare
+        else ["rate", "95% over episodes", "count", "met"]
+    )
     table = [["true", "taken for", *figures]]
     for row in summary["top_confusions"]:
         cells = [_name(row["true"], classes), _name(row["pred"], classes)]
         if bare:
             cells += [percent(row["row_rate"]), f"{row['count']:,}"]
         else:
-            cells.append(percent_range(row["low"], row["high"]))
+            cells += [
+                percent(row["estimate"], 0),
+                percent_range(row["low"], row["high"]),
+            ]
             cells += [f"{row['count']:,}/{row['exposure']:,}", f"{row['meetings']:,}"]
         table.append(cells)
     heading = "Strongest confusions" + (
-        "" if bare else " (rate when both were on offer)"
+        "" if bare else " (estimated rate when both are on offer)"
     )
     note = _caution(summary) if summary.get("provisional") else ""
-    return Section(heading, table=table, align="<<>>>", note=note)
+    return Section(heading, table=table, align="<<>>>>", note=note)
 
 
 def _caution(summary: dict[str, Any]) -> str:
@@ -153,6 +162,8 @@ def _caution(summary: dict[str, Any]) -> str:
         if needed
         else "The sampler keeps most pairs apart, so more episodes may not help."
     )
+    if summary["num_classes"] <= MAX_SEARCH_CLASSES:
+        outlook = f"{outlook} ecm.ConfusionSearch finds the worst in far fewer."
     return f"This ranking is provisional: the median pair met {times}. {outlook}"
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from episodic_cm.core.run import Run, kept_on_run
 from episodic_cm.stats import sample_tables, tables
 from episodic_cm.stats.chance import is_below_chance
-from episodic_cm.stats.pairs import pair_coverage
+from episodic_cm.stats.pairs import survey_of
 from episodic_cm.stats.populations import accuracy_over, choose_over
 from episodic_cm.stats.rates import summary_metrics
 
@@ -45,7 +45,7 @@ def suspects(run: Run, k: int) -> list[dict[str, Any]]:
 
 
 def _about_episodes(run: Run) -> dict[str, Any]:
-    classes, episodes, coverage = run.classes, run.episodes, pair_coverage(run)
+    classes, episodes, coverage = run.classes, run.episodes, survey_of(run).coverage
     accuracy = episodes.accuracy
     drawn = np.bincount(episodes.offers["classes"], minlength=len(classes))
     worst = np.argsort(accuracy, kind="stable")[:_EPISODES]
@@ -64,6 +64,7 @@ def _about_episodes(run: Run) -> dict[str, Any]:
         "suspect_samples": suspects(run, _SAMPLES) if "queries" in run.roles else None,
         "classes_never_drawn": [classes.ids[i] for i in np.flatnonzero(drawn == 0)],
         "pairs_never_met": (pairs - coverage.pairs_met) / pairs if pairs else None,
+        "pairs_are_sampled": not coverage.is_exact,
         "median_meetings": coverage.median if pairs else None,
         "provisional": provisional,
         "episodes_needed": coverage.episodes_needed(len(episodes))

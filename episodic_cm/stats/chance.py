@@ -17,7 +17,7 @@ def chance_level(run: Run) -> float:
 
 def is_below_chance(run: Run) -> bool:
     """Tell whether the accuracy is lower than bad luck explains."""
-    queries, correct = int(run.true_totals.sum()), int(run.counts.diagonal().sum())
+    queries, correct = int(run.true_totals.sum()), int(run.correct_totals.sum())
     if not queries:
         return False
     chance = chance_level(run)

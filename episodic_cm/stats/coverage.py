@@ -7,7 +7,7 @@ import numpy as np
 
 from episodic_cm.core.types import Array
 
-_TOO_FEW_MEETINGS = 5
+FEW_MEETINGS = 5
 ENOUGH_MEETINGS = 20
 
 
@@ -16,6 +16,7 @@ class Coverage:
     """How many ordered pairs of different classes met 0, 1, 2, ... times."""
 
     histogram: Array
+    is_exact: bool  # or else scaled up from a sample of the classes
 
     @property
     def pairs(self) -> int:
@@ -41,7 +42,7 @@ class Coverage:
     @property
     def provisional(self) -> bool:
         """Whether the ranking of confusions rests on too few meetings."""
-        return self.pairs > 0 and self.median < _TOO_FEW_MEETINGS
+        return self.pairs > 0 and self.median < FEW_MEETINGS
 
     def episodes_needed(self, episodes: int) -> int | None:
         """Estimate when the median pair will have met enough; None if it may never."""

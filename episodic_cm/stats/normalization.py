@@ -19,7 +19,7 @@ def normalized(run: Run, by: str) -> Array:
 def pair_counts(run: Run, *, meetings: bool) -> Array:
     """Return the exposure, or the meetings, of all pairs of classes."""
     check_dense(len(run.classes))
-    return exposure(run.episodes, np.arange(len(run.classes)), meetings=meetings)
+    return exposure_among(run, np.arange(len(run.classes)), meetings=meetings)
 
 
 def denominators(run: Run, by: str, positions: Array) -> Array:
@@ -35,8 +35,8 @@ def denominators(run: Run, by: str, positions: Array) -> Array:
     raise ValueError(f"normalise by 'true', 'pred', 'all' or 'pair', not {by!r}")
 
 
-def exposure_among(run: Run, positions: Array) -> Array:
-    """Return the exposure of the cells among `positions`."""
+def exposure_among(run: Run, positions: Array, *, meetings: bool = False) -> Array:
+    """Return the exposure, or the meetings, of the cells among `positions`."""
     index_of = np.full(len(run.classes), -1)
     index_of[positions] = np.arange(len(positions))
-    return exposure(run.episodes, index_of)
+    return exposure(run.episodes, index_of, meetings=meetings)

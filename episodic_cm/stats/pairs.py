@@ -1,19 +1,32 @@
 """How often classes met, and how often they were confused when they did."""
 
-from collections.abc import Iterator
+import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from episodic_cm.core.episodes import Episodes
-from episodic_cm.core.ragged import chunk_bounds, starts_of
 from episodic_cm.core.run import Run, kept_on_run
 from episodic_cm.core.types import Array
 from episodic_cm.stats.coverage import Coverage
-from episodic_cm.stats.intervals import RateSums, rate_interval
+from episodic_cm.stats.intervals import rate_interval
+from episodic_cm.stats.meetings import Meetings, Pairs
+from episodic_cm.stats.shrinkage import Prior
 
 # The intervals of the top confusions allow for picking a list of this length.
 _LIST_LENGTH = 10
+_MOST_SURVEYED_PAIRS = 100_000
+# Counting the meetings of all pairs may take this long, or this long for each offer.
+_NANOSECONDS, _NANOSECONDS_EACH = 2e8, 100
+
+
+class Survey(NamedTuple):
+    """All pairs that met, in every row of the matrix or in a sample of rows."""
+
+    pairs: Pairs
+    weight: float  # the rows that each one stands for
+    coverage: Coverage
 
 
 def exposure(episodes: Episodes, index_of: Array, *, meetings: bool = False) -> Array:
@@ -22,7 +35,7 @@ def exposure(episodes: Episodes, index_of: Array, *, meetings: bool = False) -> 
     Class c counts toward row and column ``index_of[c]``, or not at all if that is
     negative, so one function serves the whole matrix, a zoom and groups.
     """
-    index = index_of[episodes.offers["classes"]]
+    index = index_of[episodes.offers.columns["classes"]]
     kept = index >= 0
     places = episodes.offers.rows[kept], index[kept]
     shape = len(episodes), int(index_of.max(initial=-1)) + 1
@@ -34,103 +47,94 @@ def exposure(episodes: Episodes, index_of: Array, *, meetings: bool = False) -> 
 
 
 @kept_on_run
-def pair_coverage(run: Run) -> Coverage:
-    """Return how often the pairs of classes met."""
-    return _PairSums(run).coverage()
+def survey_of(run: Run) -> Survey:
+    """Look at the pairs of a run as a whole."""
+    meetings, size = _meetings(run), len(run.classes)
+    share = _MOST_SURVEYED_PAIRS / max(min(meetings.count, size**2), 1)
+    # Spread evenly from the rarest class to the commonest.
+    by_queries = np.argsort(run.true_totals, kind="stable")
+    count = min(size, max(math.ceil(share * size), 20))
+    rows = np.sort(by_queries[(2 * np.arange(count) + 1) * size // max(2 * count, 1)])
+    pairs, weight = (
+        Pairs.join(list(meetings.all_pairs(rows))),
+        size / count if count else 1,
+    )
+
+    budget = max(_NANOSECONDS, _NANOSECONDS_EACH * len(run.episodes.offer_queries))
+    if weight > 1 and meetings.cost_of_all_rows <= budget:
+        histogram, is_exact = meetings.histogram(), True
+    else:
+        found = np.bincount(pairs.sums.episodes.astype(np.int64), minlength=1)
+        histogram, is_exact = (found * size // max(count, 1)), weight == 1
+    histogram[0] = size * (size - 1) - histogram.sum()
+    return Survey(pairs, weight, Coverage(histogram, is_exact))
 
 
 @kept_on_run
-def strongest_cells(run: Run, k: int, alpha: float) -> dict[str, Array]:
-    """Rank confusions, by row share if there are no episodes."""
+def prior_of(run: Run) -> Prior:
+    """Learn how the pair rates of a run are spread."""
+    survey = survey_of(run)
+    return Prior.fit(survey.pairs.sums, survey.weight)
+
+
+def pairs_that_met(run: Run) -> Pairs:
+    """Return every one of them, however many there are."""
+    if (survey := survey_of(run)).weight == 1:
+        return survey.pairs
+    return Pairs.join(list(_meetings(run).all_pairs(np.arange(len(run.classes)))))
+
+
+def adjusted(run: Run, alpha: float) -> float:
+    """Return an error level that allows for picking the largest of many noisy rates."""
+    return alpha * min(1, _LIST_LENGTH / max(survey_of(run).coverage.pairs_met, 1))
+
+
+@kept_on_run
+def strongest_pairs(run: Run, k: int, alpha: float) -> Pairs:
+    """Return the k confusions with the highest lower bounds at an error level."""
+    survey = survey_of(run)
+    best = survey.pairs.where(np.zeros(0, int))
+    whole = [survey.pairs.where(survey.pairs.sums.x > 0)]
+    for pairs in whole if survey.weight == 1 else _meetings(run).confused_pairs():
+        best = Pairs.join([best, pairs])
+        low, _ = rate_interval(best.sums, alpha)
+        best = best.where(_largest(k, low, best.sums.x, best.true, best.pred))
+    return best
+
+
+def strongest_cells(
+    run: Run, k: int, alpha: float = 0.05
+) -> tuple[Array, Array, Array]:
+    """Return true, pred and count of the top confusions; by row share if need be."""
     if run.has_episodes:
-        # The largest of many noisy rates are too high; wider intervals allow for it.
-        alpha *= min(1, _LIST_LENGTH / max(pair_coverage(run).pairs_met, 1))
-        return _PairSums(run).strongest(k, alpha)
+        true, pred, sums = strongest_pairs(run, k, adjusted(run, alpha))
+        return true, pred, sums.x.astype(np.int64)
     cells = run.counts.tocoo()
     wrong = cells.row != cells.col
     true, pred, count = cells.row[wrong], cells.col[wrong], cells.data[wrong]
     top = _largest(k, count / run.true_totals[true], count, true, pred)
-    return {"true": true[top], "pred": pred[top], "count": count[top]}
+    return true[top], pred[top], count[top]
 
 
-class _PairSums:
-    """Sums for all pairs of classes, made a few rows at a time to bound memory."""
+def pair_figures(run: Run, k: int, alpha: float) -> dict[str, Array]:
+    """Return the columns that episodes add to the cells of `strongest_cells`."""
+    alpha = adjusted(run, alpha)
+    sums = strongest_pairs(run, k, alpha).sums
+    low, high = rate_interval(sums, alpha)
+    mean = prior_of(run).mean(sums) if len(low) else low
+    return {
+        "exposure": sums.n.astype(np.int64),
+        "meetings": sums.episodes.astype(np.int64),
+        "pair_rate": sums.rate,
+        "estimate": np.clip(mean, low, high),
+        "low": low,
+        "high": high,
+    }
 
-    def __init__(self, run: Run) -> None:
-        self._episodes, self._size = run.episodes, len(run.classes)
-        offers = run.episodes.offers
-        self._episode_of, self._class_of = offers.rows, offers["classes"]
-        ones = np.ones(len(self._class_of), np.int8)
-        self._offered = _csr_rows(ones, self._class_of, offers.starts, self._size)
 
-    def strongest(self, k: int, alpha: float) -> dict[str, Array]:
-        """Return the columns of the k confusions with the highest lower bounds."""
-        whole = ("true", "pred", "count", "exposure", "meetings")
-        best: dict[str, Array] = {name: np.zeros(0, np.int64) for name in whole}
-        best |= {name: np.zeros(0) for name in ("pair_rate", "low", "high")}
-        for true, pred, sums in self._confusions():
-            found = (true, pred, sums.x, sums.n, sums.episodes, sums.rate)
-            columns = zip(best, found + rate_interval(sums, alpha), strict=True)
-            best = {name: np.concatenate([best[name], new]) for name, new in columns}
-            top = _largest(k, best["low"], best["count"], best["true"], best["pred"])
-            best = {name: column[top] for name, column in best.items()}
-        return best
-
-    def _blocks(self) -> Iterator[tuple[int, Array, Array]]:
-        """Yield a first class, and the offers with queries of a range of classes.
-
-        The offers are sorted by class; the last item says where each class starts.
-        """
-        episodes = self._episodes
-        asked = np.flatnonzero(episodes.offer_queries)
-        classes = self._class_of[asked]
-        work = np.bincount(classes, episodes.ways[self._episode_of[asked]], self._size)
-        starts = starts_of(np.bincount(classes, minlength=self._size))
-        asked = asked[np.argsort(classes)]
-        for first, stop in chunk_bounds(work.astype(np.int64)):
-            offers = asked[starts[first] : starts[stop]]
-            yield first, offers, starts[first : stop + 1] - starts[first]
-
-    def coverage(self) -> Coverage:
-        """Return how often the pairs met."""
-        histogram = np.zeros(len(self._episodes) + 1, np.int64)
-        for first, offers, starts in self._blocks():
-            offered = self._offered[self._episode_of[offers]]
-            met = _sum_rows(offered, np.ones_like(offers), starts).tocoo()
-            found = np.bincount(met.data[met.row + first != met.col])
-            histogram[: len(found)] += found
-        histogram[0] = self._size * (self._size - 1) - histogram.sum()
-        return Coverage(histogram)
-
-    def _confusions(self) -> Iterator[tuple[Array, Array, RateSums]]:
-        """Yield the non-zero cells off the diagonal, and their sums."""
-        episodes = self._episodes
-        answers = _csr_rows(
-            episodes.cells["count"],
-            episodes.classes_of("pred"),
-            starts_of(episodes.sum_by_offer(1)),
-            self._size,
-        )
-        for first, offers, starts in self._blocks():
-            x, offered = answers[offers], self._offered[self._episode_of[offers]]
-            n, ones = episodes.offer_queries[offers], np.ones_like(offers)
-            confused = _sum_rows(x, ones, starts)
-            confused.sort_indices()
-            true = first + confused.tocoo().row
-            wrong = true != confused.indices
-            confused.data[:] = 1
-            terms = (  # squares are floats, as those of pixel counts can pass int64
-                (offered, ones),
-                (offered, n),
-                (offered, n.astype(float) ** 2),
-                (x, ones),
-                (x.astype(float).power(2), ones),
-                (x, n.astype(float)),
-            )
-            sums = (
-                _values_at(confused, _sum_rows(m, w, starts))[wrong] for m, w in terms
-            )
-            yield true[wrong], confused.indices[wrong], RateSums(*sums)
+@kept_on_run
+def _meetings(run: Run) -> Meetings:
+    return Meetings(run)
 
 
 def _largest(k: int, score: Array, count: Array, true: Array, pred: Array) -> Array:
@@ -138,25 +142,3 @@ def _largest(k: int, score: Array, count: Array, true: Array, pred: Array) -> Ar
     cutoff = np.partition(score, -k)[-k] if 0 < k < len(score) else -np.inf
     near = np.flatnonzero(score >= cutoff)
     return near[np.lexsort((pred[near], true[near], -count[near], -score[near]))[:k]]
-
-
-def _csr_rows(values: Array, columns: Array, starts: Array, width: int) -> csr_array:
-    if starts[-1] < 2**31:  # half the memory, and scipy keeps the narrow type
-        starts = starts.astype(np.int32)
-        columns = columns.astype(np.int32, copy=False)
-    return csr_array((values, columns, starts), shape=(len(starts) - 1, width))
-
-
-def _sum_rows(matrix: csr_array, weights: Array, starts: Array) -> csr_array:
-    """Return the weighted sums of consecutive ranges of rows."""
-    rows = np.arange(len(weights), dtype=np.int32)
-    sums: csr_array = _csr_rows(weights, rows, starts, len(weights)) @ matrix
-    return sums
-
-
-def _values_at(mask: csr_array, matrix: csr_array) -> Array:
-    """Return the values, none of them zero, at the ones of `mask`, in row order."""
-    # Masking first spares sorting the far more numerous cells outside the mask.
-    values = matrix.multiply(mask).tocsr()
-    values.sort_indices()
-    return np.asarray(values.data)

@@ -15,7 +15,7 @@ def ratio(numerator: Array | float, denominator: Array | float) -> Array:
 
 def class_rates(run: Run) -> dict[str, Array]:
     """Return the precision, recall, F1 and IoU of each class."""
-    correct = run.counts.diagonal().astype(float)
+    correct = run.correct_totals.astype(float)
     true = run.true_totals.astype(float)
     pred = run.pred_totals.astype(float)
     return {
@@ -30,7 +30,7 @@ def summary_metrics(run: Run) -> dict[str, float]:
     """Return accuracy and the averages, by scikit-learn's conventions."""
     rates = class_rates(run)
     queries = run.true_totals
-    correct = int(run.counts.diagonal().sum())
+    correct = int(run.correct_totals.sum())
     occurs = (queries > 0) | (run.pred_totals > 0)
     metrics = {"accuracy": float(ratio(correct, int(queries.sum())))}
     for average, weights in (("macro", occurs), ("weighted", queries)):

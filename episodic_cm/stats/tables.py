@@ -12,7 +12,7 @@ from episodic_cm.core.run import Run, count_matrix
 from episodic_cm.core.types import Array
 from episodic_cm.inputs.arrays import as_int
 from episodic_cm.stats.accuracy import error_level
-from episodic_cm.stats.pairs import exposure, strongest_cells
+from episodic_cm.stats.pairs import exposure, pair_figures, strongest_cells
 from episodic_cm.stats.populations import choose_over, recall_intervals
 from episodic_cm.stats.rates import class_rates, ratio
 
@@ -56,8 +56,8 @@ def top_confusions(
     """Return the strongest confusions, with their names."""
     k, alpha = as_int(k, "k", minimum=0), error_level(confidence)
     classes, totals = run.classes, run.true_totals
-    columns = dict(strongest_cells(run, k, alpha))
-    true, pred, count = (columns.pop(name) for name in ("true", "pred", "count"))
+    true, pred, count = strongest_cells(run, k, alpha)
+    columns = pair_figures(run, k, alpha) if run.has_episodes else {}
     return pd.DataFrame(
         {
             "true": [classes.ids[i] for i in true],

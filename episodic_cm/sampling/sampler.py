@@ -1,0 +1,75 @@
+"""Episodes for an ordinary evaluation."""
+
+import operator
+from collections.abc import Sequence
+from typing import SupportsIndex, overload
+
+from episodic_cm.core.text import counted
+from episodic_cm.inputs.arrays import as_int
+from episodic_cm.sampling.pool import Episode, Pool
+
+
+class EpisodeSampler(Sequence[Episode]):
+    """A sequence of episodes, drawn evenly from a labelled data set.
+
+    Episode i depends only on i and the arguments other than `episodes`. So a longer
+    run starts with a shorter one, and the sampler can be a ``DataLoader``'s data set.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n,)
+        The class id of each sample, as integers or strings. A sample's id is its
+        position here.
+    way : int
+        The classes in an episode.
+    shot, queries : int
+        The supports and the queries of each class, which needs that many samples.
+    episodes : int
+        The length of the sequence.
+    seed : int
+        Give every model the same one, so that `compare` can pair their runs.
+
+    Examples
+    --------
+    >>> import episodic_cm as ecm
+    >>> sampler = ecm.EpisodeSampler(list("aabbcc"), way=2, queries=1, episodes=30)
+    >>> agg = ecm.EpisodeAggregator()
+    >>> for episode in sampler:
+    ...     agg.add(episode, pred=episode.gt)
+    >>> agg
+    <EpisodeAggregator: 3 classes, 30 episodes>
+    """
+
+    def __init__(
+        self,
+        labels: object,
+        *,
+        way: int = 5,
+        shot: int = 1,
+        queries: int = 15,
+        episodes: int = 600,
+        seed: int = 0,
+    ) -> None:
+        self._numbers = range(as_int(episodes, "episodes", minimum=0))
+        self._pool = Pool(labels, way, shot, queries, seed)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> Episode: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[Episode]: ...
+
+    def __getitem__(self, index: SupportsIndex | slice) -> Episode | list[Episode]:
+        if isinstance(index, slice):
+            return [self[number] for number in self._numbers[index]]
+        pool, number = self._pool, self._numbers[operator.index(index)]
+        return pool.episode(
+            f"{pool.name}:{number}", number, pool.uniform_classes(number)
+        )
+
+    def __repr__(self) -> str:
+        pool, episodes = self._pool, counted(len(self), "episode")
+        return f"<EpisodeSampler: {pool.way}-way {pool.shot}-shot, {episodes}>"

@@ -1,0 +1,185 @@
+"""Find the worst confusions in few episodes."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from episodic_cm.aggregator import EpisodeAggregator, add_drawn
+from episodic_cm.core.limits import MAX_SEARCH_CLASSES
+from episodic_cm.core.run import Run
+from episodic_cm.core.text import counted
+from episodic_cm.inputs.arrays import as_int
+from episodic_cm.inputs.classes import Labels
+from episodic_cm.inputs.drawn import SEARCH_MARK, ids_of
+from episodic_cm.results import run_of
+from episodic_cm.sample_views import SampleViews
+from episodic_cm.sampling.planner import Planner
+from episodic_cm.sampling.pool import Episode, Pool
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+_EVEN_EPISODES = 300
+
+
+class ConfusionSearch(SampleViews):
+    """Draw episodes that settle which classes a model confuses most.
+
+    Iterate over it, and give each answer to `add`. Later episodes bring together the
+    pairs that are still in doubt. They are hard on purpose, so a search has no
+    accuracy, and an aggregator refuses them.
+
+    Answers may come late or out of order, and results can be read at any time. A new
+    loop first repeats the episodes that have no answer, and then goes on.
+
+    Parameters
+    ----------
+    labels, way, shot, queries, seed
+        As for `EpisodeSampler`. There may be up to 2,000 classes.
+    episodes : int
+        How many to draw in all.
+    k : int
+        How many of the worst confusions to look for.
+    class_names : sequence or mapping, optional
+        In the sorted order of the class ids, or by id.
+
+    Examples
+    --------
+    >>> import numpy as np, episodic_cm as ecm
+    >>> search = ecm.ConfusionSearch(np.repeat(range(9), 4), queries=3, episodes=400)
+    >>> for episode in search:
+    ...     seen_as = np.where(episode.classes == 7, 2, episode.classes)  # the model
+    ...     search.add(episode, (seen_as[episode.gt, None] == seen_as).argmax(axis=1))
+    >>> sorted(search.top_confusions()["true"])
+    [2, 7]
+    """
+
+    def __init__(
+        self,
+        labels: object,
+        *,
+        way: int = 5,
+        shot: int = 1,
+        queries: int = 15,
+        episodes: int = 3000,
+        seed: int = 0,
+        k: int = 10,
+        class_names: Labels | None = None,
+    ) -> None:
+        self._total, self._k = as_int(episodes, "episodes", 0), as_int(k, "k", 1)
+        self._pool = pool = Pool(labels, way, shot, queries, seed)
+        if len(pool) > MAX_SEARCH_CLASSES:
+            raise ValueError(
+                f"a search holds at most {MAX_SEARCH_CLASSES:,} classes, not "
+                f"{len(pool):,}; search one group of classes at a time"
+            )
+        self._answers = EpisodeAggregator(
+            class_ids=pool.class_ids, class_names=class_names
+        )
+        self._planner = Planner(
+            len(pool), pool.way, pool.random_numbers("plan", 0, 1).item()
+        )
+        self._plan: list[list[int]] = []
+        self._next_refit = _EVEN_EPISODES
+
+    def __len__(self) -> int:
+        return self._total
+
+    def __iter__(self) -> Iterator[Episode]:
+        for number in range(self._total):
+            if number == len(self._plan):
+                self._plan_next()
+            if not self._answers.has_episode(episode_id := self._id_of(number)):
+                yield self._pool.episode(episode_id, number, self._plan[number])
+
+    def __repr__(self) -> str:
+        answered = f"{self.num_episodes:,} of {counted(self._total, 'episode')}"
+        return f"<ConfusionSearch: {counted(len(self._pool), 'class')}, {answered}>"
+
+    @property
+    def num_episodes(self) -> int:
+        """The number of episodes that have an answer."""
+        return self._answers.num_episodes
+
+    def add(self, episode: Episode, pred: object) -> None:
+        """Record the answer to an episode of this search, or to a batch of them.
+
+        Parameters
+        ----------
+        episode, pred
+            As for `EpisodeAggregator.add`.
+        """
+        for episode_id in ids_of(episode):
+            number = episode_id.rpartition(":")[2]
+            if not (number.isdecimal() and int(number) < len(self._plan)) or (
+                episode_id != self._id_of(int(number))
+            ):
+                raise ValueError(f"this search did not draw the episode {episode_id!r}")
+        add_drawn(self._answers, episode, pred)
+
+    def top_confusions(
+        self, k: int | None = None, confidence: float = 0.95
+    ) -> pd.DataFrame:
+        """Return the strongest confusions so far.
+
+        Parameters
+        ----------
+        k : int, optional
+            The most rows to return; by default the search's own `k`.
+        confidence : float
+            The level of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            As from `EpisodeAggregator.top_confusions`, but without ``row_rate``,
+            which would depend on the episodes that the search chose.
+        """
+        table = self._answers.top_confusions(self._k if k is None else k, confidence)
+        return table.drop(columns="row_rate")
+
+    def plot_confusions(
+        self,
+        k: int | None = None,
+        *,
+        confidence: float = 0.95,
+        title: str | None = None,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Draw the rows of `top_confusions` as intervals.
+
+        Parameters
+        ----------
+        k, confidence
+            As in `top_confusions`.
+        title, ax : optional
+            As in `EpisodeAggregator.plot_confusions`.
+
+        Returns
+        -------
+        Axes
+        """
+        from episodic_cm.plots import dots
+
+        k = self._k if k is None else k
+        return dots.confusions(self._run, k, confidence, title, ax, searched=True)
+
+    @property
+    def _run(self) -> Run:
+        return run_of(self._answers)
+
+    def _id_of(self, number: int) -> str:
+        # With the classes in it, an episode of a like search cannot pass for ours.
+        classes = zlib.crc32(str(self._plan[number]).encode())
+        return f"{SEARCH_MARK}{self._pool.name}-{classes:08x}:{number}"
+
+    def _plan_next(self) -> None:
+        from episodic_cm.stats.top_membership import top_probabilities
+
+        if len(self._plan) >= self._next_refit and self.num_episodes:
+            self._planner.focus(top_probabilities(self._run, self._k))
+            self._next_refit = len(self._plan) * 4 // 3
+        self._plan.append(self._planner.next_classes())

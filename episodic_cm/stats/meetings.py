@@ -1,0 +1,219 @@
+"""Sums over the episodes in which two classes met, for many pairs at once.
+
+A run can have far too many pairs to hold, so they come a few rows of the matrix at a
+time. Pairs are ordered: (i, j) met if i had queries while j was on offer.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from episodic_cm.core.ragged import chunk_bounds, narrowed, ranges, starts_of, tally
+from episodic_cm.core.run import Run
+from episodic_cm.core.types import Array
+from episodic_cm.stats.intervals import RateSums
+
+# Rough costs in nanoseconds, which only choose among ways to the same result.
+_SPARSE_TERM, _DENSE_TERM, _DENSE_CELL, _LOOKUP = 5, 0.05, 15, 14
+_FEWEST_DENSE_WAYS = 16
+
+
+class Pairs(NamedTuple):
+    """Some pairs of different classes, in matrix order, and their sums."""
+
+    true: Array
+    pred: Array
+    sums: RateSums
+
+    def where(self, keep: Array) -> Pairs:
+        """Return those that a mask or a list of places keeps."""
+        sums = RateSums(*(column[keep] for column in self.sums))
+        return Pairs(self.true[keep], self.pred[keep], sums)
+
+    @classmethod
+    def join(cls, parts: list[Pairs]) -> Pairs:
+        """Return the pairs of one part or more, in turn."""
+        true, pred, *sums = map(
+            np.concatenate,
+            zip(*((p.true, p.pred, *p.sums) for p in parts), strict=True),
+        )
+        return cls(true, pred, RateSums(*sums))
+
+
+class Meetings:
+    """A run's offers, indexed by class."""
+
+    def __init__(self, run: Run) -> None:
+        self._episodes = episodes = run.episodes
+        self._size = size = len(run.classes)
+        class_of, queries = episodes.offers.columns["classes"], episodes.offer_queries
+        self._episode_of = episodes.offers.spread(narrowed(np.arange(len(episodes))))
+        asked = narrowed(np.flatnonzero(queries))
+        self._asked = asked[class_of[asked].argsort(kind="stable")]
+        self._starts = starts_of(np.bincount(class_of[asked], minlength=size))
+        # The usual protocol has one number of queries, which spares two sums of three.
+        most = int(queries.max(initial=1))
+        self._only_n = most if queries.sum() == most * len(asked) else None
+
+        offers, way = len(class_of), len(class_of) / max(len(episodes), 1)
+        self.count = float(np.sum(episodes.ways.astype(float) ** 2))  # about
+        self._row_work = np.diff(self._starts) * int(self.count / max(offers, 1))
+        sparse = _SPARSE_TERM * self.count
+        dense = (_DENSE_TERM * len(episodes) + _DENSE_CELL) * size**2
+        self._is_dense = way >= _FEWEST_DENSE_WAYS and dense < sparse
+        self.cost_of_all_rows = dense if self._is_dense else sparse
+        if self._is_dense:
+            self._row_work = np.full(size, size + len(episodes))
+
+    def histogram(self) -> Array:
+        """Return how many pairs met once, twice and so on, at those places."""
+        histogram = np.zeros(len(self._episodes) + 1, np.int64)
+        for rows in self._blocks(np.arange(self._size), self._row_work):
+            met = self._product(rows, 0).tocoo()
+            found = np.bincount(met.data[rows[met.row] != met.col].astype(np.int64))
+            histogram[: len(found)] += found
+        return histogram
+
+    def all_pairs(self, classes: Array) -> Iterator[Pairs]:
+        """Yield every pair that met and has one of these as its true class."""
+        for rows in self._blocks(classes, self._row_work[classes]):
+            keys, exposures = self._exposures_of_rows(rows)
+            confused, errors = self._errors(rows)
+            sums, places = np.zeros((3, len(keys))), keys.searchsorted(confused)
+            sums[:, places] = errors
+            pairs = self._pairs(rows, keys, RateSums(*exposures, *sums))
+            yield pairs.where(pairs.true != pairs.pred)
+
+    def confused_pairs(self) -> Iterator[Pairs]:
+        """Yield every pair with an error."""
+        cells = self._episodes.cells.columns
+        errors = int(np.count_nonzero(cells["true"] != cells["pred"]))
+        episodes_each = np.diff(self._starts)
+        lookups = min(errors, self._size**2) * len(self._asked) / max(self._size, 1)
+        by_lookup = _LOOKUP * lookups < self.cost_of_all_rows
+        work = self._row_work
+        if by_lookup:
+            work = episodes_each * (1 + 2 * int(lookups / max(len(self._asked), 1)))
+        for rows in self._blocks(np.arange(self._size), work):
+            confused, sums = self._errors(rows)
+            if by_lookup:
+                exposures = self._exposures_of_pairs(rows, confused)
+            else:
+                keys, exposures = self._exposures_of_rows(rows)
+                places = keys.searchsorted(confused)
+                exposures = [column[places] for column in exposures]
+            yield self._pairs(rows, confused, RateSums(*exposures, *sums))
+
+    def _blocks(self, classes: Array, work: Array) -> list[Array]:
+        return [classes[start:stop] for start, stop in chunk_bounds(work)] or [classes]
+
+    def _pairs(self, rows: Array, keys: Array, sums: RateSums) -> Pairs:
+        """Name pairs whose keys are (their place in `rows`) * size + pred."""
+        row, pred = np.divmod(keys, max(self._size, 1))
+        return Pairs(rows[row], pred, sums)
+
+    def _offers(self, rows: Array) -> tuple[Array, Array]:
+        """Return the offers with queries of some classes, and how many each has."""
+        sizes = self._starts[rows + 1] - self._starts[rows]
+        return self._asked[ranges(self._starts[rows], sizes)].astype(np.int64), sizes
+
+    def _errors(self, rows: Array) -> tuple[Array, list[Array]]:
+        """Return the keys of the confused pairs, and their Σx, Σx² and Σx·n."""
+        episodes, (offers, sizes) = self._episodes, self._offers(rows)
+        first_cells = self._cell_starts[offers].astype(np.int64)
+        num_cells = self._cell_starts[offers + 1] - first_cells
+        cells = ranges(first_cells, num_cells)
+        true, pred, count = (
+            episodes.cells.columns[name][cells] for name in ("true", "pred", "count")
+        )
+        wrong = np.flatnonzero(true != pred)
+        own = np.arange(len(offers)).repeat(num_cells)[wrong]
+        rivals = episodes.offers.columns["classes"][
+            offers[own] - true[wrong] + pred[wrong]
+        ]
+        keys = (np.arange(len(rows)) * self._size).repeat(sizes)[own] + rivals
+        # Floats, as the squares of pixel counts can pass int64.
+        x, n = count[wrong].astype(float), episodes.offer_queries[offers][own]
+        keys, _, *sums = tally(keys, len(rows) * self._size, x, x * x, x * n)
+        return keys, sums
+
+    def _exposures_of_rows(self, rows: Array) -> tuple[Array, list[Array]]:
+        """Return the keys of all pairs that met, and their Σ1, Σn and Σn²."""
+        products = [self._product(rows, power) for power in self._powers]
+        for product in products:
+            product.sort_indices()
+        met = products[0]
+        keys = (np.arange(len(rows)) * self._size).repeat(
+            np.diff(met.indptr)
+        ) + met.indices
+        return keys, self._completed([product.data for product in products])
+
+    def _exposures_of_pairs(self, rows: Array, keys: Array) -> list[Array]:
+        """Return the same for given pairs, by intersecting their lists of episodes."""
+        row, pred = np.divmod(keys, max(self._size, 1))
+        shared = self._queries(rows, 1)[row].multiply(self._episodes_of[pred]).tocsr()
+        pair = np.arange(len(keys)).repeat(np.diff(shared.indptr))
+        return self._completed(
+            [np.bincount(pair, shared.data**power, len(keys)) for power in self._powers]
+        )
+
+    @property
+    def _powers(self) -> range:
+        return range(1 if self._only_n else 3)
+
+    def _completed(self, sums: list[Array]) -> list[Array]:
+        n = self._only_n
+        return [sums[0], sums[0] * n, sums[0] * float(n * n)] if n else sums
+
+    def _product(self, rows: Array, power: int) -> csr_array[np.float64]:
+        """Return Σnᵖ for some true classes and every class on offer beside them."""
+        queries = self._queries(rows, power)
+        if self._is_dense:
+            return csr_array(queries.toarray() @ self._dense_offers)
+        # Picking the episodes first keeps scipy from copying all of them to floats.
+        picked = self._offer_table[queries.indices]
+        places = np.arange(queries.nnz, dtype=np.int32)
+        shape = len(rows), queries.nnz
+        summing = csr_array((queries.data, places, queries.indptr), shape=shape)
+        return csr_array(summing @ picked)
+
+    def _queries(self, rows: Array, power: int) -> csr_array[np.float64]:
+        """Return nᵖ by class and episode."""
+        offers, sizes = self._offers(rows)
+        values = self._episodes.offer_queries[offers].astype(float) ** power
+        return _table(
+            values, self._episode_of[offers], starts_of(sizes), len(self._episodes)
+        )
+
+    @cached_property
+    def _cell_starts(self) -> Array:
+        """The first cell of each offer."""
+        return narrowed(
+            starts_of(self._episodes.by_chunk(lambda c: narrowed(c.sum_by_offer(1))))
+        )
+
+    @cached_property
+    def _offer_table(self) -> csr_array[np.int8]:
+        """One for each class on offer, by episode."""
+        offers = self._episodes.offers
+        ones = np.ones(offers.starts[-1], np.int8)
+        return _table(ones, offers.columns["classes"], offers.starts, self._size)
+
+    @cached_property
+    def _dense_offers(self) -> Array:
+        return self._offer_table.toarray().astype(float)
+
+    @cached_property
+    def _episodes_of(self) -> csr_array[np.int8]:
+        return self._offer_table.T.tocsr()
+
+
+def _table(values: Array, columns: Array, starts: Array, width: int) -> csr_array:
+    index = np.int32 if starts[-1] < 2**31 else np.int64
+    arrays = values, columns.astype(index), starts.astype(index)
+    return csr_array(arrays, shape=(len(starts) - 1, width))

@@ -1,0 +1,154 @@
+import hashlib
+import pickle
+from collections import Counter
+
+import numpy as np
+import pytest
+from helpers import sklearn_matrix
+from numpy.testing import assert_array_equal
+from scipy import stats
+
+import episodic_cm as ecm
+
+LABELS = np.random.default_rng(0).permutation(
+    np.repeat([30, 10, 50, 20, 40], range(5, 10))
+)
+OPTIONS = {"way": 3, "shot": 2, "queries": 3}
+
+
+def plain(episode):
+    return [np.asarray(field).tolist() for field in episode]
+
+
+def model(query_ids):
+    return query_ids % 3
+
+
+def evaluate(episodes):
+    agg = ecm.EpisodeAggregator()
+    for episode in episodes:
+        agg.add(episode, model(episode.query_ids))
+    return agg
+
+
+def test_episodes_are_pinned():
+    sampler = ecm.EpisodeSampler(np.arange(40) % 5, way=2, shot=1, queries=2, seed=7)
+    assert plain(sampler[3]) == [
+        "4924ba46-7:3",
+        [4, 0],
+        [34, 0],
+        [0, 1],
+        [5, 10, 14, 4],
+        [1, 1, 0, 0],
+    ]
+    everything = repr([plain(episode) for episode in sampler]).encode()
+    assert hashlib.sha256(everything).hexdigest()[:16] == "b934c6afede4c0a6"
+
+
+@pytest.mark.parametrize(
+    "labels", [LABELS, LABELS.astype(np.uint8), LABELS.astype(str)]
+)
+def test_episodes_are_valid(labels):
+    sampler = ecm.EpisodeSampler(labels, episodes=50, **OPTIONS)
+    for _, classes, support, support_labels, queries, gt in sampler:
+        assert len(set(classes)) == 3
+        assert len({*support, *queries}) == 15
+        assert_array_equal(np.array(classes)[support_labels], labels[support])
+        assert_array_equal(np.array(classes)[gt], labels[queries])
+        assert (np.bincount(support_labels).tolist(), np.bincount(gt).tolist()) == (
+            [2] * 3,
+            [3] * 3,
+        )
+    agg = evaluate(sampler)
+    episodes = [(e.classes, e.gt, model(e.query_ids)) for e in sampler]
+    assert_array_equal(agg.matrix, sklearn_matrix(episodes, agg.class_ids))
+    assert agg.per_sample()["supports"].sum() == 300
+
+
+def test_every_choice_is_as_likely():
+    sampler = list(ecm.EpisodeSampler(LABELS, episodes=3000, **OPTIONS))
+    for draws, choices in [
+        ([tuple(e.classes) for e in sampler], 60),
+        ([tuple(e.support_ids[:2]) for e in sampler if e.classes[0] == 30], 20),
+        ([s for e in sampler for s in e.query_ids if LABELS[s] == 40], 9),
+        ([(e.gt[0], e.gt[-1]) for e in sampler if e.gt[0] != e.gt[-1]], 6),
+    ]:
+        counts = list(Counter(draws).values())
+        assert len(counts) == choices
+        assert stats.chisquare(counts).pvalue > 0.001
+
+
+def test_an_episode_depends_on_the_arguments_and_its_number_alone():
+    short, long = (
+        ecm.EpisodeSampler(LABELS, episodes=n, **OPTIONS) for n in (5, 10**12)
+    )
+    twin = pickle.loads(pickle.dumps(short))
+    assert plain(short[-1]) == plain(long[np.int64(4)]) == plain(twin[3:][1])
+    changes = [{}, {"seed": 1}, {"seed": -1}, {"shot": 1}]
+    ids = [
+        e.id
+        for c in changes
+        for e in ecm.EpisodeSampler(LABELS, episodes=5, **OPTIONS | c)
+    ]
+    assert len(set(ids)) == 20
+    with pytest.raises(IndexError):
+        short[5]
+
+
+def test_a_second_pass_changes_nothing():
+    sampler = ecm.EpisodeSampler(LABELS, episodes=20, **OPTIONS)
+    assert evaluate([*sampler[:12], *sampler]) == evaluate(sampler)
+
+
+@pytest.mark.filterwarnings(
+    "ignore:os.fork:RuntimeWarning", "ignore:.*fork:DeprecationWarning"
+)
+@pytest.mark.parametrize("labels", [LABELS, LABELS.astype(str)], ids=["int", "str"])
+@pytest.mark.parametrize("batch_size", [None, 1, 3])
+def test_a_data_loader_with_workers_and_padded_ranks(torch, labels, batch_size):
+    sampler, parts = ecm.EpisodeSampler(labels, episodes=20, **OPTIONS), []
+    for rank in range(3):
+        share = torch.utils.data.DistributedSampler(sampler, 3, rank)
+        workers = 1 if rank == 0 else 0
+        parts.append(
+            evaluate(
+                torch.utils.data.DataLoader(
+                    sampler, batch_size, sampler=share, num_workers=workers
+                )
+            )
+        )
+    merged, expected = ecm.merge(parts), evaluate(sampler)
+    assert sum(part.num_episodes for part in parts) == 21
+    assert merged.per_sample()["errors"].equals(expected.per_sample()["errors"])
+    result = ecm.compare(merged, expected)
+    assert (result.paired, result.difference.n, result.difference.mean) == (True, 20, 0)
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "error", "message"),
+    [
+        (LABELS, {"way": 6}, ValueError, "way is 6, but labels has 5 classes"),
+        (LABELS, {"way": 1}, ValueError, "way must be at least 2"),
+        (LABELS, {"shot": 0}, ValueError, "shot must be at least 1"),
+        (LABELS, {"queries": 1.5}, TypeError, "queries must be an integer"),
+        (LABELS, {"queries": 5}, ValueError, r"is 7.*2 classes, down to 5: \[10, 30\]"),
+        (LABELS, {"episodes": -1}, ValueError, "episodes must be at least 0"),
+        (LABELS, {"seed": None}, TypeError, "seed must be an integer"),
+        (np.eye(5), {}, ValueError, "class id of each sample"),
+        ([], {}, ValueError, "class id of each sample"),
+        ([0.5, 1], {}, ValueError, "not a whole number"),
+    ],
+)
+@pytest.mark.parametrize("kind", [ecm.EpisodeSampler, ecm.ConfusionSearch])
+def test_bad_arguments(kind, labels, options, error, message):
+    with pytest.raises(error, match=message):
+        kind(labels, **OPTIONS | options)
+
+
+def test_bad_answers():
+    episode, agg = ecm.EpisodeSampler(LABELS, **OPTIONS)[0], ecm.EpisodeAggregator()
+    with pytest.raises(ValueError, match=r"9 queries but pred has shape \(8,\)"):
+        agg.add(episode, episode.gt[1:])
+    with pytest.raises(TypeError, match="must be an Episode"):
+        agg.add(tuple(episode), episode.gt)
+    assert agg.num_episodes == 0
