@@ -5,7 +5,9 @@ from episodic_cm.aggregator import EpisodeAggregator, load
 from episodic_cm.comparison import Comparison, compare
 from episodic_cm.inputs.infer import infer_classes
 from episodic_cm.matrix import ConfusionMatrix, load_log
+from episodic_cm.predictions import from_predictions
 from episodic_cm.results import merge
+from episodic_cm.results_table import Table, table
 from episodic_cm.sampling.pool import Episode
 from episodic_cm.sampling.sampler import EpisodeSampler
 from episodic_cm.search import ConfusionSearch
@@ -21,11 +23,14 @@ __all__ = [
     "EpisodeAggregator",
     "EpisodeSampler",
     "Estimate",
+    "Table",
     "compare",
     "datasets",
     "distributed",
+    "from_predictions",
     "infer_classes",
     "load",
     "load_log",
     "merge",
+    "table",
 ]

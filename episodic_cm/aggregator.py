@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from episodic_cm.collecting.store import EpisodeStore
@@ -18,9 +19,10 @@ from episodic_cm.inputs.classes import Labels, declare
 from episodic_cm.inputs.drawn import SEARCH_MARK, class_lists_of, ids_of, is_batch
 from episodic_cm.inputs.episodes import read_batch, read_episode
 from episodic_cm.inputs.metadata import Metadata, as_metadata
+from episodic_cm.inputs.shapes import as_mask
 from episodic_cm.io import run_file
 from episodic_cm.matrix import ConfusionMatrix
-from episodic_cm.results import Results, Scope, holding
+from episodic_cm.results import Results, Scope, holding, run_of
 from episodic_cm.sample_views import SampleViews
 from episodic_cm.sampling.pool import Episode
 from episodic_cm.stats.accuracy import Estimate, RunningAccuracy
@@ -290,13 +292,6 @@ class EpisodeAggregator(SampleViews, Results):
 
         return accuracy_over(self._run, over, confidence)
 
-    def metrics(self) -> dict[str, float]:  # noqa: D102 (the base documents it)
-        accuracy = self.episode_accuracy()
-        return super().metrics() | {
-            "episode_accuracy": accuracy.mean,
-            "episode_accuracy_ci95": accuracy.half_width,
-        }
-
     def episodes(self) -> pd.DataFrame:
         """Return the episodes, in the order in which they were added.
 
@@ -328,17 +323,38 @@ class EpisodeAggregator(SampleViews, Results):
         return sample_tables.per_sample(self._run)
 
     def group_rates(self) -> pd.DataFrame:
-        """Return the pair rate of the errors between groups of classes.
+        """Return how alike the classes of two groups look, as a pooled pair rate.
+
+        This is not a share of a group's queries, and its rows do not sum to anything.
+        For that, see ``recall`` and ``to_other_groups`` in `per_group`.
 
         Returns
         -------
         DataFrame
-            Row g, column h: how often a query of group g was given one particular
+            Row g, column h: how often a query of group g was taken for one given
             wrong class of group h, when that class was on offer.
         """
         from episodic_cm.stats import tables
 
         return tables.group_rates(self._run)
+
+    def select(self, mask: ArrayLike) -> EpisodeAggregator:
+        """Return a new aggregator with some of the episodes.
+
+        Parameters
+        ----------
+        mask : array-like of bool
+            One for each row of `episodes`, such as ``agg.episodes()["way"] == 5``.
+
+        Returns
+        -------
+        EpisodeAggregator
+        """
+        run = self._run
+        return holding(
+            EpisodeAggregator,
+            run.take(np.flatnonzero(as_mask(mask, len(run.episodes)))),
+        )
 
     def to_matrix(self) -> ConfusionMatrix:
         """Return the counts and classes, without the episodes.
@@ -399,6 +415,23 @@ def add_drawn(agg: EpisodeAggregator, episode: Episode, pred: object) -> None:
         )
     else:
         agg.add_episode(episode.classes, episode.gt, pred, episode_id=episode.id, **ids)
+
+
+def tested_runs(aggregators: Iterable[object], name: str) -> list[Run]:
+    """Return the runs of some aggregators, each of which must have episodes."""
+    if not isinstance(aggregators, Iterable) or isinstance(aggregators, str | Mapping):
+        raise TypeError(f"{name} must be a list of aggregators")
+    runs = []
+    for agg in aggregators:
+        if not isinstance(agg, EpisodeAggregator):
+            raise TypeError(
+                f"{name} is a {type(agg).__name__} or holds one, but a table or "
+                "compare needs episodes; save() runs, and read them with load()"
+            )
+        runs.append(run_of(agg))
+    if not runs or not all(len(run.episodes) for run in runs):
+        raise ValueError(f"{name} has no episodes, or holds a run without any")
+    return runs
 
 
 def load(path: PathLike) -> EpisodeAggregator:

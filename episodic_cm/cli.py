@@ -55,10 +55,29 @@ def _plot(args: argparse.Namespace) -> None:
     if args.classes:
         id_of = {str(class_id): class_id for class_id in results.class_ids}
         classes = [id_of.get(text, text) for text in args.classes]
-    passed_on = ("top", "order", "annotate", "split_colors", "vmax", "cmap", "title")
+    passed_on = [
+        "top",
+        "order",
+        "annotate",
+        "fmt",
+        "split_colors",
+        "vmax",
+        "cmap",
+        "title",
+        "width",
+    ]
+    from matplotlib import colors
+
+    norms = {
+        "log": colors.LogNorm(vmax=args.vmax),
+        "sqrt": colors.PowerNorm(0.5, 0, args.vmax),
+    }
+    if args.norm:
+        args.vmax = None
     ax = results.plot(
         None if args.normalize == "none" else args.normalize,
         classes=classes,
+        norm=norms.get(args.norm),
         **{name: getattr(args, name) for name in passed_on},
     )
     save_figure(ax, args.output)
@@ -67,6 +86,23 @@ def _plot(args: argparse.Namespace) -> None:
 def _compare(args: argparse.Namespace) -> None:
     a, b = _load(args)
     print(ecm.compare(a, b, confidence=args.confidence, over=args.over))
+
+
+def _table(args: argparse.Namespace) -> None:
+    table = ecm.table(
+        _load(args),
+        rows=args.row_keys,
+        columns=args.columns,
+        across=args.across,
+        metric=args.metric,
+        confidence=args.confidence,
+    )
+    forms = {
+        "text": table.__repr__,
+        "latex": table.to_latex,
+        "markdown": table.to_markdown,
+    }
+    print(forms[args.format]().rstrip())
 
 
 def _samples(args: argparse.Namespace) -> None:
@@ -160,7 +196,7 @@ def _parser() -> argparse.ArgumentParser:
         sub.set_defaults(command=function)
         if files:
             kinds = "a run (.npz)"
-            if name not in ("compare", "samples"):
+            if name not in ("compare", "samples", "table"):
                 kinds += ", a matrix (.npy) or a log"
                 sub.add_argument(
                     "--rows",
@@ -197,7 +233,18 @@ def _parser() -> argparse.ArgumentParser:
     )
     option("--vmax", type=float, help="the top of the colour scale")
     option("--cmap", help="a matplotlib colour map")
+    option("--norm", choices=["log", "sqrt"], help="a scale that shows small rates")
+    option("--fmt", help="the format of the numbers, such as .0%%")
+    option("--width", metavar="INCHES", type=float, help="of the whole figure")
     option("--title")
+
+    option = command(_table, "arrange runs by their metadata", files="+")
+    option("--rows", dest="row_keys", metavar="KEY", nargs="+", required=True)
+    option("--columns", metavar="KEY", nargs="+")
+    option("--across", metavar="KEY", nargs="+", help="what tells trainings apart")
+    option("--metric", default="episode_accuracy")
+    option("--confidence", type=float, default=0.95)
+    option("--format", choices=["text", "latex", "markdown"], default="text")
 
     option = command(_compare, "test whether two runs differ", files=2)
     option("--confidence", type=float, default=0.95)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal
 
-from episodic_cm.aggregator import EpisodeAggregator
-from episodic_cm.results import Scope, run_of
+from numpy.typing import ArrayLike
+
+from episodic_cm.aggregator import EpisodeAggregator, tested_runs
+from episodic_cm.results import Order, Scope
 from episodic_cm.stats.accuracy import Estimate
 
 if TYPE_CHECKING:
@@ -51,7 +54,12 @@ class Comparison:
         return self._findings.per_class.copy()
 
     def plot(
-        self, k: int | None = 30, *, title: str | None = None, ax: Axes | None = None
+        self,
+        k: int | None = 30,
+        *,
+        title: str | None = None,
+        width: float | None = None,
+        ax: Axes | None = None,
     ) -> Axes:
         """Draw the differences in recall with their intervals.
 
@@ -61,6 +69,8 @@ class Comparison:
             Show the k classes with the clearest differences, or None for all.
         title : str, optional
             Plain text. The default states the overall difference.
+        width : float, optional
+            The width of the whole figure in inches, such as a paper's column.
         ax : Axes, optional
             Draw here, instead of in a new figure.
 
@@ -70,7 +80,43 @@ class Comparison:
         """
         from episodic_cm.plots import dots
 
-        return dots.differences(self._findings, k, title, ax)
+        return dots.differences(self._findings, k, dots.Place(title, width, ax))
+
+    def plot_matrix(
+        self,
+        normalize: Literal["true", "pred", "all", "pair"] = "true",
+        *,
+        classes: ArrayLike | None = None,
+        top: int | None = None,
+        order: Order | None = None,
+        **options: Any,
+    ) -> Axes:
+        """Draw a's heatmap minus b's: blue where a has more, and red where b has.
+
+        It shows all episodes of both runs, and tests nothing.
+
+        Parameters
+        ----------
+        normalize, classes, order
+            As in `EpisodeAggregator.plot`. An order follows the run a.
+        top : int, optional
+            Show only this many classes, those whose confusions changed most.
+        **options
+            The other options of that method, such as `width`, `fmt` and `ax`.
+
+        Returns
+        -------
+        Axes
+        """
+        from episodic_cm.plots import heatmap, view
+
+        a, b, title = (
+            self._findings.a,
+            self._findings.b,
+            " − ".join(self._findings.names),
+        )
+        cells = view.difference(a, b, title, normalize, classes, top, order)
+        return heatmap.draw(cells, **options)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Comparison):
@@ -86,23 +132,27 @@ class Comparison:
 
 
 def compare(
-    a: EpisodeAggregator,
-    b: EpisodeAggregator,
+    a: EpisodeAggregator | Sequence[EpisodeAggregator],
+    b: EpisodeAggregator | Sequence[EpisodeAggregator],
     *,
+    names: tuple[str, str] = ("a", "b"),
     confidence: float = 0.95,
     over: Scope | None = None,
 ) -> Comparison:
-    """Test whether two checkpoints differ, overall and for each class.
+    """Test whether two checkpoints or methods differ, overall and for each class.
 
     Evaluate both on the same episodes if you can: the tests are then paired, and
     far sharper. The result speaks of these two checkpoints, not of the methods that
-    trained them.
+    trained them. For that, give a list of trainings for each.
 
     Parameters
     ----------
-    a, b : EpisodeAggregator
+    a, b : EpisodeAggregator, or a list of them
         Episodes are matched by id, or else by position. If the runs share at least
-        half of the shorter one, the tests use those episodes alone.
+        half of the shorter one, the tests use those episodes alone. With two lists,
+        each run is a training, and the tests are Welch's over those.
+    names : (str, str)
+        What text and figures call a and b.
     confidence : float
         The level of the intervals. Its complement is the false-discovery rate.
     over : {"episodes", "samples", "classes"}, optional
@@ -132,14 +182,21 @@ def compare(
     >>> result.paired, result.difference.mean
     (True, 0.5)
     """
-    from episodic_cm.stats.comparison import compare_runs
+    from episodic_cm.stats.comparison import compare_runs, compare_trainings
 
-    for name, aggregator in (("a", a), ("b", b)):
-        if not isinstance(aggregator, EpisodeAggregator):
-            raise TypeError(
-                f"{name} is a {type(aggregator).__name__}, but compare needs episodes; "
-                "keep runs with save() and read them with load()"
-            )
-        if not aggregator.num_episodes:
-            raise ValueError(f"{name} has no episodes to compare")
-    return Comparison(compare_runs(run_of(a), run_of(b), over, confidence))
+    if not isinstance(names, list | tuple) or [type(name) for name in names] != [
+        str,
+        str,
+    ]:
+        raise TypeError(f"names must be two strings, not {names!r}")
+    sides = names[0], names[1]
+    if not isinstance(a, Sequence) and not isinstance(b, Sequence):
+        [first], [second] = tested_runs([a], "a"), tested_runs([b], "b")
+        return Comparison(compare_runs(first, second, sides, over, confidence))
+    if not (isinstance(a, Sequence) and isinstance(b, Sequence)):
+        raise TypeError("give two runs, or two lists of trainings")
+    if over is not None:
+        raise ValueError("lists of runs are compared over trainings; drop over=")
+    return Comparison(
+        compare_trainings(tested_runs(a, "a"), tested_runs(b, "b"), sides, confidence)
+    )

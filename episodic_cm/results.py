@@ -24,12 +24,12 @@ from episodic_cm.inputs.classes import (
     with_names,
 )
 from episodic_cm.io import log, run_file
-from episodic_cm.stats.rates import summary_metrics
+from episodic_cm.stats.metrics import all_metrics
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
-    from matplotlib.colors import Colormap
+    from matplotlib.colors import Colormap, Normalize
     from plotly.graph_objects import Figure
     from scipy.sparse import csr_array
 
@@ -174,12 +174,13 @@ class Results(ABC):
         -------
         dict of str to float
             ``accuracy`` over all queries, and the ``macro_`` and ``weighted_``
-            ``precision``, ``recall`` and ``f1``. As in scikit-learn, averages run
-            over the classes that occur, and an undefined term counts as 0. An
+            ``precision``, ``recall`` and ``f1``, and ``macro_iou``. As in scikit-learn,
+            averages run over the classes that occur, and an undefined term counts as
+            0. With groups, ``harmonic_group_recall`` is the base/novel figure. An
             aggregator adds ``episode_accuracy`` and ``episode_accuracy_ci95``,
             the half-width of its interval.
         """
-        return summary_metrics(self._run)
+        return all_metrics(self._run)
 
     def per_class(
         self, confidence: float = 0.95, *, over: ClassScope | None = None
@@ -205,6 +206,26 @@ class Results(ABC):
         from episodic_cm.stats import tables
 
         return tables.per_class(self._run, confidence, over)
+
+    def per_group(self, confidence: float = 0.95) -> pd.DataFrame:
+        """Return the figures of each of the `class_groups`, such as base and novel.
+
+        Parameters
+        ----------
+        confidence : float
+            The level of the recall intervals, which are over episodes.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by group: ``classes``, ``queries``, ``recall`` (the share of its
+            queries that got their own class) and ``to_other_groups`` (the share that
+            got a class of another group). An aggregator adds ``recall_low`` and
+            ``recall_high``.
+        """
+        from episodic_cm.stats import tables
+
+        return tables.per_group(self._run, confidence)
 
     def top_confusions(self, k: int = 10, confidence: float = 0.95) -> pd.DataFrame:
         """Return the strongest confusions.
@@ -251,12 +272,15 @@ class Results(ABC):
         top: int | None = None,
         order: Order | None = None,
         annotate: bool | None = None,
+        fmt: str | None = None,
         split_colors: bool | None = None,
         vmax: float | None = None,
         cmap: str | Colormap | None = None,
+        norm: Normalize | None = None,
         title: str | None = None,
         xlabel: str | None = None,
         ylabel: str | None = None,
+        width: float | None = None,
         ax: Axes | None = None,
     ) -> Axes:
         """Draw the matrix as a heatmap, with cells that have no data in grey.
@@ -275,7 +299,9 @@ class Results(ABC):
             together. By default `classes` keep their order, and otherwise groups
             are used if there are any.
         annotate : bool, optional
-            Write the numbers in the cells. The default up to 30 classes.
+            Write the numbers in the cells, if they fit. The default up to 30 classes.
+        fmt : str, optional
+            Their format, such as ".0%" for rates or ",d" for counts.
         split_colors : bool, optional
             Give the errors a colour scale of their own. The default above 30.
         vmax : float, optional
@@ -283,8 +309,12 @@ class Results(ABC):
             between figures.
         cmap : str or Colormap, optional
             The colours of that scale.
+        norm : matplotlib.colors.Normalize, optional
+            Another mapping to that scale, such as ``LogNorm()``, in place of `vmax`.
         title, xlabel, ylabel : str, optional
             Plain text. The default title states the protocol.
+        width : float, optional
+            The width of the whole figure in inches, such as a paper's column.
         ax : Axes, optional
             Draw here, instead of in a new figure that is sized to fit.
 
@@ -298,6 +328,9 @@ class Results(ABC):
         return heatmap.draw(
             view.select(self._run, normalize, classes, top, order),
             annotate=annotate,
+            fmt=fmt,
+            norm=norm,
+            width=width,
             split_colors=split_colors,
             vmax=vmax,
             cmap=cmap,
@@ -314,6 +347,7 @@ class Results(ABC):
         confidence: float = 0.95,
         over: ClassScope | None = None,
         title: str | None = None,
+        width: float | None = None,
         ax: Axes | None = None,
     ) -> Axes:
         """Draw the recall of each class with its interval, the weakest first.
@@ -328,6 +362,8 @@ class Results(ABC):
             As in `per_class`.
         title : str, optional
             Plain text. The default states the protocol.
+        width : float, optional
+            The width of the whole figure in inches, such as a paper's column.
         ax : Axes, optional
             Draw here, instead of in a new figure.
 
@@ -337,7 +373,7 @@ class Results(ABC):
         """
         from episodic_cm.plots import dots
 
-        return dots.recall(self._run, k, confidence, over, title, ax)
+        return dots.recall(self._run, k, confidence, over, dots.Place(title, width, ax))
 
     def plot_confusions(
         self,
@@ -345,6 +381,7 @@ class Results(ABC):
         *,
         confidence: float = 0.95,
         title: str | None = None,
+        width: float | None = None,
         ax: Axes | None = None,
     ) -> Axes:
         """Draw the rows of `top_confusions` as intervals.
@@ -357,6 +394,8 @@ class Results(ABC):
             The level of the intervals. A bare matrix shows row shares, without any.
         title : str, optional
             Plain text. The default states the protocol.
+        width : float, optional
+            The width of the whole figure in inches, such as a paper's column.
         ax : Axes, optional
             Draw here, instead of in a new figure.
 
@@ -366,7 +405,7 @@ class Results(ABC):
         """
         from episodic_cm.plots import dots
 
-        return dots.confusions(self._run, k, confidence, title, ax)
+        return dots.confusions(self._run, k, confidence, dots.Place(title, width, ax))
 
     def plot_interactive(
         self,

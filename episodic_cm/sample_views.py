@@ -47,6 +47,7 @@ class SampleViews(ABC):
         *,
         true: Id | None = None,
         pred: Id | None = None,
+        width: float | None = None,
     ) -> Array:
         """Draw the samples behind the errors.
 
@@ -61,6 +62,8 @@ class SampleViews(ABC):
             With neither, show the most suspect samples. With one, show those most
             often mistaken in that row or column. With both, show each beside the
             supports of `pred` that drew it most often.
+        width : float, optional
+            The width of the whole figure, in inches.
 
         Returns
         -------
@@ -70,4 +73,4 @@ class SampleViews(ABC):
         """
         from episodic_cm.plots import gallery
 
-        return gallery.draw(self._run, show, k, true, pred)
+        return gallery.draw(self._run, show, k, true, pred, width)

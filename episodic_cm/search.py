@@ -147,6 +147,7 @@ class ConfusionSearch(SampleViews):
         *,
         confidence: float = 0.95,
         title: str | None = None,
+        width: float | None = None,
         ax: Axes | None = None,
     ) -> Axes:
         """Draw the rows of `top_confusions` as intervals.
@@ -155,7 +156,7 @@ class ConfusionSearch(SampleViews):
         ----------
         k, confidence
             As in `top_confusions`.
-        title, ax : optional
+        title, width, ax : optional
             As in `EpisodeAggregator.plot_confusions`.
 
         Returns
@@ -165,7 +166,9 @@ class ConfusionSearch(SampleViews):
         from episodic_cm.plots import dots
 
         k = self._k if k is None else k
-        return dots.confusions(self._run, k, confidence, title, ax, searched=True)
+        return dots.confusions(
+            self._run, k, confidence, dots.Place(title, width, ax), searched=True
+        )
 
     @property
     def _run(self) -> Run:

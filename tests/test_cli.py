@@ -85,6 +85,34 @@ def test_samples(capsys):
     ] == top
 
 
+def test_table(capsys):
+    runs = [
+        collect(EPISODES[n::3], metadata={"model": "ab"[n > 0], "seed": n})
+        for n in range(3)
+    ]
+    for number, agg in enumerate(runs):
+        agg.save(f"{number}.npz")
+    table = ecm.table(runs, rows="model", across="seed")
+    for form, expected in (
+        ("text", f"{table}\n"),
+        ("latex", table.to_latex()),
+        ("markdown", table.to_markdown()),
+    ):
+        assert (
+            run(
+                capsys,
+                f"table 0.npz 1.npz 2.npz --rows model --across seed --format {form}",
+            )
+            == expected
+        )
+
+
+def test_plot_at_column_width(capsys):
+    run(capsys, "plot log.txt -o a.svg --width 3.3 --fmt .0% --norm log --vmax 1")
+    assert 'width="237.6pt"' in Path("a.svg").read_text("utf-8")
+    assert "<!-- 77% -->" in Path("a.svg").read_text("utf-8")
+
+
 def test_merge(capsys):
     run(capsys, "merge a.npz b.npz -o all.npz")
     assert state(ecm.load("all.npz")) == state(collect(EPISODES))

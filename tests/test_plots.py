@@ -58,7 +58,7 @@ def test_cells_are_the_normalised_matrix_less_the_pairs_that_never_met(by):
     ax = agg.plot(by)
     assert_array_equal(cells(ax), expected)
     assert set(numbers(ax)) == set(zip(*np.nonzero(~np.isnan(expected)), strict=True))
-    assert legend(ax) == ["no data", *(["met under\n5 times"] if by == "pair" else [])]
+    assert legend(ax) == ["no data", *(["met under 5 times"] if by == "pair" else [])]
 
 
 def test_pair_rates_from_few_meetings_are_hatched():

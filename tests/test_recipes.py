@@ -4,6 +4,7 @@ import io
 import random
 import sys
 from importlib.util import find_spec
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -19,6 +20,7 @@ from helpers import (
     state,
 )
 from numpy.testing import assert_array_equal
+from scipy import stats
 from scipy.spatial.distance import cdist
 from sklearn.metrics import jaccard_score
 from tqdm import tqdm
@@ -216,6 +218,57 @@ def test_loading_images_in_workers(torch):
         cook("Loading images in workers", workers=0, **names)["agg"],
         expected_of(sampler),
     )
+
+
+def test_base_and_novel_classes():
+    loader = [
+        ([7, 9], [0, 1, 2, 3], np.eye(4)[[0, 1, 2, 0]]),
+        ([9, 8], [0, 2], np.eye(4)[[1, 3]]),
+    ]
+    found = cook(
+        "Base and novel classes", loader=loader, base_ids=[0, 1], novel_ids=[7, 8, 9]
+    )
+    assert found["recalls"].to_dict() == {"base": 2 / 3, "novel": 1 / 3}
+    assert found["harmonic_mean"] == pytest.approx(4 / 9)
+
+
+def test_incremental_sessions():
+    results = [
+        (method, session, range(2 + session), [0, 1, 1, session + 1], [0, 1, wrong, 1])
+        for method, wrong in (("A", 1), ("B", 0))
+        for session in range(2)
+    ]
+    assert (
+        cook("Incremental sessions", results=results)["table"]
+        .to_markdown()
+        .startswith(
+            "| method | session 0 | session 1 |\n| :-- | :-: | :-: |\n"
+            "| A | **100.00** | **75.00** |\n| B | 75.00 | 50.00 |\n"
+        )
+    )
+
+
+def test_a_fixed_split_over_seeds():
+    right = {"ours": [18, 17, 19], "baseline": [12, 14, 11]}
+    results = [
+        (m, seed, np.arange(20) >= n) for m in right for seed, n in enumerate(right[m])
+    ]
+    results = [(m, seed, wrong.astype(int)) for m, seed, wrong in results]
+    found = cook(
+        "A fixed split over seeds", results=results, class_ids=[0, 1], y_true=[0] * 20
+    )
+    assert found["table"].cells["best"].tolist() == [True, False]
+    expected = stats.ttest_ind(*right.values(), equal_var=False).pvalue
+    assert found["verdict"].p_value == pytest.approx(expected)
+
+
+def test_a_csv_of_predictions():
+    Path("predictions.csv").write_text(
+        "task,file,label,guess\n0,a.png,NA,EU\n0,b.png,EU,EU\n"
+    )
+    assert cook("A CSV of predictions")["agg"].mistakes().to_numpy()[
+        0, :4
+    ].tolist() == [0, "a.png", "NA", "EU"]
 
 
 def test_logging():

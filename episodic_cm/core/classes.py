@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from episodic_cm.core.text import preview
+from episodic_cm.core.text import one_line, preview, printable
 from episodic_cm.core.types import Array, Id
 
 
@@ -42,10 +42,11 @@ class Classes:
     @cached_property
     def distinct_names(self) -> tuple[str, ...]:
         """Names in matrix order, with the id after those that repeat."""
-        uses = Counter(self.names)
+        looks = [" ".join(printable(name).split()) for name in self.names]
+        uses = Counter(looks)
         return tuple(
-            name if uses[name] == 1 else f"{name} ({class_id})"
-            for name, class_id in zip(self.names, self.ids, strict=True)
+            name if uses[look] == 1 else f"{name} ({class_id!r})"
+            for name, look, class_id in zip(self.names, looks, self.ids, strict=True)
         )
 
     @cached_property
@@ -62,3 +63,17 @@ class Classes:
                 f"{name} holds {error.args[0]!r}, which is not among the class ids "
                 f"{preview(self.ids)}; check the ids, or declare them with class_ids="
             ) from None
+
+    def short_name(self, class_id: Id, width: int) -> str:
+        """Return a name on one line, wider only if it could be another class's."""
+        name = printable(self.distinct_names[self.position_of[class_id]])
+        for short in one_line(name, width), one_line(name, 3 * width):
+            head, _, tail = short.partition("…")
+            others = (
+                other for other in self.distinct_names if printable(other) != name
+            )
+            if short == name or not any(
+                o.startswith(head) and o.endswith(tail) for o in map(printable, others)
+            ):
+                return short
+        return f"{short} ({class_id!r})"

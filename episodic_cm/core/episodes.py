@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -42,6 +42,7 @@ class Episodes:
 
     ids: Array  # object: int, str or None
     tables: Mapping[str, Ragged]
+    derived: dict[str, Array] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def from_queries(
@@ -182,6 +183,8 @@ class Episodes:
 
     def between(self, start: int, stop: int) -> Episodes:
         """Return a range of episodes, in time that does not depend on the others."""
+        if start == 0 and stop >= len(self):
+            return self  # with all that was worked out for it
         tables = {name: t.between(start, stop) for name, t in self.tables.items()}
         return Episodes(self.ids[start:stop], tables)
 
@@ -223,8 +226,13 @@ class Episodes:
         tables = dict(self.tables)
         for role in tables.keys() & _SAMPLE_COLUMN:
             tables[role] = tables[role].translated(_SAMPLE_COLUMN[role], new_positions)
-        return Episodes(self.ids, tables)
+        return (
+            self
+            if all(tables[n] is t for n, t in self.tables.items())
+            else Episodes(self.ids, tables)
+        )
 
     def with_tables(self, names: Container[str]) -> Episodes:
         """Return the same episodes with only those of their tables that are named."""
-        return Episodes(self.ids, {n: t for n, t in self.tables.items() if n in names})
+        tables = {name: table for name, table in self.tables.items() if name in names}
+        return self if len(tables) == len(self.tables) else Episodes(self.ids, tables)

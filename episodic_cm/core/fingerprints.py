@@ -13,7 +13,9 @@ from episodic_cm.core.types import Array
 
 def task_fingerprints(episodes: Episodes) -> Array:
     """Cover what was asked: the classes, the queries of each, and any samples."""
-    return episodes.by_chunk(_tasks)
+    if "tasks" not in episodes.derived:
+        episodes.derived["tasks"] = episodes.by_chunk(_tasks)
+    return episodes.derived["tasks"]
 
 
 def result_fingerprints(episodes: Episodes) -> Array:
@@ -25,7 +27,7 @@ def _tasks(episodes: Episodes) -> Array:
     offers = episodes.offers
     parts = [offers.sum(scrambled(offers["classes"], episodes.offer_queries))]
     for role, samples in zip(roles_of(episodes), episodes.sample_columns, strict=True):
-        parts.append(episodes.tables[role].sum(scrambled(samples)))
+        parts.append(episodes.tables[role].sum(_scrambled_column(samples)))
     return scrambled(*parts)
 
 
@@ -35,6 +37,16 @@ def _answers(episodes: Episodes) -> Array:
         return episodes.cells.sum(scrambled(episodes.classes_of("true"), pred, count))
     queries = episodes.tables["queries"]
     return queries.sum(scrambled(queries["query"], pred.repeat(count)))
+
+
+def _scrambled_column(values: Array) -> Array:
+    """Hash each distinct value once, if they are few."""
+    span = int(values.max(initial=0)) + 1
+    return (
+        scrambled(np.arange(span)).take(values)
+        if span < len(values)
+        else scrambled(values)
+    )
 
 
 def scrambled(*columns: Array) -> Array:

@@ -6,6 +6,8 @@ MAX_CLASSES = 1_000_000
 MAX_DENSE_CLASSES = 10_000
 MAX_HEATMAP_CLASSES = 2_500
 MAX_SEARCH_CLASSES = 2_000
+MAX_WAY = 50_000
+MAX_INTERACTIVE_CLASSES = 1_000
 MAX_COUNT = 2**63 - 1
 
 
@@ -15,6 +17,15 @@ def check_class_count(num_classes: int) -> None:
         raise ValueError(
             f"{num_classes:,} classes are more than the limit of {MAX_CLASSES:,}; "
             "declare only the classes under test, with class_ids="
+        )
+
+
+def check_way(way: int) -> None:
+    """Refuse more classes than an episode may have."""
+    if way > MAX_WAY:
+        raise ValueError(
+            f"an episode of {way:,} classes is over the limit of {MAX_WAY:,}; for one "
+            "test of all classes, use ConfusionMatrix.from_labels"
         )
 
 

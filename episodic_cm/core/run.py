@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
+from itertools import compress
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
@@ -101,17 +102,13 @@ class Run:
 
     @cached_property
     def _margins(self) -> list[Array]:
-        if not self.has_episodes:
-            counts = self.counts
-            return [counts.sum(axis=1), counts.sum(axis=0), counts.diagonal()]
         # Not from the matrix, which can take more memory than the episodes do.
-        true, pred, correct = np.zeros((3, len(self.classes)), np.int64)
-        offered = self.episodes.offers.columns["classes"]
-        np.add.at(true, offered, self.episodes.offer_queries)
-        np.add.at(correct, offered, self.episodes.offer_correct)
-        for chunk in self.episodes.chunks():
-            np.add.at(pred, chunk.classes_of("pred"), chunk.cells["count"])
-        return [true, pred, correct]
+        margins = np.zeros((3, len(self.classes)), np.int64)
+        for true, pred, count in self.cell_chunks():
+            np.add.at(margins[0], true, count)
+            np.add.at(margins[1], pred, count)
+            np.add.at(margins[2], true, count * (true == pred))
+        return list(margins)
 
     @cached_property
     def protocol(self) -> str:
@@ -131,6 +128,38 @@ class Run:
         elif shot is not None:
             task += f" {one_line(str(shot), 12)}-shot"
         return f"{task}, {counted(len(self.episodes), 'episode')}"
+
+    def cell_chunks(self) -> Iterator[tuple[Array, Array, Array]]:
+        """Yield true class, predicted class and count; a cell may come many times."""
+        if not self.has_episodes:
+            cells = self.counts.tocoo()
+            yield cells.row, cells.col, cells.data
+            return
+        for chunk in self.episodes.chunks():
+            yield (
+                chunk.classes_of("true"),
+                chunk.classes_of("pred"),
+                chunk.cells["count"],
+            )
+
+    def take(self, positions: Array) -> Run:
+        """Return some episodes, less the samples and undeclared classes of others."""
+        episodes, classes = self.episodes.take(positions), self.classes
+        used = sample_classes(episodes, len(self.sample_ids)) >= 0
+        episodes, sample_ids = (
+            episodes.with_samples(used.cumsum() - used),
+            self.sample_ids[used],
+        )
+        if not classes.declared:
+            used = np.bincount(episodes.offers["classes"], minlength=len(classes)) > 0
+            episodes = episodes.with_classes(used.cumsum() - used)
+            classes = replace(classes, ids=tuple(compress(classes.ids, used)))
+        return replace(
+            self,
+            classes=classes,
+            source=episodes if len(episodes) else Episodes.empty(),
+            sample_ids=sample_ids,
+        )
 
     def dense(self) -> Array:
         """Return the counts as a new N x N array."""

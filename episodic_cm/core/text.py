@@ -1,6 +1,7 @@
 """Numbers and users' names as short, honest text."""
 
 import math
+import textwrap
 import unicodedata
 from collections.abc import Sequence
 
@@ -55,6 +56,8 @@ def preview(values: Sequence[object]) -> str:
 
 def display_width(text: str) -> int:
     """Count the terminal columns of a text: Chinese takes two, an accent none."""
+    if text.isascii():
+        return len(text)
     return sum(
         2 if unicodedata.east_asian_width(char) in "WF" else 1
         for char in text
@@ -62,12 +65,32 @@ def display_width(text: str) -> int:
     )
 
 
+def printable(text: str) -> str:
+    """Replace line breaks and control characters by spaces."""
+    if text.isprintable():
+        return text
+    breaking = ("Cc", "Cs", "Zl", "Zp")
+    return "".join(" " if unicodedata.category(c) in breaking else c for c in text)
+
+
 def one_line(text: str, width: int) -> str:
     """Fit a name on one line, cutting its middle: names often differ at the end."""
-    breaking = ("Cc", "Cs", "Zl", "Zp")
-    text = "".join(" " if unicodedata.category(c) in breaking else c for c in text)
+    text = printable(text)
     short, kept = text, min(len(text), width)
     while display_width(short) > width:
         kept -= 1
         short = f"{text[: kept - kept // 2]}…{text[len(text) - kept // 2 :]}"
     return short
+
+
+def wrapped(text: str, width: int, most_lines: int | None = None) -> list[str]:
+    """Break a text into lines of a width, cutting its middle if they are too many."""
+    room = display_width(text) if most_lines is None else width * most_lines
+    while True:
+        short = one_line(text, max(room, 1))
+        # Wide scripts take two columns for each character.
+        characters = width * len(short) // max(display_width(short), len(short), 1)
+        lines = textwrap.wrap(short, max(characters, 1)) or [""]
+        if most_lines is None or len(lines) <= most_lines:
+            return lines
+        room = min(room, display_width(short)) - 1

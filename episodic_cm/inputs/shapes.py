@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from episodic_cm.core.types import Array
 from episodic_cm.inputs.arrays import is_pandas
 from episodic_cm.inputs.scores import is_default_index
@@ -93,3 +95,16 @@ def refuse_shuffled_rows(first: Any, second: Any, names: tuple[str, str]) -> Non
             f"{names[0]} and {names[1]} have the same index in different orders; "
             "reindex one like the other, or pass .to_numpy() to pair them by position"
         )
+
+
+def as_mask(mask: Any, size: int) -> Array:
+    """Return a boolean for each of so many episodes."""
+    if is_pandas(mask, "Series") and sorted(mask.index) == list(range(size)):
+        mask = mask.sort_index()  # it may come from a sorted table
+    array = np.asarray(mask)
+    if array.shape != (size,) or (size and array.dtype != bool):
+        raise ValueError(
+            f"mask must be one boolean for each of the {size:,} episodes, but has "
+            f"shape {array.shape} and type {array.dtype}"
+        )
+    return array

@@ -1,5 +1,6 @@
 """The colour scales of a heatmap, and the keys that explain them."""
 
+import copy
 import math
 from numbers import Real
 from typing import Any, NamedTuple
@@ -10,14 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Colormap, ListedColormap, Normalize
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 
 from episodic_cm.core.types import Array
-from episodic_cm.plots.labels import text_width
+from episodic_cm.plots.typography import Type
 from episodic_cm.plots.view import MANY_CLASSES, NO_DATA_COLOR, TENTATIVE, View
 
-_KEY_SIZE = 8
 HATCH, HATCH_COLOR = "////", (0.7, 0.7, 0.7, 0.6)
 
 
@@ -38,16 +38,33 @@ class Colors(NamedTuple):
 
 
 def choose_colors(
-    view: View, split: bool, vmax: float | None, cmap: str | Colormap | None
+    view: View,
+    split: bool,
+    vmax: float | None,
+    cmap: str | Colormap | None,
+    norm: Normalize | None,
 ) -> Colors:
-    """Return the scales; `vmax` and `cmap` apply to the main one."""
+    """Return the scales; `vmax`, `cmap` and `norm` apply to the main one."""
     if vmax is not None and not (isinstance(vmax, Real) and 0 < vmax < math.inf):
         raise ValueError(f"vmax must be a positive number, not {vmax!r}")
-    if not split:
-        return Colors(_scale(vmax or view.full_scale, cmap))
-    top, diagonal = vmax or view.error_scale, _scale(view.full_scale)
-    if cmap is not None:
-        return Colors(_scale(top, cmap), diagonal)
+    diagonal = _scale(view, view.full_scale) if split else None
+    top = vmax or (view.error_scale if split else view.full_scale)
+    if norm is not None:
+        if vmax is not None or not isinstance(norm, Normalize):
+            raise ValueError("norm must be a matplotlib Normalize, and replaces vmax")
+        norm = copy.deepcopy(norm)  # or its limits would stick to the next figure
+        norm.autoscale_None(np.ma.masked_invalid(view.errors if split else view.values))
+        if not norm.scaled() or np.ma.is_masked(norm.vmin):
+            raise ValueError(
+                "no cell is within the reach of norm; give it vmin and vmax"
+            )
+        # A logarithmic scale has no place for zero, which must not look like no data.
+        colors = _scale(view, top, cmap).get_cmap().with_extremes(bad="white")
+        return Colors(
+            ScalarMappable(norm, colors), diagonal, np.ma.is_masked(norm(np.zeros(1)))
+        )
+    if not split or cmap is not None or view.is_difference:
+        return Colors(_scale(view, top, cmap), diagonal)
     # Few shades keep a raster of millions of noisy cells small.
     shades = np.linspace(0.25, 1, 5 if len(view) > MANY_CLASSES else 256)
     oranges = ListedColormap(colormaps["YlOrBr"](shades)).with_extremes(under="white")
@@ -56,61 +73,84 @@ def choose_colors(
     return Colors(errors, diagonal, white_zero=True)
 
 
-def _scale(top: float, cmap: str | Colormap | None = None) -> ScalarMappable:
-    colors = colormaps.get_cmap("Blues" if cmap is None else cmap)
-    return ScalarMappable(Normalize(0, top), colors)
+def _scale(
+    view: View, top: float, cmap: str | Colormap | None = None
+) -> ScalarMappable:
+    bottom, usual = (-top, "RdBu") if view.is_difference else (0, "Blues")
+    return ScalarMappable(
+        Normalize(bottom, top), colormaps.get_cmap(usual if cmap is None else cmap)
+    )
 
 
-def add_colorbars(ax: Axes, view: View, colors: Colors) -> None:
-    """Add a bar for each scale, as children of `ax`, so that no other subplot moves."""
-    bars = [(colors.main, view.values, "", 0.0, 1.0)]
+def colorbar_points(colors: Colors, font: Type) -> float:
+    """Estimate the width of the colour bars with their labels."""
+    return (6.2 if colors.diagonal is None else 7.8) * font.key + 4
+
+
+def add_colorbars(
+    ax: Axes, view: View, colors: Colors, font: Type, points: float
+) -> None:
+    """Add a bar for each scale beside `ax`, which is so many points high.
+
+    They are children of `ax`, so that no other subplot moves.
+    """
+    bars = [(colors.main, view.values, view.quantity, 0.0, 1.0)]
     if colors.diagonal is not None:
+        # Short bars have room for one word.
+        quantity = f": {view.quantity}" if points > 26 * font.key else ""
         bars = [
-            (colors.main, view.errors, "errors: ", 0, 0.45),
-            (colors.diagonal, view.values.diagonal(), "correct: ", 0.55, 0.45),
+            (colors.main, view.errors, f"errors{quantity}", 0, 0.45),
+            (colors.diagonal, view.values.diagonal(), f"correct{quantity}", 0.55, 0.45),
         ]
     fractions: Any = ax.transAxes
     inches_right = ax.figure.dpi_scale_trans + ScaledTranslation(1, 0, fractions)
-    place = blended_transform_factory(inches_right, fractions)
-    for scale, values, prefix, bottom, height in bars:
+    place, thickness = blended_transform_factory(inches_right, fractions), font.key / 72
+    for scale, values, label, bottom, height in bars:
+        low, high = scale.get_clim()
+        ends = ((values < low) & (values != 0)).any(), (values > high).any()
         bar = ax.figure.colorbar(
             scale,
-            cax=ax.inset_axes((0.12, bottom, 0.14, height), transform=place),
-            extend="max" if (values > scale.get_clim()[1]).any() else "neither",
-            ticks=MaxNLocator(5, steps=[1, 2, 5, 10], integer=view.by is None),
+            cax=ax.inset_axes(
+                (0.7 * thickness, bottom, thickness, height), transform=place
+            ),
+            extend=[["neither", "max"], ["min", "both"]][int(ends[0])][int(ends[1])],
             format=StrMethodFormatter("{x:g}" if view.by else "{x:.0f}"),
         )
-        label = (prefix + view.quantity).capitalize()
-        if (
-            text_width([label], _KEY_SIZE)
-            > height * ax.bbox.height * 72 / ax.figure.dpi
-        ):
-            label = label.replace(": ", ":\n")
-        bar.set_label(label, fontsize=_KEY_SIZE)
-        bar.ax.tick_params(labelsize=_KEY_SIZE, length=2)
+        if type(scale.norm) is Normalize:
+            ticks = int(np.clip(height * points / (2.5 * font.key), 1, 5))
+            bar.locator = MaxNLocator(
+                ticks, steps=[1, 2, 5, 10], integer=view.by is None
+            )
+        bar.minorformatter = NullFormatter()
+        text = font.wrap(
+            label[0].upper() + label[1:], font.key, max(height * points, 50)
+        )
+        bar.set_label(text, labelpad=3, **font.at(font.key))
+        bar.ax.tick_params(
+            labelsize=font.key,
+            length=2,
+            width=0.6,
+            pad=2,
+            labelfontfamily=font.families,
+        )
         bar.ax.spines[:].set_visible(False)
 
 
-def add_legend(ax: Axes, view: View, colors: Colors, *, enlarged: bool) -> None:
+def legend_keys(view: View, colors: Colors, *, enlarged: bool) -> list[Patch]:
     """Explain what is on no colour bar."""
-    keys: dict[str, Any] = {"no errors": "white"} if colors.white_zero else {}
+    keys: dict[str, Any] = {"no errors": {"fc": "white"}} if colors.white_zero else {}
     if np.isnan(view.values).any():
-        keys["no data"] = NO_DATA_COLOR
-    if enlarged:
-        keys["top errors\nenlarged"] = colors.main.get_cmap()(0.7)
-    handles = [Patch(fc=keys[key], ec="0.6", lw=0.5, label=key) for key in keys]
+        keys["no data"] = {"fc": NO_DATA_COLOR}
     if view.tentative.any():
-        hatch, look = (HATCH, "") if len(view) <= MANY_CLASSES else (None, "paler: ")
-        label = look + TENTATIVE.replace("r ", "r\n")
-        handles.append(Patch(fc="white", ec="0.6", lw=0.5, hatch=hatch, label=label))
-    if handles:
-        ax.legend(
-            handles=handles,
-            loc="upper left",
-            bbox_to_anchor=(1, 0),
-            borderaxespad=0.7,
-            handlelength=1.25,
-            handleheight=1.25,
-            fontsize=_KEY_SIZE,
-            frameon=False,
-        )
+        if len(view) > MANY_CLASSES:
+            keys[f"paler: {TENTATIVE}"] = {
+                "fc": colors.main.get_cmap()(0.7),
+                "alpha": 0.4,
+            }
+        else:
+            keys[TENTATIVE] = {"fc": "white", "hatch": HATCH}
+    if enlarged:
+        keys["top errors enlarged"] = {"fc": colors.main.get_cmap()(0.7)}
+    return [
+        Patch(ec="0.6", lw=0.5, label=label, **look) for label, look in keys.items()
+    ]

@@ -1,16 +1,21 @@
 """Sorted dot-and-interval plots."""
 
-from typing import Any
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
+from episodic_cm.core.classes import Classes
 from episodic_cm.core.run import Run
-from episodic_cm.core.text import counted, level, one_line
+from episodic_cm.core.text import counted, level, printable
 from episodic_cm.inputs.arrays import as_int
-from episodic_cm.plots.fonts import escape, text_style
-from episodic_cm.plots.layout import MAX_NAME_WIDTH, Frame, thinned
+from episodic_cm.plots.layout import Frame, room_for
+from episodic_cm.plots.names import fit_names
+from episodic_cm.plots.typography import LINE, Type, escape
 from episodic_cm.stats import tables
 from episodic_cm.stats.comparison import Findings
 from episodic_cm.stats.coverage import FEW_MEETINGS
@@ -18,15 +23,20 @@ from episodic_cm.stats.pairs import survey_of
 
 # Blue and vermilion stay apart in all common kinds of colour blindness.
 _BLUE, _VERMILION = "#0072b2", "#d55e00"
+_NAME_SHARE = 0.52  # of a plot's width
+_TALLEST = 700  # points
+
+
+class Place(NamedTuple):
+    """The user's choice of title, and of a figure's width or an Axes."""
+
+    title: str | None
+    width: float | None
+    ax: Axes | None
 
 
 def recall(
-    run: Run,
-    k: int | None,
-    confidence: float,
-    over: str | None,
-    title: str | None,
-    ax: Axes | None,
+    run: Run, k: int | None, confidence: float, over: str | None, place: Place
 ) -> Axes:
     """Draw the recalls, the weakest at the top."""
     table = tables.per_class(run, confidence, over).query("queries > 0")
@@ -36,81 +46,82 @@ def recall(
     xlabel = "Recall"
     if "low" in rows:
         xlabel += _interval_note(rows, confidence, table.attrs["over"])
-    title = run.protocol if title is None else title
-    frame = _begin(rows, title, xlabel, "No queries yet", ax)
+    names = [[_name(run.classes, class_id)] for class_id in rows.index]
+    frame = _begin(rows, names, (run.protocol, xlabel, ""), "No queries yet", place)
     _plot(frame.ax, rows, _BLUE)
     left, right = frame.ax.get_xlim()
     frame.ax.set_xlim(max(left, -0.02), min(right, 1.02))
-    return _finish(frame, rows)
+    frame.fit()
+    return frame.ax
 
 
 def confusions(
-    run: Run,
-    k: int,
-    confidence: float,
-    title: str | None,
-    ax: Axes | None,
-    *,
-    searched: bool = False,
+    run: Run, k: int, confidence: float, place: Place, *, searched: bool = False
 ) -> Axes:
     """Draw the strongest confusions, the surest at the top."""
-    classes, protocol = run.classes, run.protocol
-    rows = tables.top_confusions(run, k, confidence)
+    rows, title = tables.top_confusions(run, k, confidence), run.protocol
     if run.has_episodes:
         xlabel = "Estimated rate when both are on offer"
         xlabel += _interval_note(rows, confidence, "episodes").replace(", ", ",\n")
         rows["value"] = rows["estimate"]
         provisional = survey_of(run).coverage.provisional
         if searched:  # which leaves most pairs alone on purpose
-            protocol, provisional = (
-                f"Search: {protocol}",
-                bool((rows["meetings"] < FEW_MEETINGS).any()),
-            )
+            title = f"Search: {title}"
+            provisional = bool((rows["meetings"] < FEW_MEETINGS).any())
         if len(rows) and provisional:
-            protocol += " (provisional)"
+            title += " (provisional)"
     else:
         xlabel, rows["value"] = "Share of the true class", rows["row_rate"]
-    rows["name"] = [
-        " → ".join(
-            one_line(classes.distinct_names[position], MAX_NAME_WIDTH)
-            for position in classes.positions(pair, "a confusion")
-        )
-        for pair in zip(rows["true"], rows["pred"], strict=True)
+    names = [
+        [_name(run.classes, true), f"→ {_name(run.classes, pred)}"]
+        for true, pred in zip(rows["true"], rows["pred"], strict=True)
     ]
-    title = protocol if title is None else title
-    frame = _begin(rows, title, xlabel, "No confusions", ax, 2 * MAX_NAME_WIDTH + 3)
-    frame.ax.set_ylabel("True → predicted")
+    frame = _begin(
+        rows, names, (title, xlabel, "True → predicted"), "No confusions", place
+    )
     _plot(frame.ax, rows, _VERMILION)
     frame.ax.set_xlim(left=0)
-    return _finish(frame, rows)
+    frame.fit()
+    return frame.ax
 
 
-def differences(
-    findings: Findings,
-    k: int | None,
-    title: str | None,
-    ax: Axes | None,
-) -> Axes:
+def differences(findings: Findings, k: int | None, place: Place) -> Axes:
     """Draw the clearest differences in recall, a's largest gain at the top."""
-    overall, paired = findings.difference, findings.paired
+    overall, (a, b) = findings.difference, findings.names
     table = findings.per_class.dropna(subset="difference").rename(
         columns={"difference": "value"}
     )
     clearest = table.iloc[np.lexsort((-table["value"].abs(), table["p_adjusted"]))]
     rows = _first(clearest, k).sort_values("value", ascending=False, kind="stable")
-    if title is None:
-        title = f"a − b = {overall}\n{'paired' if paired else 'unpaired'}"
-        if len(rows) < len(table):
-            title += f"; the clearest {len(rows)} of {counted(len(table), 'class')}"
-    xlabel = "Recall of a − recall of b"
+    title = f"{a} − {b} = {overall}\n{'paired' if findings.paired else 'unpaired'}"
+    if len(rows) < len(table):
+        title += f"; the clearest {len(rows)} of {counted(len(table), 'class')}"
+    xlabel = f"Recall of {a} − recall of {b}"
     xlabel += _interval_note(rows, overall.confidence, findings.per_class_over)
-    frame = _begin(rows, title, xlabel, "No class has queries in both runs", ax)
+    names = [[_name(findings.classes, class_id)] for class_id in rows.index]
+    frame = _begin(
+        rows, names, (title, xlabel, ""), "No class has queries in both runs", place
+    )
     frame.ax.axvline(0, color="0.3", linewidth=0.8)
     significant = rows["significant"]
-    _plot(frame.ax, rows[significant], _VERMILION, label="significant")
-    _plot(frame.ax, rows[~significant], "0.45", label="not significant", mfc="white")
-    frame.ax.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=8, frameon=False)
-    return _finish(frame, rows)
+    frame.explain(
+        [
+            _plot(frame.ax, rows[significant], _VERMILION, label="significant"),
+            _plot(
+                frame.ax,
+                rows[~significant],
+                "0.45",
+                label="not significant",
+                mfc="white",
+            ),
+        ]
+    )
+    frame.fit()
+    return frame.ax
+
+
+def _name(classes: Classes, class_id: Any) -> str:
+    return printable(classes.distinct_names[classes.position_of[class_id]])
 
 
 def _interval_note(rows: pd.DataFrame, confidence: float, over: str) -> str:
@@ -124,32 +135,62 @@ def _first(table: pd.DataFrame, k: int | None) -> pd.DataFrame:
 
 def _begin(
     rows: pd.DataFrame,
-    title: str,
-    xlabel: str,
+    names: Sequence[Sequence[str]],
+    headings: tuple[str, str, str],
     if_empty: str,
-    ax: Axes | None,
-    name_width: int = MAX_NAME_WIDTH,
+    place: Place,
 ) -> Frame:
-    """Give `rows` their places and labels, and set the Axes up for them."""
-    rows["y"] = np.arange(len(rows))
-    rows["name"] = [one_line(name, name_width) for name in rows["name"]]
-    style = text_style([title, "→−", *rows["name"]])
-    frame = Frame(ax, 4.5, float(np.clip(0.2 * len(rows), 1.2, 10.5)))
+    """Give `rows` their places, and set up Axes with their names."""
+    if place.title is not None:
+        headings = place.title, *headings[1:]
+    rows["y"], count = np.arange(len(rows)), max(len(rows), 1)
+    room = room_for(place.ax, place.width)
+    font = Type([*headings, *(part for name in names for part in name)], room[0])
+    down = min(_TALLEST, max(1.2 * room[0], 9 * count))
+    if place.ax is not None:
+        title, xlabel = (
+            font.wrap(text, font.title, room[0]).count("\n") + 1
+            for text in headings[:2]
+        )
+        down = (
+            room[1]
+            - LINE * (title * font.title + xlabel * font.label + 2.5 * font.tick)
+            - 20
+        )
+    labels = fit_names(
+        names, font, _NAME_SHARE * room[0], max(down, 20) / (count + 0.2)
+    )
+    height = np.clip(count * (labels.height + 0.3 * labels.size), 80, max(down, 80))
+    across = (
+        min(324, (1 - _NAME_SHARE) * room[0])
+        if room[0] == math.inf
+        else room[0] - labels.width - 30
+    )
+    frame = Frame(place.ax, place.width, (across, height), font)
+
     ax = frame.ax
-    ax.set_title(escape(title), fontsize="medium", **style)
-    ax.set_xlabel(escape(xlabel), **style)
-    ax.yaxis.label.update(style)
-    ax.tick_params(axis="y", length=0, labelfontfamily=style["fontfamily"])
+    frame.label(*headings)
+    ax.tick_params(labelfontfamily=font.families, top=False, right=False)
+    ax.tick_params(axis="x", labelsize=font.tick)
+    ax.tick_params(axis="y", labelsize=labels.size, length=0, pad=4)
+    ax.minorticks_off()
+    ax.set_yticks(labels.shown, list(map(escape, labels.labels)), usetex=False)
+    margin = max(0.6, count / 100)
+    ax.set_ylim(count - 1 + margin, -margin)
     ax.spines[["top", "right", "left"]].set_visible(False)
     ax.grid(color="0.92", linewidth=0.6)
     ax.set_axisbelow(True)
-    ax.locator_params(axis="x", nbins=5, steps=[1, 2, 5, 10])
+    ticks = int(np.clip(across / (5 * font.tick), 2, 5))
+    ax.locator_params(axis="x", nbins=ticks, steps=[1, 2, 5, 10])
     if rows.empty:
-        ax.text(0.5, 0.5, if_empty, ha="center", transform=ax.transAxes)
+        text = font.wrap(if_empty, font.tick, across)
+        ax.text(
+            0.5, 0.5, text, ha="center", transform=ax.transAxes, **font.at(font.tick)
+        )
     return frame
 
 
-def _plot(ax: Axes, rows: pd.DataFrame, color: str, **marker: Any) -> None:
+def _plot(ax: Axes, rows: pd.DataFrame, color: str, **marker: Any) -> Line2D:
     many = len(rows) > 500
     if "low" in rows:
         ax.hlines(
@@ -162,15 +203,7 @@ def _plot(ax: Axes, rows: pd.DataFrame, color: str, **marker: Any) -> None:
             rasterized=many,
         )
     size = 1.5 if many else 4
-    ax.plot(rows["value"], rows["y"], "o", c=color, ms=size, rasterized=many, **marker)
-
-
-def _finish(frame: Frame, rows: pd.DataFrame) -> Axes:
-    ax, count = frame.ax, max(len(rows), 1)
-    shown, size = thinned(len(rows), frame.points[1] / count, largest=9)
-    names = [escape(name) for name in rows["name"].iloc[list(shown)]]
-    ax.set_yticks(list(shown), names, fontsize=size, usetex=False)
-    margin = max(0.6, count / 100)
-    ax.set_ylim(count - 1 + margin, -margin)
-    frame.fit()
-    return ax
+    [dots] = ax.plot(
+        rows["value"], rows["y"], "o", c=color, ms=size, rasterized=many, **marker
+    )
+    return dots

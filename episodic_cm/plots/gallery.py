@@ -1,26 +1,25 @@
 """A gallery of samples, as images or as text."""
 
 import math
-import textwrap
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.transforms import Bbox
 from PIL import Image
 
 from episodic_cm.core.run import Run
-from episodic_cm.core.text import counted, display_width, one_line
+from episodic_cm.core.text import counted, one_line, wrapped
 from episodic_cm.core.types import Array
 from episodic_cm.inputs.arrays import as_id, as_int
 from episodic_cm.inputs.pictures import picture_of
-from episodic_cm.plots.fonts import escape, text_style
-from episodic_cm.plots.layout import DPI
+from episodic_cm.plots.layout import DPI, room_for
+from episodic_cm.plots.typography import LINE, SMALLEST, Type, escape
 from episodic_cm.stats.exhibits import Exhibit, exhibits
 
-_MAX_SAMPLES, _SUPPORTS, _PIXELS = 100, 2, 400
-_SIZE = 7.5  # points
+_MAX_SAMPLES, _SUPPORTS, _PIXELS, _MOST_LINES = 100, 2, 400, 8
 _QUERY_COLOR, _SUPPORT_COLOR = "#d55e00", "0.7"
 
 
@@ -31,13 +30,19 @@ class _Tile(NamedTuple):
 
 
 def draw(
-    run: Run, show: Callable[[Any], object], k: int, true: object, pred: object
+    run: Run,
+    show: Callable[[Any], object],
+    k: int,
+    true: object,
+    pred: object,
+    width: float | None,
 ) -> Array:
     """Draw the gallery that `plot_samples` describes."""
     if as_int(k, "k", minimum=1) > _MAX_SAMPLES:
         raise ValueError(
             f"a gallery holds at most {_MAX_SAMPLES} samples; see per_sample()"
         )
+    room = room_for(None, width)[0]
     is_cell = true is not None and pred is not None
     groups = [
         _tiles(run, each, show, is_cell)
@@ -47,25 +52,61 @@ def draw(
     groups = groups or [[_Tile("No mistakes", [], _SUPPORT_COLOR)]]
     tiles = [tile for group in groups for tile in group]
     texts = [tile.picture for tile in tiles if isinstance(tile.picture, str)]
-    style = text_style([title, *texts, *(line for t in tiles for line in t.caption)])
+    font = Type([title, *texts, *(line for t in tiles for line in t.caption)], room)
 
-    each = max(map(len, groups))
-    tile_width, tile_height = (2.2, 0.85) if texts else (1.1, 1.1)
-    across = min(len(groups), max(1, round(6.6 / tile_width) // each))
-    rows = math.ceil(len(groups) / across)
-    caption = 0.14 * max(len(tile.caption) for tile in tiles) + 0.15
-    size = (
-        max(across * each * (tile_width + 0.05), 3.3),
-        rows * (tile_height + caption) + 0.35,
+    return _draw_groups(groups, title, font, width)
+
+
+def _draw_groups(
+    groups: list[list[_Tile]], title: str, font: Type, width: float | None
+) -> Array:
+    """Lay the tiles out in a grid, each group side by side."""
+    tiles, room = [tile for group in groups for tile in group], room_for(None, width)[0]
+    texts = [tile.picture for tile in tiles if isinstance(tile.picture, str)]
+    each, scale = max(map(len, groups)), font.key / 8
+    liked = (160 if texts else 80) * scale  # the points across a tile
+    across = min(len(groups), max(1, round(min(room, 480 * scale) / liked / each)))
+    figure_points = (
+        max(across * each * (liked + 5), 240) if width is None else 72 * width
     )
-    figure = plt.figure(figsize=size, dpi=DPI, layout="constrained")
-    figure.suptitle(escape(title), fontsize="medium", wrap=True, **style)
-    grid = figure.add_gridspec(rows, across * each)
+    tile_points = min(figure_points / (across * each) - 7, 1.5 * liked)
+    size = max(SMALLEST, min(font.key, tile_points / 10))
+    columns = int(
+        tile_points
+        / size
+        / font.column_width([line for t in tiles for line in t.caption] + texts)
+    )
+    tiles = [_wrapped(tile, max(columns, 4)) for tile in tiles]
+    body = (
+        max(t.picture.count("\n") + 2.5 for t in tiles if isinstance(t.picture, str))
+        * LINE
+        * size
+        if texts
+        else 0
+    )
+    if len(texts) < len(tiles):
+        body = max(body, tile_points)
+    captions = LINE * size * max(len(tile.caption) for tile in tiles) + 10
+    title, rows = (
+        font.wrap(title, font.title, figure_points - 10),
+        math.ceil(len(groups) / across),
+    )
+    top = LINE * font.title * (title.count("\n") + 1) + 10
+    page = np.array([figure_points, top + rows * (body + captions)])
+    figure = plt.figure(figsize=tuple(page / 72), dpi=DPI, layout="none")
+    figure.suptitle(title, y=1 - 4 / page[1], va="top", **font.at(font.title))
+    waiting, pitch = iter(tiles), figure_points / (across * each)
     axes = np.empty((len(groups), each), object)
     for number, place in np.ndindex(axes.shape):
-        axes[number, place] = ax = figure.add_subplot(grid[number * each + place])
+        row, column = divmod(number * each + place, across * each)
+        corner = (
+            (column + 0.5) * pitch - tile_points / 2,
+            page[1] - top - body - row * (body + captions),
+        )
+        box = Bbox.from_bounds(*corner / page, *(tile_points, body) / page)
+        axes[number, place] = ax = figure.add_axes(box.bounds)
         if place < len(groups[number]):
-            _draw_tile(ax, groups[number][place], tile_width, style)
+            _draw_tile(ax, next(waiting), font.at(size))
         else:
             ax.set_axis_off()
     return axes if each > 1 else axes[:, 0]
@@ -102,20 +143,22 @@ def _title(run: Run, true: object, pred: object) -> str:
     return f"{'Samples' if true is None else name(true)} taken for {name(pred)}"
 
 
-def _draw_tile(ax: Axes, tile: _Tile, inches: float, style: dict[str, Any]) -> None:
-    characters = int(inches * 72 / (0.56 * _SIZE))
+def _wrapped(tile: _Tile, columns: int) -> _Tile:
+    caption = [line for text in tile.caption for line in wrapped(text, columns, 3)]
     if isinstance(tile.picture, str):
-        text = one_line(tile.picture, 6 * characters)
-        # Wide scripts take two columns for each character.
-        width = int((characters - 2) * len(text) / max(display_width(text), 1)) or 1
-        lines = textwrap.wrap(text, width, max_lines=6, placeholder=" …")
+        text = "\n".join(wrapped(tile.picture, columns - 2, _MOST_LINES))
+        return _Tile(text, caption, tile.color)
+    return tile._replace(caption=caption)
+
+
+def _draw_tile(ax: Axes, tile: _Tile, style: dict[str, Any]) -> None:
+    if isinstance(tile.picture, str):
         ax.text(
             0.5,
             0.5,
-            escape("\n".join(lines)),
+            escape(tile.picture),
             ha="center",
             va="center",
-            fontsize=_SIZE,
             transform=ax.transAxes,
             in_layout=False,
             **style,
@@ -123,7 +166,6 @@ def _draw_tile(ax: Axes, tile: _Tile, inches: float, style: dict[str, Any]) -> N
         ax.set_facecolor("white")
     else:
         ax.imshow(np.asarray(tile.picture), cmap="gray", vmin=0, vmax=255)
-    caption = "\n".join(one_line(line, characters) for line in tile.caption)
-    ax.set_xlabel(escape(caption), fontsize=_SIZE, labelpad=2, **style)
+    ax.set_xlabel(escape("\n".join(tile.caption)), labelpad=2, **style)
     ax.set(xticks=[], yticks=[])
     ax.spines[:].set(visible=True, color=tile.color, linewidth=0.8)

@@ -1,130 +1,176 @@
 """The static heatmap."""
 
+from typing import cast
+
 import numpy as np
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
-from matplotlib.colors import Colormap
+from matplotlib.colors import Colormap, ListedColormap, Normalize
 
+from episodic_cm.core.types import Array
+from episodic_cm.inputs.arrays import check_choice
 from episodic_cm.plots import labels
 from episodic_cm.plots.colors import (
     HATCH,
     HATCH_COLOR,
     Colors,
     add_colorbars,
-    add_legend,
     choose_colors,
+    colorbar_points,
+    legend_keys,
 )
-from episodic_cm.plots.fonts import escape, text_style
-from episodic_cm.plots.layout import DPI, Frame
+from episodic_cm.plots.layout import DPI, Frame, room_for
+from episodic_cm.plots.typography import LINE, Type
 from episodic_cm.plots.view import FEW_CLASSES, MANY_CLASSES, NO_DATA_COLOR, View
 
-_TITLE_PAD = 8
 _VISIBLE_POINTS = 2.5  # a smaller cell is lost once the figure is on a page
 
 
 def draw(
     view: View,
     *,
-    annotate: bool | None,
-    split_colors: bool | None,
-    vmax: float | None,
-    cmap: str | Colormap | None,
-    title: str | None,
-    xlabel: str | None,
-    ylabel: str | None,
-    ax: Axes | None,
+    annotate: bool | None = None,
+    fmt: str | None = None,
+    split_colors: bool | None = None,
+    vmax: float | None = None,
+    cmap: str | Colormap | None = None,
+    norm: Normalize | None = None,
+    title: str | None = None,
+    xlabel: str | None = None,
+    ylabel: str | None = None,
+    width: float | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw a view; `Results.plot` describes the options."""
-    few = len(view) <= FEW_CLASSES
-    annotate = few if annotate is None else annotate
-    split = not few if split_colors is None else split_colors
+    annotate = _switch(annotate, "annotate", default=len(view) <= FEW_CLASSES)
+    split = _switch(split_colors, "split_colors", default=len(view) > FEW_CLASSES)
     if annotate and len(view) > MANY_CLASSES:
         raise ValueError(
             f"annotate=True fits at most {MANY_CLASSES} classes, not {len(view):,}; "
             "zoom in with top= or classes="
         )
-    colors = choose_colors(view, split, vmax, cmap)
-    texts = labels.cell_texts(view) if annotate else {}
-    title = view.run.protocol if title is None else title
-    xlabel = "Predicted class" if xlabel is None else xlabel
-    ylabel = "True class" if ylabel is None else ylabel
+    colors, room = choose_colors(view, split, vmax, cmap, norm), room_for(ax, width)
+    numbers = labels.cell_texts(view, fmt) if annotate else {}
+    headings = (
+        view.title if title is None else title,
+        "Predicted class" if xlabel is None else xlabel,
+        "True class" if ylabel is None else ylabel,
+    )
     groups = [group for group, _, _ in view.blocks]
-    style = text_style([title, xlabel, ylabel, *labels.class_labels(view), *groups])
-
-    frame = Frame(ax, *_inches(view, texts))
-    ax = frame.ax
-    if len(view):
-        _draw_cells(ax, view, colors)
-        _mark_tentative(ax, view)
-        _draw_dividers(ax, view)
-        add_colorbars(ax, view, colors)
-    ax.set_facecolor(NO_DATA_COLOR)  # seaborn leaves cells without data transparent
-    ax.set_title(escape(title), pad=_TITLE_PAD, **style)
-    ax.set_xlabel(escape(xlabel), **style)
-    ax.set_ylabel(escape(ylabel), **style)
+    font = Type([*headings, view.quantity, *labels.class_names(view), *groups], room[0])
     if not len(view):
-        ax.set(xticks=[], yticks=[])
+        frame = Frame(ax, width, (216, 216), font)
+        frame.ax.set(xticks=[], yticks=[], facecolor=NO_DATA_COLOR)
+        frame.label(*headings)
         frame.fit()
-        return ax
+        return frame.ax
 
-    shape = view.values.shape[::-1]
-    named = labels.label_classes(ax, view, frame.points / shape, style)
-    if frame.fit():  # smaller cells may call for smaller labels
-        named = labels.label_classes(ax, view, frame.points / shape, style)
-    if named and view.blocks:
-        top = ax.secondary_xaxis("top")
-        top.spines["top"].set_visible(False)
-        height = labels.label_groups(top, view, frame.points / shape, style, rows=False)
-        ax.set_title(escape(title), y=1, pad=_TITLE_PAD + 2 + height, **style)
-    enlarge = bool((frame.points / shape).min() < _VISIBLE_POINTS)
-    add_legend(ax, view, colors, enlarged=enlarge)
+    shape = np.array(view.values.shape[::-1])
+    others = _points_of_other_labels(view, colors, font, headings[0], room)
+    liked = _free_cell(view, numbers, font)
+    if room[0] < np.inf:
+        liked[0] = labels.number_points(numbers, font, font.smallest)
+    plan = labels.plan_names(view, font, room, others, liked)
+    by_group = plan.rows.shown.step > 1 and bool(view.blocks)
+    frame = Frame(ax, width, plan.cell * shape, font)
+    ax = frame.ax
+    _draw_cells(ax, view, colors)
+    _mark_tentative(ax, view)
+    _draw_dividers(ax, view)
+    add_colorbars(ax, view, colors, font, plan.cell[1] * len(view))
+    title_pad = 6.0
+    if by_group:
+        labels.label_groups(ax, view, plan.cell, font, room, rows=True)
+    else:
+        labels.label_classes(ax, view, plan, font, room)
+        if view.blocks:
+            top = ax.secondary_xaxis("top")
+            top.spines["top"].set_visible(False)
+            title_pad += 3 + labels.label_groups(
+                top, view, plan.cell, font, room, rows=False
+            )
+    frame.label(*headings, title_pad)
+    enlarge = bool(plan.cell.min() < _VISIBLE_POINTS) and not view.is_difference
+    frame.explain(legend_keys(view, colors, enlarged=enlarge))
     frame.fit()
 
     if enlarge:
         _enlarge_errors(ax, view, colors)
-    if texts:
-        labels.write_numbers(ax, texts, colors.of(view.values), frame.points / shape)
+    if numbers:
+        labels.write_numbers(
+            ax, numbers, colors.of(view.values), frame.points / shape, font
+        )
     return ax
 
 
-def _inches(view: View, texts: dict[tuple[int, int], str]) -> tuple[float, float]:
-    """Return the size of the cells together, each a whole number of pixels."""
-    rows, columns = view.values.shape
-    if not rows:
-        return 3, 3
-    if texts or rows <= FEW_CLASSES:
-        cell = np.clip(4.5 / rows, 0.34, 0.9)
+def _switch(value: object, name: str, *, default: bool) -> bool:
+    if not isinstance(value, np.bool_):
+        check_choice(value, name, True, False, None)
+    return default if value is None else bool(value)
+
+
+def _points_of_other_labels(
+    view: View, colors: Colors, font: Type, title: str, room: Array
+) -> Array:
+    """Estimate what all but the class names take, across and down."""
+    axis_label = LINE * font.label + 10
+    title_lines = font.wrap(title, font.title, room[0]).count("\n") + 1
+    down = axis_label + title_lines * LINE * font.title + 6
+    if keys := legend_keys(view, colors, enlarged=False):
+        down += 1.8 * font.key * (1 + (len(keys) > 2))
+    if view.blocks:
+        down += 3 * font.tick
+    return np.array([axis_label + colorbar_points(colors, font), down])
+
+
+def _free_cell(view: View, numbers: dict[tuple[int, int], str], font: Type) -> Array:
+    """Return the points of a cell in a figure that may grow: whole pixels each way."""
+    rows = len(view)
+    if numbers or rows <= FEW_CLASSES:
+        inches = np.clip(4.5 / rows, 0.34, 0.9) * max(1, font.tick / 10)
     else:
-        cell = max(6.5 / rows, 0.085) if rows <= MANY_CLASSES else 8.5 / rows
-    height = max(round(cell * DPI), 1) / DPI
-    digits = labels.text_width([*texts.values()], 6.5) / 72 / 0.9 if texts else 0
-    return max(height, round(digits * DPI) / DPI) * columns, height * rows
+        inches = max(6.5 / rows, 0.08) if rows <= MANY_CLASSES else 8.5 / rows
+    digits = labels.number_points(numbers, font, 6.5) / 72
+    pixels = np.maximum(np.round(np.array([max(inches, digits), inches]) * DPI), 1)
+    return np.asarray(pixels * 72 / DPI)
 
 
 def _draw_cells(ax: Axes, view: View, colors: Colors) -> None:
     rasterize = len(view) > FEW_CLASSES
-    sns.heatmap(
+    values, cmap = (
         view.values if colors.diagonal is None else view.errors,
-        cmap=colors.main.get_cmap(),
-        norm=colors.main.norm,
-        vmin=0,  # `norm` overrules these, which only stop seaborn's own search
-        vmax=1,
-        cbar=False,
-        xticklabels=False,
-        yticklabels=False,
+        colors.main.get_cmap(),
+    )
+    if cmap.get_bad()[3]:  # it paints what the norm cannot place, and so NaN too
+        cmap = cmap.with_extremes(bad=(0, 0, 0, 0))
+        ax.pcolormesh(
+            np.where(np.isnan(values), np.nan, 0),
+            cmap=ListedColormap(["white"]),
+            rasterized=rasterize,
+            zorder=0.9,
+        )
+    ax.pcolormesh(
+        values,
+        cmap=cmap,
+        norm=cast("Normalize", colors.main.norm),
+        edgecolors="none" if rasterize else "white",
         linewidths=0 if rasterize else 0.5,
         rasterized=rasterize,
-        visible=False,  # seaborn draws the figure, which is slow with a million cells
-        ax=ax,
     )
-    ax.collections[-1].set_visible(True)
-    ax.grid(False)
+    rows, columns = values.shape
+    # Cells without data are transparent.
+    ax.set(xlim=(0, columns), ylim=(rows, 0), facecolor=NO_DATA_COLOR)
+    ax.grid(False, which="both")
+    ax.minorticks_off()
+    ax.tick_params(top=False, right=False)
+    ax.spines[:].set(
+        visible=colors.white_zero or rasterize, color="0.6", linewidth=0.5, zorder=0
+    )
     if colors.diagonal is None:
         return
-    rows = np.flatnonzero(~np.isnan(view.values.diagonal()))
-    squares = rows[:, None, None] + np.array([(0, 0), (0, 1), (1, 1), (1, 0)])
-    blues = colors.diagonal.to_rgba(view.values.diagonal()[rows])
+    tested = np.flatnonzero(~np.isnan(view.values.diagonal()))
+    squares = tested[:, None, None] + np.array([(0, 0), (0, 1), (1, 1), (1, 0)])
+    blues = colors.diagonal.to_rgba(view.values.diagonal()[tested])
     ax.add_collection(
         PolyCollection(
             list(squares),
@@ -135,7 +181,6 @@ def _draw_cells(ax: Axes, view: View, colors: Colors) -> None:
             zorder=1.2,
         )
     )
-    ax.spines[:].set(visible=True, color="0.6", linewidth=0.5, zorder=0)
 
 
 def _mark_tentative(ax: Axes, view: View) -> None:

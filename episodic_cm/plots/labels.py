@@ -1,101 +1,178 @@
 """The text of a heatmap: class names, group names and the numbers in the cells."""
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from episodic_cm.core.text import display_width, one_line, rounded
+from episodic_cm.core.text import one_line, printable, rounded
 from episodic_cm.core.types import Array
-from episodic_cm.plots.fonts import escape
-from episodic_cm.plots.layout import MAX_NAME_WIDTH, thinned
+from episodic_cm.plots.layout import thinned
+from episodic_cm.plots.names import RowNames, fit_names
+from episodic_cm.plots.typography import LINE, Type, escape
 from episodic_cm.plots.view import OTHER, View
 
-_CHAR_WIDTH = 0.66  # in font sizes; a little more than a digit
-_GROUP_SIZE = 9
 _NARROW = {"<0.01": "<.01", ">0.99": ">.99"}  # as wide as any other rate
+# The shares of a plot's room that the names of its rows and columns may take.
+_ROW_SHARE, _COLUMN_SHARE = 0.42, 0.3
+_FEWEST_NUMBERED = 12  # characters; shorter names are hardly longer than a number
 
 
-def class_labels(view: View) -> list[str]:
-    """Return the name of each column. The rows have the same, without "other"."""
-    names = view.run.classes.names
-    labels = [one_line(names[i], MAX_NAME_WIDTH) for i in view.positions]
-    return [*labels, OTHER] if view.has_other else labels
+class Plan(NamedTuple):
+    """How a heatmap's classes are named, and the points that its cells then have."""
+
+    rows: RowNames
+    columns: list[str]
+    cell: Array
 
 
-def cell_texts(view: View) -> dict[tuple[int, int], str]:
-    """Return the number of each cell that has data."""
-    texts = {}
-    for row, column in np.argwhere(~np.isnan(view.values)).tolist():
-        count = view.counts[row, column]
-        text = rounded(view.values[row, column], 2) if view.by and count else str(count)
-        texts[row, column] = _NARROW.get(text, text)
-    return texts
+def class_names(view: View) -> list[str]:
+    """Return the name of each row."""
+    return [printable(view.run.classes.distinct_names[i]) for i in view.positions]
 
 
-def text_width(texts: list[str], size: float) -> float:
-    """Estimate the width of the longest text, in points."""
-    return max(map(display_width, texts), default=1) * _CHAR_WIDTH * size
+def plan_names(
+    view: View, font: Type, room: Array, others: Array, liked: Array
+) -> Plan:
+    """Fit the names into `room`, of which other labels take some points each way.
 
-
-def label_classes(ax: Axes, view: View, cell: Array, style: dict[str, Any]) -> bool:
-    """Name the classes, or else their groups. Return whether it was the classes.
-
-    `cell` is the width and height of a cell, in points.
+    `liked` is the size of a cell where the room sets no limit. Otherwise it is the
+    least that its number needs.
     """
-    labels = class_labels(view)
-    shown, size = thinned(len(view), cell.min(), largest=10)
-    if shown.step > 1 and view.blocks:
-        label_groups(ax, view, cell, style, rows=True)
-        return False
-    columns = list(shown)
-    if view.has_other:
-        columns = [i for i in shown if i + shown.step <= len(view)] + [len(view)]
-    turn: dict[str, Any] = {"rotation": 0, "ha": "center", "rotation_mode": "default"}
-    if text_width(labels, size) + 2 > cell[0] * shown.step:
-        turn["rotation"] = 90
-        if cell[0] > 2 * size:
-            turn = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-    ax.tick_params(labelsize=size, length=2 * (shown.step > 1), pad=3)
-    ax.tick_params(labelfontfamily=style["fontfamily"])
-    for axis, places, extra in (
-        (ax.xaxis, columns, turn),
-        (ax.yaxis, list(shown), {"rotation": 0, "va": "center"}),
+    names, (count, across) = class_names(view), view.values.shape
+    tallest = _COLUMN_SHARE * room.min()
+    columns = [one_line(name, 48) for name in names]
+    numbered = len(set(columns)) < count or (
+        max(map(len, names)) >= _FEWEST_NUMBERED
+        and font.width(names, font.smallest) > tallest
+    )
+    if numbered:
+        columns = [str(row + 1) for row in range(count)]
+        names = [f"{n}. {name}" for n, name in zip(columns, names, strict=True)]
+    parts, free = [[name] for name in names], room - others
+    if room[0] == math.inf:
+        return Plan(fit_names(parts, font, math.inf, liked[1]), columns, liked)
+
+    def plan(widest: float, pitch: float) -> Plan:
+        rows = fit_names(parts, font, widest, max(pitch, 0.01))
+        width = max(free[0] - rows.width, 0.2 * room[0]) / across
+        if room[1] == math.inf:  # square cells, unless the names need taller ones
+            pitch = max(min(width, 72), (rows.height + 1) / rows.shown.step)
+        return Plan(rows, columns, np.array([width, pitch]))
+
+    pitch = 1.1 * room[0] / count
+    if room[1] < math.inf:
+        pitch = (free[1] - min(font.width(columns, font.tick), tallest)) / count
+    best = plan(_ROW_SHARE * room[0], pitch)
+    # A column's name must fit its width, and thinned rows need not be tall.
+    if best.rows.shown.step > 1 or (
+        best.cell[0] < 1.1 * best.rows.size and not numbered
     ):
-        names = [escape(labels[i]) for i in places]
-        axis.set_ticks(np.add(places, 0.5), names, **style, **extra)
-    return True
+        return plan(_ROW_SHARE * room[0], min(pitch, best.cell[0]))
+    if best.cell[0] < liked[0]:  # smaller names may leave room for the numbers
+        tight = plan(free[0] - (liked[0] + 0.5) * across, pitch)
+        is_whole = [" ".join(label.split()) for label in tight.rows.labels] == names
+        if is_whole and tight.cell[0] >= liked[0]:
+            return tight
+    return best
+
+
+def label_classes(ax: Axes, view: View, plan: Plan, font: Type, room: Array) -> None:
+    """Name the rows and the columns."""
+    rows, width = plan.rows, plan.cell[0]
+    labels = [*plan.columns, OTHER] if view.has_other else plan.columns
+    tallest = _COLUMN_SHARE * room.min()
+    natural = font.width(plan.columns, 1)
+    size = max(
+        font.smallest, min(rows.size, math.floor(2 * tallest / max(natural, 1)) / 2)
+    )
+    if rows.shown.step == 1:
+        size = max(font.smallest, min(size, math.floor(2 * width / 1.1) / 2))
+    shown = thinned(len(view), width, 1.1 * size)
+    step, columns = shown.step, list(shown)
+    if view.has_other:
+        columns = [i for i in shown if i + step <= len(view)] + [len(view)]
+    turn: dict[str, Any] = {"rotation": 0, "ha": "center"}
+    if natural * size + 1 > width * step:
+        turn["rotation"] = 90
+        if width > 2 * size:
+            turn = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    ax.tick_params(
+        length=2 * (max(step, rows.shown.step) > 1),
+        pad=3,
+        labelfontfamily=font.families,
+    )
+    ax.tick_params(axis="x", labelsize=size)
+    ax.tick_params(axis="y", labelsize=rows.size)
+    texts = [escape(labels[i]) for i in columns]
+    ax.set_xticks(np.add(columns, 0.5), texts, usetex=False, **turn)
+    if (
+        view.has_other
+        and not turn["rotation"]
+        and font.width([OTHER], size) + 1 > width
+    ):
+        ax.get_xticklabels()[-1].set_rotation(90)
+    texts = [escape(label) for label in rows.labels]
+    ax.set_yticks(np.add(rows.shown, 0.5), texts, rotation=0, va="center", usetex=False)
 
 
 def label_groups(
-    ax: Any, view: View, cell: Array, style: dict[str, Any], *, rows: bool
+    ax: Any, view: View, cell: Array, font: Type, room: Array, *, rows: bool
 ) -> float:
     """Name the groups that have room, along the columns and maybe the rows.
 
     Returns the height of the labels along the columns, in points.
     """
-    line = 1.2 * _GROUP_SIZE
+    size = min(font.tick, max(font.smallest, 0.9 * font.tick))
+    longest = int(min(48, 0.6 * _COLUMN_SHARE * room.min() / (0.55 * size) + 2))
     name_at: dict[float, str] = {}
     for group, start, stop in sorted(view.blocks, key=lambda b: b[1] - b[2]):
         centre = (start + stop) / 2
-        if all(abs(centre - other) * cell.min() >= line for other in name_at):
-            name_at[centre] = one_line(group, MAX_NAME_WIDTH)
+        if all(abs(centre - other) * cell.min() >= LINE * size for other in name_at):
+            name_at[centre] = one_line(group, longest)
     centres = sorted(name_at)
-    widths = np.array([text_width([name_at[c]], _GROUP_SIZE) for c in centres])
+    widths = np.array([font.width([name_at[centre]], size) + 4 for centre in centres])
     level = (np.diff(centres) * cell[0] >= (widths[1:] + widths[:-1]) / 2).all()
     names = [escape(name_at[centre]) for centre in centres]
-    ax.tick_params(labelsize=_GROUP_SIZE, length=0, labelfontfamily=style["fontfamily"])
-    ax.set_xticks(centres, names, rotation=0 if level else 90, **style)
+    ax.tick_params(labelsize=size, length=0, pad=3, labelfontfamily=font.families)
+    ax.set_xticks(centres, names, rotation=0 if level else 90, usetex=False)
     if rows:
-        ax.set_yticks(centres, names, rotation=0, va="center", **style)
-    return line if level else float(widths.max())
+        ax.set_yticks(centres, names, rotation=0, va="center", usetex=False)
+    return LINE * size if level else float(widths.max())
+
+
+def cell_texts(view: View, fmt: str | None) -> dict[tuple[int, int], str]:
+    """Return the number of each cell that has data."""
+    texts = {}
+    for row, column in np.argwhere(~np.isnan(view.values)).tolist():
+        count, value = view.counts[row, column], view.values[row, column]
+        if fmt is not None:
+            text = _formatted(float(value) if view.by else int(count), fmt)
+        elif view.is_difference:
+            text = (
+                f"{value:+.2f}".replace("0.", ".").replace("-", "−")
+                if round(value, 2)
+                else "0"
+            )
+        else:
+            text = rounded(value, 2) if view.by and count else str(count)
+        texts[row, column] = _NARROW.get(text, text)
+    return texts
+
+
+def number_points(texts: dict[tuple[int, int], str], font: Type, size: float) -> float:
+    """Return the width that a cell needs for numbers of this size."""
+    return font.width(texts.values(), 10) / 10 * size / 0.92
 
 
 def write_numbers(
-    ax: Axes, texts: dict[tuple[int, int], str], colors: Array, cell: Array
+    ax: Axes, texts: dict[tuple[int, int], str], colors: Array, cell: Array, font: Type
 ) -> None:
-    """Write each number in black or white, whichever stands out from its cell."""
-    size = min(11, 0.7 * cell[1], 0.9 * cell[0] / text_width([*texts.values()], 1))
+    """Write the numbers in black or white, whichever stands out, if they fit."""
+    size = min(1.1 * font.tick, 0.8 * cell[1], cell[0] / number_points(texts, font, 1))
+    if size < font.smallest:
+        return
     linear = ((colors[..., :3] + 0.055) / 1.055) ** 2.4
     luminance = linear @ [0.2126, 0.7152, 0.0722]
     for (row, column), text in texts.items():
@@ -106,11 +183,20 @@ def write_numbers(
         ax.text(
             column + 0.5,
             row + 0.5,
-            text,
+            escape(text),
             color=color,
-            fontsize=size,
             ha="center",
             va="center_baseline",
-            usetex=False,
             in_layout=False,
+            **font.at(math.floor(10 * size) / 10),
         )
+
+
+def _formatted(value: float, fmt: str) -> str:
+    try:
+        return format(value, fmt)
+    except (TypeError, ValueError):
+        kind = (
+            "counts, such as ',d'" if isinstance(value, int) else "rates, such as '.0%'"
+        )
+        raise ValueError(f"fmt must be a format for {kind}, not {fmt!r}") from None

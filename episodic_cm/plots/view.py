@@ -1,23 +1,23 @@
 """Choose, order and normalise the cells that a heatmap shows."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from scipy.cluster.hierarchy import leaves_list, linkage
-from scipy.spatial.distance import squareform
 
 from episodic_cm.core.limits import MAX_HEATMAP_CLASSES
 from episodic_cm.core.ragged import starts_of
 from episodic_cm.core.run import Run
 from episodic_cm.core.types import Array
-from episodic_cm.inputs.arrays import as_int
+from episodic_cm.inputs.arrays import as_int, check_choice
 from episodic_cm.inputs.classes import id_list
 from episodic_cm.stats.coverage import FEW_MEETINGS
+from episodic_cm.stats.groups import number_groups
 from episodic_cm.stats.normalization import denominators, exposure_among
 from episodic_cm.stats.pairs import strongest_cells
 from episodic_cm.stats.rates import class_rates, ratio
-from episodic_cm.stats.tables import number_groups
 
 OTHER = "other"
 TENTATIVE = f"met under {FEW_MEETINGS} times"
@@ -46,6 +46,8 @@ class View:
     values: Array  # float; NaN where there is no data
     exposure: Array | None  # (n, n)
     blocks: list[tuple[str, int, int]]  # each group, its first row and its end
+    title: str
+    is_difference: bool = False
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -58,7 +60,8 @@ class View:
     @property
     def quantity(self) -> str:
         """What the values are."""
-        return _QUANTITIES[self.by]
+        quantity = _QUANTITIES[self.by]
+        return f"difference in {quantity}" if self.is_difference else quantity
 
     @cached_property
     def errors(self) -> Array:
@@ -89,7 +92,11 @@ class View:
     @property
     def full_scale(self) -> float:
         """The top of a scale that holds the diagonal: 1, unless no cell can be near."""
-        return _largest(self.values) if self.by in (None, "all") else 1.0
+        return (
+            _largest(self.values)
+            if self.by in (None, "all") or self.is_difference
+            else 1.0
+        )
 
 
 def select(
@@ -101,7 +108,7 @@ def select(
 ) -> View:
     """Apply the options that the static and the interactive heatmap share."""
     by = ("true" if normalize else None) if isinstance(normalize, bool) else normalize
-    if by not in _QUANTITIES:
+    if not isinstance(by, str | None) or by not in _QUANTITIES:
         raise ValueError(
             f"normalize must be 'true', 'pred', 'all', 'pair' or None, not {by!r}"
         )
@@ -127,11 +134,63 @@ def select(
         rest = totals - counts.sum(axis=1)
         counts = np.column_stack([counts, rest])
         values = np.column_stack([values, ratio(rest, totals)])
-    return View(run, by, positions, counts, values, exposure, blocks)
+    return View(run, by, positions, counts, values, exposure, blocks, run.protocol)
+
+
+def difference(
+    a: Sequence[Run],
+    b: Sequence[Run],
+    title: str,
+    normalize: str,
+    classes: object,
+    top: int | None,
+    order: str | None,
+) -> View:
+    """Return the mean rates of some runs minus those of others, of the same classes."""
+    check_choice(normalize, "normalize", "true", "pred", "all", "pair")
+    first = a[0]
+    if order is None:
+        order = "group" if first.classes.groups and classes is None else "matrix"
+    if top is not None and classes is None:
+        classes = [
+            first.classes.ids[i]
+            for i in _most_changed(a, b, as_int(top, "top", minimum=1))
+        ]
+        top = None
+    view = select(first, normalize, classes, top, order)
+    ids = [first.classes.ids[i] for i in view.positions]
+    means = [
+        np.mean(
+            [select(run, normalize, ids, None, "matrix").values for run in runs], axis=0
+        )
+        for runs in (a, b)
+    ]
+    return replace(view, values=means[0] - means[1], title=title, is_difference=True)
+
+
+def _most_changed(a: Sequence[Run], b: Sequence[Run], count: int) -> Array:
+    """Return the classes of the errors whose share of their row changed most."""
+    changes: list[Any] = [
+        run.counts.multiply(sign / len(runs) / np.maximum(run.true_totals, 1)[:, None])
+        for sign, runs in ((1, a), (-1, b))
+        for run in runs
+    ]
+    cells = sum(changes[1:], changes[0]).tocoo()
+    order = np.argsort(-np.abs(cells.data) * (cells.row != cells.col), kind="stable")
+    return _first_classes(a[0], cells.row[order], cells.col[order], count)
+
+
+def _first_classes(run: Run, true: Array, pred: Array, count: int) -> Array:
+    """Return the first classes of some cells, and if need be the most tested others."""
+    ranked = np.append(
+        np.column_stack([true, pred]), np.argsort(-run.true_totals, kind="stable")
+    )
+    first_mention = np.unique(ranked, return_index=True)[1]
+    return np.asarray(ranked[np.sort(first_mention)[:count]])
 
 
 def _largest(values: Array) -> float:
-    return float(np.nanmax(values, initial=0)) or 1.0
+    return float(np.nanmax(np.abs(values), initial=0)) or 1.0
 
 
 def _chosen(run: Run, classes: object, top: int | None) -> Array:
@@ -146,12 +205,8 @@ def _chosen(run: Run, classes: object, top: int | None) -> Array:
     _check_size(shown)
     if shown == size:
         return np.arange(size)
-    # This many cells are sure to touch enough classes. If there are fewer
-    # confusions than that, the most tested classes fill the figure.
-    confused = np.column_stack(strongest_cells(run, shown**2)[:2]).ravel()
-    ranked = np.append(confused, np.argsort(-run.true_totals, kind="stable"))
-    first_mention = np.unique(ranked, return_index=True)[1]
-    return ranked[np.sort(first_mention)[:shown]]
+    true, pred, _ = strongest_cells(run, shown**2)  # sure to touch enough classes
+    return _first_classes(run, true, pred, shown)
 
 
 def _check_size(size: int) -> None:
@@ -186,6 +241,9 @@ def _ordered(
 
 
 def _clustered(run: Run, positions: Array) -> Array:
+    from scipy.cluster.hierarchy import leaves_list, linkage
+    from scipy.spatial.distance import squareform
+
     if len(positions) < 3:
         return positions
     # Row shares, as a pair rate from a single meeting would be mostly noise.

@@ -11,77 +11,70 @@ _MAX_ROWS = 10
 
 def sections(findings: Findings) -> list[Section]:
     """Put the findings into words and a table."""
-    per_class = findings.per_class
+    per_class, confidence = findings.per_class, findings.difference.confidence
+    a, b = (one_line(name, 40) for name in findings.names)
     found = per_class[per_class["significant"]].sort_values("p_adjusted", kind="stable")
-    facts = [
-        ("Accuracy", str(findings.difference)),
-        *(
-            []
-            if findings.difference.over == "classes"
-            else [("", _over_classes(findings))]
-        ),
-        ("Test", _test(findings)),
+    facts = [("Accuracy", str(findings.difference))]
+    if findings.over_classes and findings.difference.over != "classes":
+        half_width = findings.over_classes.half_width
+        spread = (
+            "too few data" if math.isnan(half_width) else f"± {percent(half_width, 2)}"
+        )
+        facts.append(("", f"over new classes: {spread}"))
+    facts += [
+        ("Test", _test(findings, a, b)),
         ("Classes", _classes(findings, len(found))),
     ]
     if differing := findings.differing_metadata:
         pairs = (
-            f"{key}: {_value(a)} against {_value(b)}"
-            for key, (a, b) in differing.items()
+            f"{one_line(key, 40)}: {_values(x)} against {_values(y)}"
+            for key, (x, y) in differing.items()
         )
-        facts.append(("Metadata", "; ".join(one_line(pair, 100) for pair in pairs)))
-    table = [
+        facts.append(("Metadata", "; ".join(pairs)))
+
+    interval = f"{level(confidence)} over {findings.per_class_over}"
+    table = [["class", f"recall {a}", f"recall {b}", interval, "adjusted p"]] + [
         [
-            "class",
-            "recall a",
-            "recall b",
-            f"{level(findings.difference.confidence)} over {findings.per_class_over}",
-            "adjusted p",
-        ]
-    ] + [
-        [
-            one_line(row["name"], NAME_WIDTH),
+            findings.classes.short_name(row["id"], NAME_WIDTH),
             percent(row["recall_a"]),
             percent(row["recall_b"]),
             percent_range(row["low"], row["high"]),
-            _p_value(row["p_adjusted"]),
+            p_text(row["p_adjusted"]),
         ]
-        for row in found.head(_MAX_ROWS).to_dict("records")
+        for row in found.head(_MAX_ROWS).reset_index().to_dict("records")
     ]
-    clearest = Section("Clearest differences, a minus b", table=table, align="<>>>>")
+    clearest = Section(
+        f"Clearest differences, {a} minus {b}", table=table, align="<>>>>"
+    )
     note = f"This compares two checkpoints, not two training methods. {SCOPE}"
+    if findings.difference.over == "trainings":
+        note = "This compares two training methods on these test episodes."
     return [
-        Section("a minus b", facts),
+        Section(f"{a} minus {b}", facts),
         *([clearest] if len(found) else []),
         Section(note=note),
     ]
 
 
-def _over_classes(findings: Findings) -> str:
-    half_width = findings.over_classes.half_width
-    spread = "too few data" if math.isnan(half_width) else f"± {percent(half_width, 2)}"
-    return f"over new classes: {spread}"
-
-
-def _test(findings: Findings) -> str:
-    if math.isnan(findings.p_value):
-        if min(len(findings.a.episodes), len(findings.b.episodes)) < 2:
+def _test(findings: Findings, a: str, b: str) -> str:
+    over, shared = findings.difference.over, findings.difference.n
+    in_a, in_b = len(findings.a[0].episodes), len(findings.b[0].episodes)
+    if over == "trainings":
+        if math.isnan(findings.p_value):
+            return "cannot be tested: that takes two trainings of each, which differ"
+        test = f"Welch's, on {len(findings.a):,} and {len(findings.b):,} trainings"
+    elif math.isnan(findings.p_value):
+        if min(in_a, in_b) < 2:
             return "cannot be tested: that takes two episodes or more in each run"
-        over = findings.difference.over
         return f"cannot be tested over {over}, as they are too few; try over='episodes'"
-    a, b, shared = (
-        len(findings.a.episodes),
-        len(findings.b.episodes),
-        findings.difference.n,
-    )
-    if not findings.paired:
+    elif not findings.paired:
         test = "unpaired (Welch), as nothing shows that the episodes are the same"
-    elif a == b == shared:
+    elif in_a == in_b == shared:
         test = "paired t test on the same episodes"
     else:
-        test = (
-            f"paired t test on the {shared:,} episodes in common (a has {a:,}, b {b:,})"
-        )
-    return f"{test}, p {_p_value(findings.p_value, '= ')}"
+        test = f"paired t test on the {shared:,} episodes in common "
+        test += f"({a} has {in_a:,}, {b} {in_b:,})"
+    return f"{test}, p {p_text(findings.p_value, '= ')}"
 
 
 def _classes(findings: Findings, significant: int) -> str:
@@ -89,16 +82,16 @@ def _classes(findings: Findings, significant: int) -> str:
     if tested := int(findings.per_class["p_adjusted"].count()):
         rate = level(1 - findings.difference.confidence)
         text = f"{significant:,} of {counted(tested, 'class')} differ "
-        text += f"over {findings.per_class_over}, "
-        text += f"at a false-discovery rate of {rate}"
+        text += f"over {findings.per_class_over}, at a false-discovery rate of {rate}"
     if lonely := findings.classes_in_one_run:
         text += f"; {lonely:,} had queries in one run only"
     return text
 
 
-def _value(value: object) -> str:
-    return "none" if value is None else one_line(str(value), 40)
+def _values(values: list[object]) -> str:
+    return one_line(", ".join("none" if v is None else str(v) for v in values), 40)
 
 
-def _p_value(p: float, equals: str = "") -> str:
+def p_text(p: float, equals: str = "") -> str:
+    """Write a p-value."""
     return "< 0.0001" if p < 0.0001 else f"{equals}{p:.3g}"

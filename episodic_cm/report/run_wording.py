@@ -12,6 +12,7 @@ from episodic_cm.report.section import NAME_WIDTH, SCOPE, Section
 from episodic_cm.stats.accuracy import Estimate
 from episodic_cm.stats.coverage import ENOUGH_MEETINGS
 
+_GROUPS = 5
 _NO_EPISODES = (
     "A matrix or log has no episodes, so no exposure and no intervals. "
     "For those, keep the run with save()."
@@ -32,6 +33,7 @@ def sections(summary: dict[str, Any], classes: Classes) -> list[Section]:
         return [Section(summary["protocol"], facts)]
     facts += [*_accuracy(summary), *_sampling(summary, classes)]
     parts = [
+        _groups(summary, bare),
         _weakest(summary["weakest_classes"], classes, summary.get("recall_over")),
         _confusions(summary, classes, bare),
         suspects(summary.get("suspect_samples") or [], classes),
@@ -105,6 +107,40 @@ def _sampling(summary: dict[str, Any], classes: Classes) -> list[tuple[str, str]
         drawn += "about " if summary["pairs_are_sampled"] else ""
         facts.append(("", f"{drawn}{percent(share)} of class pairs never met"))
     return facts
+
+
+def _groups(summary: dict[str, Any], bare: bool) -> Section:
+    tested = [row for row in summary["groups"] or [] if row["queries"]]
+    shown = (
+        tested
+        if len(tested) <= _GROUPS
+        else sorted(tested, key=lambda row: row["recall"])[:_GROUPS]
+    )
+    table = [
+        [
+            "group",
+            "classes",
+            "recall",
+            *([] if bare else ["95% over episodes"]),
+            "to other groups",
+        ]
+    ]
+    for row in shown:
+        interval = [] if bare else [_interval(row["recall_low"], row["recall_high"])]
+        name = one_line(row["group"], 2 * NAME_WIDTH)
+        table.append(
+            [
+                name,
+                f"{row['classes']:,}",
+                percent(row["recall"]),
+                *interval,
+                percent(row["to_other_groups"]),
+            ]
+        )
+    heading = "Groups" if shown is tested else f"Weakest of {len(tested):,} groups"
+    if (harmonic := summary["metrics"].get("harmonic_group_recall")) is not None:
+        heading += f" (harmonic mean of the recalls: {percent(harmonic, 2)})"
+    return Section(heading, table=table, align="<>>>>")
 
 
 def _weakest(rows: list[dict[str, Any]], classes: Classes, over: str | None) -> Section:
@@ -195,7 +231,7 @@ def _worst_episodes(rows: list[dict[str, Any]], classes: Classes) -> Section:
 
 
 def _name(class_id: Id, classes: Classes) -> str:
-    return one_line(classes.distinct_names[classes.position_of[class_id]], NAME_WIDTH)
+    return classes.short_name(class_id, NAME_WIDTH)
 
 
 def _names(ids: list[Id], classes: Classes, width: int) -> str:

@@ -9,9 +9,9 @@ import pandas as pd
 from episodic_cm.core.run import Run, kept_on_run
 from episodic_cm.stats import sample_tables, tables
 from episodic_cm.stats.chance import is_below_chance
+from episodic_cm.stats.metrics import summary_metrics
 from episodic_cm.stats.pairs import survey_of
 from episodic_cm.stats.populations import accuracy_over, choose_over
-from episodic_cm.stats.rates import summary_metrics
 
 _CLASSES, _CONFUSIONS, _EPISODES, _SAMPLES = 5, 10, 3, 5
 
@@ -32,6 +32,7 @@ def summarize(run: Run) -> dict[str, Any]:
         "classes_without_queries": per_class.index[queries == 0].tolist(),
         "weakest_classes": weakest.reset_index(),
         "top_confusions": tables.top_confusions(run, _CONFUSIONS),
+        "groups": tables.per_group(run).reset_index() if run.classes.groups else None,
         "below_chance": is_below_chance(run),
     }
     if run.has_episodes:

@@ -55,7 +55,6 @@ def recall_differences(pair: Pair, over: str, confidence: float) -> dict[str, Ar
     """Test the difference in each class's recall."""
     size = len(pair.a.classes)
     first, second = (recall_sums(run.episodes, size) for run in (pair.a, pair.b))
-    difference = first.rate - second.rate
     if pair.paired:
         variance, freedom = _paired_variance(pair.a.episodes, pair.b.episodes, size)
     else:
@@ -64,11 +63,19 @@ def recall_differences(pair: Pair, over: str, confidence: float) -> dict[str, Ar
         variance = variance + sum(map(jackknife.recall_variance, _outcomes(pair)))
         sizes = [jackknife.population_of(run).size for run in (pair.a, pair.b)]
         freedom = np.min([*sizes, first.episodes, second.episodes], axis=0) - 1
+    return tested_columns(first.rate, second.rate, variance, freedom, confidence)
+
+
+def tested_columns(
+    a: Array, b: Array, variance: Array, freedom: Array, confidence: float
+) -> dict[str, Array]:
+    """Return the columns that compare two recalls of each class."""
+    difference = a - b
     half_width, p_value = t_test(difference, variance, freedom, confidence)
     p_adjusted = _benjamini_hochberg(p_value)
     return {
-        "recall_a": first.rate,
-        "recall_b": second.rate,
+        "recall_a": a,
+        "recall_b": b,
         "difference": difference,
         "low": np.maximum(difference - half_width, -1),
         "high": np.minimum(difference + half_width, 1),
@@ -125,9 +132,9 @@ def _unpaired_variance(a: RateSums, b: RateSums) -> tuple[Array, Array]:
 
 
 def _benjamini_hochberg(p_values: Array) -> Array:
-    from scipy.stats import false_discovery_control
-
+    # scipy.stats has this too, but takes half a second to import.
+    tested = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))][::-1]
+    scaled = p_values[tested] * len(tested) / np.arange(len(tested), 0, -1)
     adjusted = p_values.copy()
-    if (tested := ~np.isnan(p_values)).any():
-        adjusted[tested] = false_discovery_control(p_values[tested])
+    adjusted[tested] = np.minimum.accumulate(scaled)
     return adjusted

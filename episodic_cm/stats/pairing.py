@@ -3,6 +3,8 @@
 Both must number their classes and samples alike.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.special import stdtr
 
@@ -16,31 +18,41 @@ from episodic_cm.stats.t_tests import t_test, welch
 _BEYOND_CHANCE = 1e-4
 
 
-def check_comparable(a: Episodes, b: Episodes) -> None:
-    """Refuse runs whose accuracies would differ even for one model."""
-    if not np.isin(a.offers["classes"], b.offers["classes"]).any():
+def check_classes(a: Sequence[Episodes], b: Sequence[Episodes]) -> None:
+    """Refuse two sides that were tested on different data."""
+    in_a, in_b = (
+        np.concatenate([e.offers["classes"] for e in side]) for side in (a, b)
+    )
+    if not np.isin(in_a, in_b).any():
         raise ValueError(
             "a and b have no class in common, so they were tested on different data; "
             "evaluate both on the same classes, under the same ids"
         )
+
+
+def check_ways(a: Episodes, b: Episodes, name_a: str, name_b: str) -> None:
+    """Refuse runs whose accuracies would differ even for one model."""
+    if a.ways.min() == a.ways.max() == b.ways.min() == b.ways.max():
+        return
     # The mean way, and the chance level, which a few small ways move the most.
     tests = (welch(a.ways**power, b.ways**power) for power in (1.0, -1.0))
     p_values = (t_test(gap.mean, *spread)[1] for gap, *spread in tests)
     if not np.isin(a.ways, b.ways).any() or any(p < _BEYOND_CHANCE for p in p_values):
         raise ValueError(
-            f"a has the ways {_ways(a)} and b has {_ways(b)}; accuracy depends on the "
-            "way, so evaluate both with the same one"
+            f"{name_a} has the ways {_ways(a)} and {name_b} has {_ways(b)}; accuracy "
+            "depends on the way, so evaluate both with the same one"
         )
 
 
 def shared_episodes(a: Episodes, b: Episodes) -> tuple[Episodes, Episodes] | None:
     """Return the episodes that both runs hold, in one order, if that is most of one."""
-    position_in_b = {i: position for position, i in enumerate(b.ids) if i is not None}
-    by_id = [(n, position_in_b[i]) for n, i in enumerate(a.ids) if i in position_in_b]
+    by_id = []
+    if a.ids.tolist() != b.ids.tolist():  # or else ids and positions say the same
+        in_b = {i: position for position, i in enumerate(b.ids) if i is not None}
+        by_id = [(n, in_b[i]) for n, i in enumerate(a.ids) if i in in_b]
     shorter = min(len(a), len(b))
     if 2 * len(by_id) >= shorter:
-        in_a, in_b = np.array(by_id).T
-        first, second = a.take(in_a), b.take(in_b)
+        first, second = map(Episodes.take, (a, b), np.array(by_id).T)
         if _are_the_same(first, second):
             return first, second
     first, second = a.between(0, shorter), b.between(0, shorter)

@@ -24,19 +24,3 @@ def class_rates(run: Run) -> dict[str, Array]:
         "f1": ratio(2 * correct, true + pred),
         "iou": ratio(correct, true + pred - correct),
     }
-
-
-def summary_metrics(run: Run) -> dict[str, float]:
-    """Return accuracy and the averages, by scikit-learn's conventions."""
-    rates = class_rates(run)
-    queries = run.true_totals
-    correct = int(run.correct_totals.sum())
-    occurs = (queries > 0) | (run.pred_totals > 0)
-    metrics = {"accuracy": float(ratio(correct, int(queries.sum())))}
-    for average, weights in (("macro", occurs), ("weighted", queries)):
-        for name in ("precision", "recall", "f1"):
-            total = np.nansum(rates[name] * weights)
-            metrics[f"{average}_{name}"] = float(
-                ratio(float(total), int(weights.sum()))
-            )
-    return metrics

@@ -59,8 +59,8 @@ class Prior:
             surplus = ((times / marginal) @ likelihood - times.sum()) * mass
             return value / scale, (_PRECISIONS * offset - _FEATURES @ surplus) / scale
 
-        # A prior that rose toward 1 would make one bad episode look certain.
-        bounds = [(None, None), (0, None)]
+        # The prior must fall toward 1, or one bad episode would look certain.
+        bounds = [(None, None), (1, None)]
         options = {"ftol": 1e-12, "gtol": 1e-7}
         best = minimize(
             loss,

@@ -1,6 +1,7 @@
 """Student's and Welch's tests, for one difference or for many at once."""
 
 import math
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -41,6 +42,15 @@ def welch(
         sum(variances),
         float(freedom),
     )
+
+
+def welch_test(a: Array, b: Array, confidence: float) -> tuple[Estimate, float]:
+    """Return the difference of two means with its interval, and the p-value."""
+    estimate, variance, freedom = welch(a, b)
+    half_width, p_value = t_test(estimate.mean, variance, freedom, confidence)
+    return replace(
+        estimate, half_width=float(half_width), confidence=confidence
+    ), float(p_value)
 
 
 def welch_freedom(

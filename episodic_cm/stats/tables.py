@@ -1,6 +1,5 @@
 """The results that are tables."""
 
-from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -12,11 +11,10 @@ from episodic_cm.core.run import Run, count_matrix
 from episodic_cm.core.types import Array
 from episodic_cm.inputs.arrays import as_int
 from episodic_cm.stats.accuracy import error_level
+from episodic_cm.stats.groups import group_figures, groups_of
 from episodic_cm.stats.pairs import exposure, pair_figures, strongest_cells
 from episodic_cm.stats.populations import choose_over, recall_intervals
 from episodic_cm.stats.rates import class_rates, ratio
-
-NO_GROUP = "(no group)"
 
 
 def class_table(
@@ -93,18 +91,15 @@ def episode_table(run: Run, rows: Array | None = None) -> pd.DataFrame:
     return table
 
 
-def number_groups(groups: Sequence[str | None]) -> tuple[Array, list[str]]:
-    """Return each class's group number, and the groups in order of appearance."""
-    number_of = {group: n for n, group in enumerate(dict.fromkeys(groups))}
-    names = [NO_GROUP if group is None else group for group in number_of]
-    return np.array([number_of[group] for group in groups], int), names
+def per_group(run: Run, confidence: float = 0.95) -> pd.DataFrame:
+    """Return the figures of each group."""
+    columns = group_figures(run, error_level(confidence))
+    return pd.DataFrame(columns, pd.Index(groups_of(run)[1], name="group"))
 
 
 def group_rates(run: Run) -> pd.DataFrame:
     """Return the errors between groups over their exposure off the diagonal."""
-    if run.classes.groups is None:
-        raise ValueError("group_rates needs groups; assign class_groups first")
-    group, names = number_groups(run.classes.groups)
+    group, names = groups_of(run)
     check_dense(len(names))
     cells = run.counts.tocoo()
     wrong = cells.data * (cells.row != cells.col)
@@ -113,5 +108,5 @@ def group_rates(run: Run) -> pd.DataFrame:
     return pd.DataFrame(
         ratio(errors.toarray(), exposure(run.episodes, group) - own_class.toarray()),
         index=pd.Index(names, name="true"),
-        columns=pd.Index(names, name="pred"),
+        columns=pd.Index(names, name="pair rate: taken for one given class of"),
     )

@@ -1,0 +1,135 @@
+"""Type that follows rcParams, fits its room, and shows users' text as it was typed."""
+
+import heapq
+import math
+import unicodedata
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib import font_manager
+from matplotlib.ft2font import FT2Font
+from matplotlib.textpath import text_to_path
+
+from episodic_cm.core.text import display_width, wrapped
+
+# Matplotlib's font of placeholders, which claims to have every character.
+_PLACEHOLDERS = "Last Resort"
+SMALLEST = 6  # points
+LINE = 1.2  # the height of a line, in font sizes
+# Type is scaled down, all sizes alike, until this many font sizes fit across a plot.
+_FEWEST_EMS = 22
+
+
+class Type:
+    """The fonts that can show some texts, and the size of each kind of label."""
+
+    def __init__(self, texts: Iterable[str], across: float) -> None:
+        """`across` is the width that the plot may take, in points."""
+        self.families = _families(texts)
+        scale = min(1, across / _FEWEST_EMS / mpl.rcParams["font.size"])
+
+        def size(setting: Any, share: float = 1) -> float:
+            wanted = font_manager.FontProperties(size=mpl.rcParams[setting]).get_size()
+            return float(max(SMALLEST, round(wanted * scale * share, 1)))
+
+        self.title, self.label = size("axes.titlesize"), size("axes.labelsize")
+        self.tick, self.key = size("ytick.labelsize"), size("legend.fontsize", 0.8)
+        # A figure that sizes itself is looked at on a screen, and can be enlarged.
+        self.smallest = SMALLEST if across < math.inf else 5
+
+    def at(self, size: float) -> dict[str, Any]:
+        """Return the properties of a Text of this size."""
+        return {"fontfamily": self.families, "fontsize": size, "usetex": False}
+
+    def sizes(self) -> list[float]:
+        """Return the sizes to try for tick labels, the largest first."""
+        steps = math.ceil(2 * (self.tick - self.smallest))
+        return [self.tick - step / 2 for step in range(steps)] + [self.smallest]
+
+    def width(self, texts: Iterable[str], size: float) -> float:
+        """Return the points that the widest line of some texts takes."""
+        lines = {line for text in texts for line in text.split("\n")}
+        font = font_manager.FontProperties(self.families, size=size)
+        with without_glyph_warnings():
+            boxes = [
+                text_to_path.get_text_width_height_descent(line, font, ismath=False)
+                for line in heapq.nlargest(4, sorted(lines), key=display_width)
+            ]
+        return max((float(width) for width, _, _ in boxes), default=0)
+
+    def column_width(self, texts: Sequence[str]) -> float:
+        """Return the width of one of `display_width`'s columns, in font sizes."""
+        longest = max(map(display_width, texts), default=0)
+        return max(1.05 * self.width(texts, 10) / 10 / max(longest, 1), 0.3)
+
+    def wrap(self, text: str, size: float, points: float) -> str:
+        """Return a text in lines of at most so many points, ready to be drawn."""
+        lines = text.split("\n")
+        columns = max(map(display_width, lines))
+        while columns > 2 and (widest := self.width(lines, size)) > points:
+            longest = min(columns, max(map(display_width, lines)))
+            columns = max(int(longest * points / widest), 2)
+            lines = [
+                line for part in text.split("\n") for line in wrapped(part, columns)
+            ]
+        return escape("\n".join(lines))
+
+
+def escape(text: str) -> str:
+    """Keep dollar signs from starting a formula."""
+    # Unlike parse_math=False, this survives when matplotlib rebuilds the ticks.
+    return text.replace("$", r"\$") if mpl.rcParams["text.parse_math"] else text
+
+
+@contextmanager
+def without_glyph_warnings() -> Iterator[None]:
+    """Hide the warning for each missing glyph: `Type` gave one for them all."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"Glyph \d+ .*missing")
+        yield
+
+
+def _families(texts: Iterable[str]) -> list[str]:
+    """Return font families that can show all of `texts`, or warn once."""
+    families = list(mpl.rcParams["font.family"])
+    missing = {c for text in texts for c in text if unicodedata.category(c)[0] != "C"}
+    missing -= _glyphs(font_manager.findfont(font_manager.FontProperties()), missing)
+    if not missing:
+        return families
+    _register_new_fonts()
+    installed = font_manager.fontManager.ttflist
+    # The regular face first, then by name, so that every run picks the same font.
+    for font in sorted(installed, key=lambda f: (f.weight != 400, f.name)):
+        usable = font.style == "normal" and not font.name.startswith(_PLACEHOLDERS)
+        if missing and usable and (found := _glyphs(font.fname, missing)):
+            families.append(font.name)
+            missing -= found
+    if missing:
+        warnings.warn(
+            f"No installed font has {''.join(sorted(missing)[:8])!r}. Install one "
+            "that does, such as Noto Sans CJK (on Debian and Ubuntu: fonts-noto-cjk).",
+            stacklevel=5,
+        )
+        # Listing it stops a further warning for each glyph when the figure is saved.
+        families += {f.name for f in installed if f.name.startswith(_PLACEHOLDERS)}
+    return families
+
+
+def _glyphs(path: str, characters: set[str]) -> set[str]:
+    """Return those of the characters that a font file has."""
+    try:
+        font = FT2Font(path)
+    except (OSError, RuntimeError):  # removed since matplotlib listed it
+        return set()
+    return {char for char in characters if font.get_char_index(ord(char))}
+
+
+def _register_new_fonts() -> None:
+    """Add the fonts installed since matplotlib made its list, which it never renews."""
+    known = {font.fname for font in font_manager.fontManager.ttflist}
+    for path in sorted(set(font_manager.findSystemFonts()) - known):
+        with suppress(OSError, RuntimeError, ValueError):  # one that it cannot use
+            font_manager.fontManager.addfont(path)

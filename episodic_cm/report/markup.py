@@ -1,0 +1,65 @@
+"""Fill the templates, so that users' text stays text in each language."""
+
+import re
+from typing import Any
+
+import jinja2
+import markupsafe
+
+from episodic_cm.core.text import printable
+
+_LATEX = {
+    **{char: f"\\{char}" for char in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+    "±": r"$\pm$",
+    "†": r"\dag{}",
+    # After the end of a row, these would be read as its options.
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+}
+# pdflatex has Greek letters in formulas only. It has no omicron even there.
+_GREEK = (
+    "αalpha βbeta γgamma δdelta εepsilon ζzeta ηeta θtheta ιiota κkappa λlambda μmu "
+    "νnu ξxi πpi ρrho σsigma τtau υupsilon φphi χchi ψpsi ωomega ΓGamma ΔDelta "
+    "ΘTheta ΛLambda ΞXi ΠPi ΣSigma ΦPhi ΨPsi ΩOmega"
+)
+_LATEX |= {word[0]: f"$\\{word[1:]}$" for word in _GREEK.split()} | {"ο": "$o$"}
+
+
+def render(template: str, **values: Any) -> str:
+    """Return a filled template."""
+    return _TEMPLATES.get_template(template).render(values)
+
+
+def _latex(text: str) -> str:
+    # A pair of hyphens would become a dash.
+    return re.sub("-(?=-)", "-{}", printable(text).translate(str.maketrans(_LATEX)))
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|$~&#]", r"\\\g<0>", printable(text))
+
+
+def _html(text: object) -> markupsafe.Markup:
+    # Some notebook viewers look for TeX before they parse the HTML.
+    return markupsafe.escape(printable(str(text))).replace(
+        "$", markupsafe.Markup("&#36;")
+    )
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("episodic_cm.report"),
+    autoescape=jinja2.select_autoescape(["html"]),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_TEMPLATES.filters |= {"latex": _latex, "markdown": _markdown, "text": _html}

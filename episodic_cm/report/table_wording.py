@@ -1,0 +1,133 @@
+"""The wording of a results table."""
+
+import math
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from episodic_cm.core.text import level, printable, rounded, span
+from episodic_cm.report.section import Section
+from episodic_cm.stats.results_table import ACCURACY, Cell, Layout, place_of
+
+_MISSING = "–"
+
+
+class Entry(NamedTuple):
+    """What a cell says."""
+
+    text: str
+    best: bool
+
+
+class Grid(NamedTuple):
+    """A table as plain text."""
+
+    stub: list[str]  # the names of the row keys
+    columns: list[list[str]]  # a heading for each column key
+    rows: list[tuple[list[str], list[Entry]]]
+
+    @property
+    def header(self) -> list[str]:
+        """All headings in one line."""
+        return self.stub + [", ".join(headings) for headings in self.columns]
+
+    @property
+    def spans(self) -> list[list[tuple[str, int, int]]]:
+        """For each line of headings but the last: a text, its first column, its size."""
+        lines = []
+        for depth in range(1, len(self.columns[0])):
+            groups = groupby(enumerate(self.columns), key=lambda each: each[1][:depth])
+            numbers = [(key[-1], [n for n, _ in group]) for key, group in groups]
+            lines.append([(text, own[0], len(own)) for text, own in numbers])
+        return lines
+
+
+def grid(cells: Sequence[Cell], layout: Layout) -> Grid:
+    """Arrange the cells, with rows and columns in their order of appearance."""
+    rows = {place_of(cell.row): cell.row for cell in cells}
+    columns = {place_of(cell.column): cell.column for cell in cells}
+    mixed = len({cell.estimate.over for cell in cells}) > 1
+    entries = {(place_of(c.row), place_of(c.column)): _entry(c, mixed) for c in cells}
+    return Grid(
+        layout.rows,
+        [
+            list(map(_heading, layout.columns, values)) or [_measure(layout)]
+            for values in columns.values()
+        ],
+        [
+            (
+                list(map(str, values)),
+                [
+                    entries.get((row, column), Entry(_MISSING, False))
+                    for column in columns
+                ],
+            )
+            for row, values in rows.items()
+        ],
+    )
+
+
+def caption(cells: Sequence[Cell], layout: Layout, mark: str) -> str:
+    """Say what the numbers, the ± and the `mark` of the best cells mean."""
+    sentences = [f"{_measure(layout)} (%)."]
+    sizes: dict[str, list[int]] = {}
+    for estimate in (cell.estimate for cell in cells):
+        if not math.isnan(estimate.half_width):
+            sizes.setdefault(estimate.over, []).append(estimate.n)
+    overs = {over: f"{span(min(n), max(n))} {over}" for over, n in sizes.items()}
+    if "trainings" in overs and len({cell.estimate.over for cell in cells}) > 1:
+        overs["trainings"] += " (†)"
+    if overs:
+        scope = " or ".join(overs.values())
+        sentences.append(
+            f"± gives the {level(layout.confidence)} confidence interval over {scope}."
+        )
+        sentences.append(
+            f"{mark}: the best of a column, and those that were tested against it and "
+            f"are not significantly lower (Holm, {level(1 - layout.confidence)})."
+        )
+    else:
+        sentences.append(f"{mark}: the highest of a column; nothing could be tested.")
+    return " ".join(sentences)
+
+
+def sections(cells: Sequence[Cell], layout: Layout) -> list[Section]:
+    """Return the table for a terminal."""
+    table = grid(cells, layout)
+    lines = [table.header] + [
+        [*names, *(entry.text + (" *" if entry.best else "") for entry in entries)]
+        for names, entries in table.rows
+    ]
+    lines = [list(map(printable, line)) for line in lines]
+    return [
+        Section(table=lines, align="<" * len(lines[0])),
+        Section(note=caption(cells, layout, "*")),
+    ]
+
+
+def _entry(cell: Cell, mixed: bool) -> Entry:
+    estimate = cell.estimate
+    text = rounded(100 * estimate.mean, 2, whole=100)
+    if not math.isnan(estimate.half_width):
+        text += f" ± {rounded(100 * estimate.half_width, 2, whole=100)}"
+    return Entry(
+        text + ("†" if mixed and estimate.over == "trainings" else ""), cell.best
+    )
+
+
+def _heading(key: str, value: Any) -> str:
+    """Name a column; a bare number would say too little."""
+    if isinstance(value, str):
+        return value
+    return f"{value}-{key}" if key in ("way", "shot") else f"{key} {value}"
+
+
+def _measure(layout: Layout) -> str:
+    if layout.metric == ACCURACY:
+        return "Accuracy"
+    return (
+        layout.metric.replace("_", " ")
+        .capitalize()
+        .replace("f1", "F1")
+        .replace("iou", "IoU")
+    )

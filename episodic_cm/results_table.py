@@ -1,0 +1,173 @@
+"""The results table of a paper."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, TypeAlias
+
+from episodic_cm.aggregator import EpisodeAggregator, tested_runs
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from episodic_cm.stats.results_table import Cell, Layout
+
+Keys: TypeAlias = str | Sequence[str]
+_FIGURES = "mean", "low", "high", "n", "over"
+
+
+class Table:
+    """Results by method and setting. Made by `table`; print it, or show it."""
+
+    def __init__(self, cells: list[Cell], layout: Layout) -> None:
+        self._cells, self._layout = cells, layout
+
+    @property
+    def cells(self) -> pd.DataFrame:
+        """A row for each cell: its keys, and then its figures.
+
+        Those are ``mean``, ``low``, ``high``, ``n``, ``over`` (whether `n` counts
+        "episodes" or "trainings") and ``best``.
+        """
+        import pandas as pd
+
+        rows = [
+            [
+                *c.row,
+                *c.column,
+                *(getattr(c.estimate, name) for name in _FIGURES),
+                c.best,
+            ]
+            for c in self._cells
+        ]
+        return pd.DataFrame(
+            rows, columns=[*self._layout.rows, *self._layout.columns, *_FIGURES, "best"]
+        )
+
+    def to_latex(self, *, caption: str = "", label: str | None = None) -> str:
+        """Return a LaTeX table, which needs the package booktabs.
+
+        Parameters
+        ----------
+        caption : str
+            Plain text, to stand before the sentences that explain ± and bold.
+        label : str, optional
+            The key to refer to the table by.
+
+        Returns
+        -------
+        str
+        """
+        if label is not None and not re.fullmatch(r"[\w:.-]+", label):
+            raise ValueError(f"label must be a key such as 'tab:main', not {label!r}")
+        return self._render("table.tex", caption, label)
+
+    def to_markdown(self, *, caption: str = "") -> str:
+        """Return a Markdown table, with its caption under it.
+
+        Parameters
+        ----------
+        caption : str
+            As in `to_latex`.
+
+        Returns
+        -------
+        str
+        """
+        return self._render("table.md", caption)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Table):
+            return NotImplemented
+        return self._layout == other._layout and self.cells.equals(other.cells)
+
+    def __repr__(self) -> str:
+        from episodic_cm.report import table_wording, text
+
+        return text.render(table_wording.sections(self._cells, self._layout))
+
+    def _repr_html_(self) -> str:
+        return self._render("table.html", "")
+
+    def _render(self, template: str, caption: str, label: str | None = None) -> str:
+        from episodic_cm.report import markup, table_wording
+
+        explanation = table_wording.caption(self._cells, self._layout, "Bold")
+        grid = table_wording.grid(self._cells, self._layout)
+        return markup.render(
+            template, grid=grid, caption=f"{caption} {explanation}".strip(), label=label
+        )
+
+
+def table(
+    runs: Iterable[EpisodeAggregator],
+    *,
+    rows: Keys,
+    columns: Keys | None = None,
+    across: Keys | None = None,
+    metric: str = "episode_accuracy",
+    confidence: float = 0.95,
+) -> Table:
+    """Arrange runs by their metadata, with intervals and the best of each column.
+
+    Parameters
+    ----------
+    runs : iterable of EpisodeAggregator
+        Rows and columns appear in their order.
+    rows, columns : str or list of str
+        The metadata keys that place a run.
+    across : str or list of str, optional
+        The keys, such as "seed", in which the runs of one cell may differ. They are
+        trainings of one method: the cell is the mean of their means, with Student's
+        interval over them. A cell of one run has its interval over episodes.
+    metric : str
+        A key of ``metrics()``. The others have intervals only across trainings.
+    confidence : float
+        The level of the intervals and of the tests for the best cells.
+
+    Returns
+    -------
+    Table
+
+    Raises
+    ------
+    ValueError
+        If a run lacks a key, a column mixes ways, or the runs of a cell differ in
+        another key than `across`, or in none.
+
+    Examples
+    --------
+    >>> import episodic_cm as ecm
+    >>> runs = [ecm.EpisodeAggregator(metadata={"model": name}) for name in "AB"]
+    >>> runs[0].add_episode([0, 1], gt=[0, 1], pred=[0, 1])
+    >>> runs[1].add_episode([0, 1], gt=[0, 1], pred=[0, 0])
+    >>> ecm.table(runs, rows="model").cells[["model", "mean", "best"]]
+      model  mean   best
+    0     A   1.0   True
+    1     B   0.5  False
+    """
+    from episodic_cm.stats.results_table import Layout, make_cells
+
+    given = {"rows": rows, "columns": columns, "across": across}
+    row_keys, column_keys, across_keys = (_keys(given[name], name) for name in given)
+    keys = row_keys + column_keys + across_keys
+    if not row_keys or len(set(keys)) < len(keys):
+        raise ValueError("rows needs a metadata key, and no key may be given twice")
+    if taken := {*_FIGURES, "best"} & {*row_keys, *column_keys}:
+        raise ValueError(
+            f"the key {taken.pop()!r} is a column of Table.cells; rename it"
+        )
+    layout = Layout(row_keys, column_keys, across_keys, metric, confidence)
+    return Table(make_cells(tested_runs(runs, "runs"), layout), layout)
+
+
+def _keys(keys: Keys | None, name: str) -> list[str]:
+    listed = [] if keys is None else [keys] if isinstance(keys, str) else keys
+    if not isinstance(listed, list | tuple) or not all(
+        isinstance(k, str) for k in listed
+    ):
+        raise TypeError(
+            f"{name} must be a metadata key or a list of them, not {keys!r}"
+        )
+    return list(listed)
