@@ -52,7 +52,7 @@ class Type:
     def width(self, texts: Iterable[str], size: float) -> float:
         """Return the points that the widest line of some texts takes."""
         lines = {line for text in texts for line in text.split("\n")}
-        font = font_manager.FontProperties(self.families, size=size)
+        font = font_manager.FontProperties(family=self.families, size=size)
         with without_glyph_warnings():
             boxes = [
                 text_to_path.get_text_width_height_descent(line, font, ismath=False)
