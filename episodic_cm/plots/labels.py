@@ -84,11 +84,10 @@ def label_classes(ax: Axes, view: View, plan: Plan, font: Type, room: Array) -> 
     labels = [*plan.columns, OTHER] if view.has_other else plan.columns
     tallest = _COLUMN_SHARE * room.min()
     natural = font.width(plan.columns, 1)
-    size = max(
-        font.smallest, min(rows.size, math.floor(2 * tallest / max(natural, 1)) / 2)
-    )
+    size = min(rows.size, tallest / max(natural, 1))
     if rows.shown.step == 1:
-        size = max(font.smallest, min(size, math.floor(2 * width / 1.1) / 2))
+        size = min(size, width / 1.1)
+    size = max(font.smallest, math.floor(2 * size) / 2)
     shown = thinned(len(view), width, 1.1 * size)
     step, columns = shown.step, list(shown)
     if view.has_other:
