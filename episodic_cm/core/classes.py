@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,6 +11,8 @@ import numpy as np
 
 from episodic_cm.core.text import one_line, preview, printable
 from episodic_cm.core.types import Array, Id
+
+NAME_WIDTH = 22  # terminal columns
 
 
 @dataclass(frozen=True)
@@ -42,12 +44,10 @@ class Classes:
     @cached_property
     def distinct_names(self) -> tuple[str, ...]:
         """Names in matrix order, with the id after those that repeat."""
-        looks = [" ".join(printable(name).split()) for name in self.names]
-        uses = Counter(looks)
-        return tuple(
-            name if uses[look] == 1 else f"{name} ({class_id!r})"
-            for name, look, class_id in zip(self.names, looks, self.ids, strict=True)
-        )
+        names = list(self.names)
+        for at in _repeated(names):
+            names[at] += f" ({self.ids[at]!r})"
+        return tuple(names)
 
     @cached_property
     def groups(self) -> tuple[str | None, ...] | None:
@@ -64,16 +64,19 @@ class Classes:
                 f"{preview(self.ids)}; check the ids, or declare them with class_ids="
             ) from None
 
-    def short_name(self, class_id: Id, width: int) -> str:
-        """Return a name on one line, wider only if it could be another class's."""
-        name = printable(self.distinct_names[self.position_of[class_id]])
-        for short in one_line(name, width), one_line(name, 3 * width):
-            head, _, tail = short.partition("…")
-            others = (
-                other for other in self.distinct_names if printable(other) != name
-            )
-            if short == name or not any(
-                o.startswith(head) and o.endswith(tail) for o in map(printable, others)
-            ):
-                return short
-        return f"{short} ({class_id!r})"
+    @cached_property
+    def short_names(self) -> tuple[str, ...]:
+        """Names for a terminal: cut, but never so that two classes print alike."""
+        names = [one_line(name, NAME_WIDTH) for name in self.distinct_names]
+        for at in _repeated(names):
+            names[at] = one_line(self.distinct_names[at], 3 * NAME_WIDTH)
+        for at in _repeated(names):
+            names[at] += f" ({self.ids[at]!r})"
+        return tuple(names)
+
+
+def _repeated(names: Sequence[str]) -> list[int]:
+    """Return the positions of the names that look like another."""
+    looks = [" ".join(printable(name).split()) for name in names]
+    uses = Counter(looks)
+    return [position for position, look in enumerate(looks) if uses[look] > 1]

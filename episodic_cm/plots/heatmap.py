@@ -78,7 +78,7 @@ def draw(
     _mark_tentative(ax, view)
     _draw_dividers(ax, view)
     add_colorbars(ax, view, colors, font, plan.cell[1] * len(view))
-    title_pad = 6.0
+    title_pad = max(6.0, font.key)  # clear of the colour bar's top number
     if by_group:
         labels.label_groups(ax, view, plan.cell, font, room, rows=True)
     else:

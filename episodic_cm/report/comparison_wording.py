@@ -3,7 +3,7 @@
 import math
 
 from episodic_cm.core.text import counted, level, one_line, percent, percent_range
-from episodic_cm.report.section import NAME_WIDTH, SCOPE, Section
+from episodic_cm.report.section import SCOPE, Section
 from episodic_cm.stats.comparison import Findings
 
 _MAX_ROWS = 10
@@ -35,7 +35,7 @@ def sections(findings: Findings) -> list[Section]:
     interval = f"{level(confidence)} over {findings.per_class_over}"
     table = [["class", f"recall {a}", f"recall {b}", interval, "adjusted p"]] + [
         [
-            findings.classes.short_name(row["id"], NAME_WIDTH),
+            findings.classes.short_names[findings.classes.position_of[row["id"]]],
             percent(row["recall_a"]),
             percent(row["recall_b"]),
             percent_range(row["low"], row["high"]),

@@ -4,11 +4,11 @@ import math
 import sys
 from typing import Any
 
-from episodic_cm.core.classes import Classes
+from episodic_cm.core.classes import NAME_WIDTH, Classes
 from episodic_cm.core.limits import MAX_SEARCH_CLASSES
 from episodic_cm.core.text import counted, one_line, percent, percent_range, span
 from episodic_cm.core.types import Id
-from episodic_cm.report.section import NAME_WIDTH, SCOPE, Section
+from episodic_cm.report.section import SCOPE, Section
 from episodic_cm.stats.accuracy import Estimate
 from episodic_cm.stats.coverage import ENOUGH_MEETINGS
 
@@ -231,7 +231,7 @@ def _worst_episodes(rows: list[dict[str, Any]], classes: Classes) -> Section:
 
 
 def _name(class_id: Id, classes: Classes) -> str:
-    return classes.short_name(class_id, NAME_WIDTH)
+    return classes.short_names[classes.position_of[class_id]]
 
 
 def _names(ids: list[Id], classes: Classes, width: int) -> str:

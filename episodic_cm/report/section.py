@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-NAME_WIDTH = 22
 SCOPE = (
     "An interval over episodes holds for this test set, not new images or classes. "
     "Every rate holds only for the way that was tested."

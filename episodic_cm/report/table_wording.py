@@ -33,7 +33,7 @@ class Grid(NamedTuple):
 
     @property
     def spans(self) -> list[list[tuple[str, int, int]]]:
-        """For each line of headings but the last: a text, its first column, its size."""
+        """For each line of headings but the last: text, first column and size."""
         lines = []
         for depth in range(1, len(self.columns[0])):
             groups = groupby(enumerate(self.columns), key=lambda each: each[1][:depth])
