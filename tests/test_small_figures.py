@@ -103,6 +103,13 @@ def test_long_names_wrap_and_the_columns_carry_numbers():
     assert len(AGG.plot(width=6.9).texts) == 144
 
 
+def test_a_long_name_takes_the_lines_that_a_short_one_leaves():
+    names = ["Ruby-throated Hummingbird (female, nonbreeding)", *"abcde"]
+    agg = collect([([0, n], [0, 1], [1, 1]) for n in range(1, 6)], class_names=names)
+    labels = agg.plot_confusions(width=3.3).get_yticklabels()
+    assert [label.get_text().count("Hummingbird") for label in labels] == [1] * 5
+
+
 def test_type_follows_the_settings():
     with plt.rc_context({"font.size": 7, "axes.labelsize": 9, "font.family": "serif"}):
         ax = ecm.ConfusionMatrix(ABC).plot(width=3.3)

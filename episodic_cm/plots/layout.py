@@ -20,7 +20,8 @@ from episodic_cm.core.types import Array
 from episodic_cm.plots.typography import Type, without_glyph_warnings
 
 DPI = 200
-_BORDER = 4  # points; also absorbs the change in text width between PNG and PDF
+_BORDER = 4  # points
+_SLACK = 1.03  # text is this much wider at some resolutions
 _NARROWEST, _WIDEST = 2, 40  # inches
 # Room for labels left, below, right and above a subplot at matplotlib's default
 # spacing, as fractions of its size.
@@ -67,7 +68,7 @@ class Frame:
 
     def label(self, title: str, xlabel: str, ylabel: str, title_pad: float = 6) -> None:
         """Write the title and the axis labels, wrapped to the room that there is."""
-        ax, font, across = self.ax, self._font, self._room[0]
+        ax, font, across = self.ax, self._font, self._room[0] / _SLACK
         down = self._room[1] if self._room[1] < math.inf else max(self.points[1], 100)
         # With `y`, matplotlib does not measure every label again to place the title.
         ax.set_title(
@@ -96,9 +97,7 @@ class Frame:
                 ax.figure.dpi_scale_trans + ax.figure.transSubfigure.inverted()
             )
             ax.set_position(box.transformed(inches_to_figure))
-            ax.set_in_layout(
-                in_layout
-            )  # so that the user's layout engine still applies
+            ax.set_in_layout(in_layout)  # so the user's layout engine still applies
             for artist in filter(None, [ax.title, ax.xaxis.label, ax.get_legend()]):
                 self._slide_inside(artist)
 
@@ -139,7 +138,7 @@ class Frame:
 
     def _size_figure(self, margins: Array) -> Bbox:
         # Whole pixels, so that every cell of a large heatmap gets the same number.
-        margins = np.ceil((margins + _BORDER / 72) * DPI) / DPI
+        margins = np.ceil((_SLACK * margins + _BORDER / 72) * DPI) / DPI
         size = np.round(self.points / 72 * DPI) / DPI
         if self._width is not None:
             size[0] = self._width - margins[0] - margins[2]

@@ -66,5 +66,8 @@ def _lines(parts: Sequence[str], columns: int, most: int | None) -> list[str]:
     text = " ".join(parts)
     if display_width(text) <= columns or (most is not None and most < len(parts)):
         return wrapped(text, columns, most)
-    each = None if most is None else most // len(parts)
+    lines = [line for part in parts for line in wrapped(part, columns)]
+    if most is None or len(lines) <= most:
+        return lines
+    each = most // len(parts)
     return [line for part in parts for line in wrapped(part, columns, each)]
