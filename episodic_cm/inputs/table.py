@@ -17,7 +17,8 @@ from episodic_cm.inputs.vocabulary import MARGIN
 INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 RECORDS = (
     "it lists records, not a matrix; read them with pandas, and pass the columns to "
-    "ConfusionMatrix.from_labels(true, pred), with counts= if they have counts"
+    "ConfusionMatrix.from_labels(true, pred), with counts= if they have counts, or to "
+    "ecm.from_predictions if they have episodes"
 )
 
 

@@ -172,6 +172,7 @@ def write_numbers(
     size = min(1.1 * font.tick, 0.8 * cell[1], cell[0] / number_points(texts, font, 1))
     if size < font.smallest:
         return
+    size = max(font.smallest, 0.92 * size)  # some air, where there is room
     linear = ((colors[..., :3] + 0.055) / 1.055) ** 2.4
     luminance = linear @ [0.2126, 0.7152, 0.0722]
     for (row, column), text in texts.items():
