@@ -14,6 +14,7 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	npx --yes @biomejs/biome@2.6.12 ci --error-on-warnings
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

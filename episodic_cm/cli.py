@@ -85,7 +85,10 @@ def _plot(args: argparse.Namespace) -> None:
 
 def _compare(args: argparse.Namespace) -> None:
     a, b = _load(args)
-    print(ecm.compare(a, b, confidence=args.confidence, over=args.over))
+    result = ecm.compare(a, b, confidence=args.confidence, over=args.over)
+    if args.output:
+        result.to_html(args.output)
+    print(result)
 
 
 def _table(args: argparse.Namespace) -> None:
@@ -107,6 +110,7 @@ def _table(args: argparse.Namespace) -> None:
 
 def _samples(args: argparse.Namespace) -> None:
     from episodic_cm.report import run_wording, summary, text
+    from episodic_cm.report.section import Naming
 
     [results] = _load(args)
     run = run_of(results)
@@ -114,7 +118,9 @@ def _samples(args: argparse.Namespace) -> None:
     if args.json:
         print(json.dumps(rows, indent=2))
     else:
-        section = run_wording.suspects(rows, run.classes, id_width=None)
+        section = run_wording.suspects(
+            rows, Naming(run.classes, whole=False), whole_ids=True
+        )
         print(text.render([section]) if rows else "No sample was mistaken.")
 
 
@@ -253,6 +259,7 @@ def _parser() -> argparse.ArgumentParser:
         choices=["episodes", "samples", "classes"],
         help="what the verdict holds for",
     )
+    option("--html", dest="output", metavar="OUT", type=Path, help="also write a page")
 
     option = command(_samples, "list the most suspect samples of a run", files=1)
     option("--top", metavar="N", type=int, default=20, help="how many (20)")

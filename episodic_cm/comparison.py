@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from numpy.typing import ArrayLike
 
 from episodic_cm.aggregator import EpisodeAggregator, tested_runs
+from episodic_cm.core.types import PathLike
 from episodic_cm.results import Order, Scope
 from episodic_cm.stats.accuracy import Estimate
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
+    from episodic_cm.report.section import Section
     from episodic_cm.stats.comparison import Findings
 
 
@@ -118,6 +120,18 @@ class Comparison:
         cells = view.difference(a, b, title, normalize, classes, top, order)
         return heatmap.draw(cells, **options)
 
+    def to_html(self, path: PathLike) -> None:
+        """Write one page, which works offline, with a table of all classes.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write, atomically.
+        """
+        from episodic_cm.report.pages import write_comparison_page
+
+        write_comparison_page(path, self._findings)
+
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Comparison):
             return NotImplemented
@@ -126,9 +140,20 @@ class Comparison:
         )
 
     def __repr__(self) -> str:
-        from episodic_cm.report import comparison_wording, text
+        from episodic_cm.report import text
 
-        return text.render(comparison_wording.sections(self._findings))
+        return text.render(self._sections(whole=False))
+
+    def _repr_html_(self) -> str:
+        from episodic_cm.report import markup
+
+        return markup.render("notebook.html", sections=self._sections(whole=True))
+
+    def _sections(self, *, whole: bool) -> list[Section]:
+        from episodic_cm.report.comparison_wording import sections
+        from episodic_cm.report.section import Naming
+
+        return sections(self._findings, Naming(self._findings.classes, whole))
 
 
 def compare(

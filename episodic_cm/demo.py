@@ -1,5 +1,6 @@
 """The demo: a real meta-test loop, from episodes to figures."""
 
+from importlib.util import find_spec
 from pathlib import Path
 
 from episodic_cm.aggregator import EpisodeAggregator, load
@@ -42,3 +43,8 @@ def run_demo(folder: Path, num_episodes: int) -> None:
     )
     save_figure(cell.flat[0], folder / "latin_o_as_omicron.png")
     print(f"\nThe run, its log and the figures are in {folder}")
+    if find_spec("plotly"):
+        agg.report().to_html(folder / "report.html", show=omniglot_image)
+        print(f"Open {folder / 'report.html'} to explore it.")
+    else:
+        print("With plotly installed, the demo also writes a page to explore.")

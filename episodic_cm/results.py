@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from episodic_cm.collecting.merging import merge_runs
 from episodic_cm.core.classes import Classes
+from episodic_cm.core.limits import MAX_INTERACTIVE_CLASSES
 from episodic_cm.core.run import Run
 from episodic_cm.core.types import Array, Id, PathLike
 from episodic_cm.inputs.classes import (
@@ -415,7 +416,9 @@ class Results(ABC):
         top: int | None = None,
         order: Order | None = None,
     ) -> Figure:
-        """Make a heatmap with zoom, and names, count, exposure and rate on hover.
+        """Make a heatmap with zoom, and both rates of a cell on hover.
+
+        It holds up to 1,000 classes.
 
         Parameters
         ----------
@@ -433,7 +436,10 @@ class Results(ABC):
         """
         from episodic_cm.plots import interactive, view
 
-        return interactive.draw(view.select(self._run, normalize, classes, top, order))
+        cells = view.select(
+            self._run, normalize, classes, top, order, MAX_INTERACTIVE_CLASSES
+        )
+        return interactive.draw(cells)
 
     def save_log(self, path: PathLike) -> None:
         """Write the matrix as text, atomically. A log keeps no episodes.

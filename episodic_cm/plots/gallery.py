@@ -19,7 +19,7 @@ from episodic_cm.plots.layout import DPI, room_for
 from episodic_cm.plots.typography import LINE, SMALLEST, Type, escape
 from episodic_cm.stats.exhibits import Exhibit, exhibits
 
-_MAX_SAMPLES, _SUPPORTS, _PIXELS, _MOST_LINES = 100, 2, 400, 8
+_MAX_SAMPLES, _PIXELS, _MOST_LINES = 100, 400, 8
 _QUERY_COLOR, _SUPPORT_COLOR = "#d55e00", "0.7"
 
 
@@ -44,10 +44,7 @@ def draw(
         )
     room = room_for(None, width)[0]
     is_cell = true is not None and pred is not None
-    groups = [
-        _tiles(run, each, show, is_cell)
-        for each in exhibits(run, k, true, pred, _SUPPORTS)
-    ]
+    groups = [_tiles(run, each, show, is_cell) for each in exhibits(run, k, true, pred)]
     title = _title(run, true, pred)
     groups = groups or [[_Tile("No mistakes", [], _SUPPORT_COLOR)]]
     tiles = [tile for group in groups for tile in group]

@@ -20,6 +20,7 @@ from episodic_cm.plots.colors import (
     legend_keys,
 )
 from episodic_cm.plots.layout import DPI, Frame, room_for
+from episodic_cm.plots.numbers import cell_texts, number_points, write_numbers
 from episodic_cm.plots.typography import LINE, Type
 from episodic_cm.plots.view import FEW_CLASSES, MANY_CLASSES, NO_DATA_COLOR, View
 
@@ -50,7 +51,7 @@ def draw(
             "zoom in with top= or classes="
         )
     colors, room = choose_colors(view, split, vmax, cmap, norm), room_for(ax, width)
-    numbers = labels.cell_texts(view, fmt) if annotate else {}
+    numbers = cell_texts(view, fmt) if annotate else {}
     headings = (
         view.title if title is None else title,
         "Predicted class" if xlabel is None else xlabel,
@@ -69,7 +70,7 @@ def draw(
     others = _points_of_other_labels(view, colors, font, headings[0], room)
     liked = _free_cell(view, numbers, font)
     if room[0] < np.inf:
-        liked[0] = labels.number_points(numbers, font, font.smallest)
+        liked[0] = number_points(numbers, font, font.smallest)
     plan = labels.plan_names(view, font, room, others, liked)
     by_group = plan.rows.shown.step > 1 and bool(view.blocks)
     frame = Frame(ax, width, plan.cell * shape, font)
@@ -97,9 +98,7 @@ def draw(
     if enlarge:
         _enlarge_errors(ax, view, colors)
     if numbers:
-        labels.write_numbers(
-            ax, numbers, colors.of(view.values), frame.points / shape, font
-        )
+        write_numbers(ax, numbers, colors.of(view.values), frame.points / shape, font)
     return ax
 
 
@@ -130,7 +129,7 @@ def _free_cell(view: View, numbers: dict[tuple[int, int], str], font: Type) -> A
         inches = np.clip(4.5 / rows, 0.34, 0.9) * max(1, font.tick / 10)
     else:
         inches = max(6.5 / rows, 0.08) if rows <= MANY_CLASSES else 8.5 / rows
-    digits = labels.number_points(numbers, font, 6.5) / 72
+    digits = number_points(numbers, font, 6.5) / 72
     pixels = np.maximum(np.round(np.array([max(inches, digits), inches]) * DPI), 1)
     return np.asarray(pixels * 72 / DPI)
 

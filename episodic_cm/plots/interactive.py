@@ -1,122 +1,255 @@
 """The plotly heatmap."""
 
 import html
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from episodic_cm.core.text import one_line
-from episodic_cm.plots.view import FEW_CLASSES, NO_DATA_COLOR, OTHER, View
+from episodic_cm.core.text import display_width, percent, wrapped
+from episodic_cm.core.types import Array
+from episodic_cm.plots import tooltips
+from episodic_cm.plots.view import (
+    FEW_CLASSES,
+    MANY_CLASSES,
+    NO_DATA_COLOR,
+    OTHER,
+    TENTATIVE,
+    View,
+)
 
 # As in the static heatmap, zero is white and the rarest error still shows.
 _ERROR_COLORS = [[0, "white"], [1e-9, "#fee391"], [0.5, "#ec7014"], [1, "#662506"]]
+_VEIL = "rgba(255, 255, 255, 0.6)"
+_NAME_COLUMNS, _NAME_LINES, _CHARACTER = 24, 3, 7  # the last in pixels
 
 
-def draw(view: View) -> Any:
+def plotly_script() -> str:
+    """Return plotly.js, for a page to hold."""
+    return str(_plotly().offline.get_plotlyjs())
+
+
+def draw(view: View, *, titled: bool = True) -> Any:
     """Return a plotly figure of a view."""
+    figure, labels = _plotly().graph_objects.Figure(), _categories(view)
+    axes = {"x": labels, "y": labels[: len(view)], "hoverongaps": False}
+    if len(view) <= FEW_CLASSES:
+        axes |= {"xgap": 1, "ygap": 1}
+    for trace in _layers(view):
+        figure.add_heatmap(**axes, **trace)
+    for name, color in _keys(view).items():
+        marker = {"symbol": "square", "size": 13, "color": color}
+        marker["line"] = {"color": "#888", "width": 1}
+        figure.add_scatter(x=[None], y=[None], mode="markers", name=name, marker=marker)
+    figure.update_layout(_layout(view, labels), **_group_marks(view))
+    if titled:
+        title = {"text": _escape(view.run.protocol), "y": 0.99, "yanchor": "top"}
+        figure.update_layout(title=title, margin_t=figure.layout.margin.t + 30)
+    return figure
+
+
+def narrowest(view: View) -> int:
+    """Return the pixels across which the figure is still legible."""
+    cells = 30 * view.values.shape[1] if len(view) <= FEW_CLASSES else 230
+    return _names_width(_categories(view)) + cells + 50
+
+
+def _plotly() -> ModuleType:
     try:
-        import plotly.graph_objects as go
+        import plotly.graph_objects
+        import plotly.offline
     except ImportError as error:
         raise ImportError(
             "interactive figures need plotly, the extra 'html': run "
             "`pip install plotly`, or `pip install '.[html]'` in the episodic_cm folder"
         ) from error
+    module: ModuleType = plotly
+    return module
 
-    size, names = len(view), _categories(view)
-    hover = "true: %{y}<br>predicted: %{x}<br>count: %{customdata[0]:,d}"
-    details = [view.counts]
-    if view.exposure is not None:
-        hover += "<br>exposure: %{customdata[1]:,d}"
-        # Some other class is taken to be on offer for all queries of the row.
-        details.append(
-            np.column_stack(
-                [view.exposure] + [view.exposure.diagonal()] * view.has_other
-            )
-        )
-    if view.by is not None:
-        hover += f"<br>{view.quantity}: %{{z:.4~r}}"
-    cells = {
-        "x": names,
-        "y": names[:size],
-        "customdata": np.stack(details, axis=-1),
-        "hovertemplate": hover + "<extra></extra>",
-        "hoverongaps": False,
-        "zmin": 0,
+
+def _layers(view: View) -> list[dict[str, Any]]:
+    """Return traces that lie on each other. The first has every value."""
+    is_diagonal = np.eye(len(view), view.values.shape[1], dtype=np.bool_)
+    values = view.values.astype(np.float32) if view.by else view.values
+    layers: list[dict[str, Any]] = [
+        {
+            "z": values,
+            "colorscale": _ERROR_COLORS,
+            **_scale(view, "errors", view.error_scale, 0),
+            **_numbers(view, ~is_diagonal),
+            **tooltips.of_cells(view),
+        },
+        {
+            "z": np.where(is_diagonal, values, np.nan),
+            "colorscale": "Blues",
+            "hoverinfo": "skip",
+            **_scale(view, "correct", view.full_scale, 0.52),
+            **_numbers(view, is_diagonal),
+        },
+    ]
+    # The colours of the errors say nothing of the diagonal, so it lies above them.
+    for mask, color, hover in (
+        (np.isnan(values), NO_DATA_COLOR, {"hovertemplate": tooltips.no_data(view)}),
+        (view.tentative, _VEIL, {"hoverinfo": "skip"}),
+    ):
+        if mask.any():
+            z = np.where(mask, np.float32(0), np.float32("nan"))
+            flat = {"colorscale": [[0, color], [1, color]], "showscale": False}
+            layers.append({"z": z, **flat, **hover})
+    return layers
+
+
+def _scale(view: View, name: str, top: float, left: float) -> dict[str, Any]:
+    """Return the range of a trace, and its colour bar under the plot."""
+    ticks = [0, top / 2, top] if view.by else [0, top]
+    texts = [percent(tick) if view.by else f"{tick:,.0f}" for tick in ticks]
+    texts[0] = "&gt;0" if name == "errors" else "0"
+    bar = {
+        "title": {"text": name, "side": "top"},
+        "orientation": "h",
+        "x": left,
+        "xanchor": "left",
+        "len": 0.48,
+        "y": 0,
+        "yref": "container",
+        "yanchor": "bottom",
+        "thickness": 10,
+        "outlinewidth": 0,
+        "tickvals": ticks,
+        "ticktext": [text.replace(".0%", "%") for text in texts],
+        "tickangle": 0,
     }
+    return {"zmin": 0, "zmax": top, "colorbar": bar}
 
-    figure = go.Figure()
-    main = {"colorscale": "Blues", "zmax": view.full_scale, **cells}
-    if size <= FEW_CLASSES:
-        figure.add_heatmap(z=view.values, colorbar=_colorbar(view.quantity), **main)
-    else:
-        errors = view.errors
-        figure.add_heatmap(
-            z=errors,
-            zmax=view.error_scale,
-            colorscale=_ERROR_COLORS,
-            colorbar=_colorbar(f"errors: {view.quantity}", len=0.5, y=0.25),
-            **cells,
-        )
-        figure.add_heatmap(
-            z=np.where(np.isnan(errors), view.values, np.nan),
-            colorbar=_colorbar(f"correct: {view.quantity}", len=0.5, y=0.75),
-            **main,
-        )
-    line = {"type": "line", "line": {"color": "#444", "width": 1}}
-    shapes = []
-    for _, start, _ in view.blocks[1:]:
-        at = start - 0.5
-        shapes.append(
-            {**line, "x0": at, "x1": at, "y0": 0, "y1": 1, "yref": "y domain"}
-        )
-        shapes.append(
-            {**line, "y0": at, "y1": at, "x0": 0, "x1": 1, "xref": "x domain"}
-        )
+
+def _numbers(view: View, where: Array) -> dict[str, Any]:
+    if len(view) > FEW_CLASSES:
+        return {}
+    texts = np.full(view.values.shape, "", object)
+    for row, column in np.argwhere(where & ~np.isnan(view.values)):
+        count, value = view.counts[row, column], view.values[row, column]
+        text = percent(value, 0) if view.by and count else f"{count:,}"
+        texts[row, column] = html.escape(text)
+    size = 13 if len(view) <= 10 else 10
+    return {"text": texts.tolist(), "texttemplate": "%{text}", "textfont_size": size}
+
+
+def _keys(view: View) -> dict[str, str]:
+    keys = {"no errors": "white"}
+    if np.isnan(view.values).any():
+        keys["never met" if view.run.has_episodes else "no queries"] = NO_DATA_COLOR
+    if view.tentative.any():
+        keys[f"paler: {TENTATIVE}"] = "#f7c6a1"
+    return keys
+
+
+def _layout(view: View, labels: list[str]) -> dict[str, Any]:
+    size, is_few = len(view), len(view) <= FEW_CLASSES
+    lines = max((label.count("<br>") + 1 for label in labels), default=1)
+    cells = min(max(size * 9.5, 420), 1450) if size <= MANY_CLASSES else 900
+    if is_few:
+        cells = size * max(min(400 / max(size, 1), 70), 26, 15 * lines)
     axis = {
         "type": "category",
         "showgrid": False,
-        "automargin": True,
         "zeroline": False,
         "ticks": "",
+        "automargin": True,
+        "tickfont_size": 12 if is_few else 9,
     }
-    note = " (grey: no data)" if np.isnan(view.values).any() else ""
-    figure.update_layout(
-        template="none",
-        title=_escape(view.run.protocol) + note,
-        xaxis={"title": {"text": "Predicted class", "standoff": 15}, **axis},
-        yaxis={
-            "title": {"text": "True class", "standoff": 15},
-            "autorange": "reversed",
+    rows = {"dtick": 1} if size <= MANY_CLASSES else {}
+    columns = {"dtick": 1} if is_few else {}
+    if max(map(len, labels), default=0) > 3:
+        columns["tickangle"] = -90
+    top = 55 + (_names_width(_group_names(view)) if _groups_stand(view) else 15)
+    return {
+        "template": "none",
+        "xaxis": {
+            "title": {
+                "text": f"Predicted class<br><sub>Colours: {view.quantity}</sub>"
+            },
+            "range": [-0.5, len(labels) - 0.5],
             **axis,
+            **columns,
         },
-        shapes=shapes,
-        modebar_remove=["sendChartToCloud"],  # it would upload unpublished results
-        plot_bgcolor=NO_DATA_COLOR,
-        height=min(900, 400 + 15 * size),
+        "yaxis": {
+            "title": {"text": "True class", "standoff": 8},
+            "range": [size - 0.5, -0.5],
+            **axis,
+            **rows,
+        },
+        "legend": {
+            "orientation": "h",
+            "xref": "container",
+            "yref": "container",
+            "x": 0,
+            "y": 1,
+            "yanchor": "top",
+            "itemclick": False,
+            "itemdoubleclick": False,
+        },
+        "showlegend": True,
+        "hoverlabel": {"bgcolor": "white", "font_color": "black", "align": "left"},
+        "modebar_remove": ["sendChartToCloud"],  # it would upload unpublished results
+        "plot_bgcolor": "#eee",
+        "margin": {"l": 20, "r": 10, "t": top, "b": 20},
+        "height": int(cells + top + _names_width(labels) + 130),
+    }
+
+
+def _group_marks(view: View) -> dict[str, list[dict[str, Any]]]:
+    """Rule off the groups, and name those that have room above their columns."""
+    line = {"type": "line", "line": {"color": "#555", "width": 1}}
+    shapes = []
+    for _, start, _ in view.blocks[1:]:
+        at = start - 0.5
+        shapes.append({**line, "x0": at, "x1": at, "y0": 0, "y1": 1, "yref": "paper"})
+        shapes.append({**line, "y0": at, "y1": at, "x0": 0, "x1": 1, "xref": "paper"})
+    above = {"y": 1, "yref": "paper", "yanchor": "bottom", "showarrow": False}
+    above["textangle"] = -90 if _groups_stand(view) else 0
+    annotations = [
+        {"text": name, "x": (start + stop - 1) / 2, **above}
+        for name, (_, start, stop) in zip(_group_names(view), view.blocks, strict=True)
+        if stop - start >= len(view) / 50
+    ]
+    return {"shapes": shapes, "annotations": annotations}
+
+
+def _group_names(view: View) -> list[str]:
+    return [_label(name, 1) for name, _, _ in view.blocks]
+
+
+def _groups_stand(view: View) -> bool:
+    """Whether some group is too narrow for its name to lie above it."""
+    return any(
+        display_width(name) * _CHARACTER > 300 * (stop - start) / len(view)
+        for name, start, stop in view.blocks
     )
-    return figure
 
 
 def _categories(view: View) -> list[str]:
     """Return column labels that all differ, or plotly would merge the columns."""
-    names = view.run.classes.distinct_names
+    names = [view.run.classes.distinct_names[i] for i in view.positions]
+    lines = _NAME_LINES if len(view) <= FEW_CLASSES else 1
     labels: dict[str, None] = {}
-    for name in [names[i] for i in view.positions] + [OTHER] * view.has_other:
-        label = _escape(one_line(name, 80)) or " "
+    for number, name in enumerate(names + [OTHER] * view.has_other, 1):
+        label = _label(name, lines) or " "
         while label in labels:
-            label += "\N{ZERO WIDTH SPACE}"
+            label += f" ({number})"
         labels[label] = None
     return list(labels)
+
+
+def _label(name: str, lines: int) -> str:
+    columns = _NAME_COLUMNS if lines > 1 else _NAME_COLUMNS * _NAME_LINES
+    return "<br>".join(map(_escape, wrapped(name, columns, lines)))
+
+
+def _names_width(labels: list[str]) -> int:
+    lines = (html.unescape(line) for label in labels for line in label.split("<br>"))
+    return _CHARACTER * max(map(display_width, lines), default=0)
 
 
 def _escape(text: str) -> str:
     """Keep text from being read as plotly's subset of HTML, or as TeX."""
     return html.escape(text, quote=False).replace("$", "&#36;")
-
-
-def _colorbar(title: str, **place: float) -> dict[str, Any]:
-    return {
-        "title": {"text": title.capitalize(), "side": "right"},
-        "thickness": 15,
-        **place,
-    }

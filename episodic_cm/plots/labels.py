@@ -1,4 +1,4 @@
-"""The text of a heatmap: class names, group names and the numbers in the cells."""
+"""The names of a heatmap's classes and groups."""
 
 import math
 from typing import Any, NamedTuple
@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
-from episodic_cm.core.text import one_line, printable, rounded
+from episodic_cm.core.text import one_line, printable
 from episodic_cm.core.types import Array
 from episodic_cm.plots.layout import thinned
 from episodic_cm.plots.names import RowNames, fit_names
 from episodic_cm.plots.typography import LINE, Type, escape
 from episodic_cm.plots.view import OTHER, View
 
-_NARROW = {"<0.01": "<.01", ">0.99": ">.99"}  # as wide as any other rate
 # The shares of a plot's room that the names of its rows and columns may take.
 _ROW_SHARE, _COLUMN_SHARE = 0.42, 0.3
 _FEWEST_NUMBERED = 12  # characters; shorter names are hardly longer than a number
@@ -139,64 +138,3 @@ def label_groups(
     if rows:
         ax.set_yticks(centres, names, rotation=0, va="center", usetex=False)
     return LINE * size if level else float(widths.max())
-
-
-def cell_texts(view: View, fmt: str | None) -> dict[tuple[int, int], str]:
-    """Return the number of each cell that has data."""
-    texts = {}
-    for row, column in np.argwhere(~np.isnan(view.values)).tolist():
-        count, value = view.counts[row, column], view.values[row, column]
-        if fmt is not None:
-            text = _formatted(float(value) if view.by else int(count), fmt)
-        elif view.is_difference:
-            text = (
-                f"{value:+.2f}".replace("0.", ".").replace("-", "−")
-                if round(value, 2)
-                else "0"
-            )
-        else:
-            text = rounded(value, 2) if view.by and count else str(count)
-        texts[row, column] = _NARROW.get(text, text)
-    return texts
-
-
-def number_points(texts: dict[tuple[int, int], str], font: Type, size: float) -> float:
-    """Return the width that a cell needs for numbers of this size."""
-    return font.width(texts.values(), 10) / 10 * size / 0.92
-
-
-def write_numbers(
-    ax: Axes, texts: dict[tuple[int, int], str], colors: Array, cell: Array, font: Type
-) -> None:
-    """Write the numbers in black or white, whichever stands out, if they fit."""
-    size = min(1.1 * font.tick, 0.8 * cell[1], cell[0] / number_points(texts, font, 1))
-    if size < font.smallest:
-        return
-    size = max(font.smallest, 0.92 * size)  # some air, where there is room
-    linear = ((colors[..., :3] + 0.055) / 1.055) ** 2.4
-    luminance = linear @ [0.2126, 0.7152, 0.0722]
-    for (row, column), text in texts.items():
-        # At 0.179, black and white have the same contrast ratio.
-        color = "white" if luminance[row, column] < 0.179 else "black"
-        if text in ("0", "<.01") and luminance[row, column] > 0.9:
-            color = "#707070"  # paler, so that the larger errors catch the eye
-        ax.text(
-            column + 0.5,
-            row + 0.5,
-            escape(text),
-            color=color,
-            ha="center",
-            va="center_baseline",
-            in_layout=False,
-            **font.at(math.floor(10 * size) / 10),
-        )
-
-
-def _formatted(value: float, fmt: str) -> str:
-    try:
-        return format(value, fmt)
-    except (TypeError, ValueError):
-        kind = (
-            "counts, such as ',d'" if isinstance(value, int) else "rates, such as '.0%'"
-        )
-        raise ValueError(f"fmt must be a format for {kind}, not {fmt!r}") from None

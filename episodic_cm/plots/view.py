@@ -105,6 +105,7 @@ def select(
     classes: object,
     top: int | None,
     order: str | None,
+    limit: int = MAX_HEATMAP_CLASSES,
 ) -> View:
     """Apply the options that the static and the interactive heatmap share."""
     by = ("true" if normalize else None) if isinstance(normalize, bool) else normalize
@@ -114,7 +115,7 @@ def select(
         )
     if order is None:
         order = "group" if run.classes.groups and classes is None else "matrix"
-    positions, blocks = _ordered(run, _chosen(run, classes, top), order)
+    positions, blocks = _ordered(run, _chosen(run, classes, top, limit), order)
 
     counts = _counts_among(run, positions)
     exposure = None
@@ -168,6 +169,12 @@ def difference(
     return replace(view, values=means[0] - means[1], title=title, is_difference=True)
 
 
+def confused_classes(run: Run, count: int) -> Array:
+    """Return the classes of the strongest confusions, which may be fewer than asked."""
+    true, pred, _ = strongest_cells(run, count**2)  # sure to touch enough classes
+    return _first_mentions(np.column_stack([true, pred]).ravel(), count)
+
+
 def _most_changed(a: Sequence[Run], b: Sequence[Run], count: int) -> Array:
     """Return the classes of the errors whose share of their row changed most."""
     changes: list[Any] = [
@@ -177,42 +184,44 @@ def _most_changed(a: Sequence[Run], b: Sequence[Run], count: int) -> Array:
     ]
     cells = sum(changes[1:], changes[0]).tocoo()
     order = np.argsort(-np.abs(cells.data) * (cells.row != cells.col), kind="stable")
-    return _first_classes(a[0], cells.row[order], cells.col[order], count)
+    ranked = np.column_stack([cells.row[order], cells.col[order]]).ravel()
+    return _filled_up(a[0], ranked, count)
 
 
-def _first_classes(run: Run, true: Array, pred: Array, count: int) -> Array:
-    """Return the first classes of some cells, and if need be the most tested others."""
-    ranked = np.append(
-        np.column_stack([true, pred]), np.argsort(-run.true_totals, kind="stable")
-    )
-    first_mention = np.unique(ranked, return_index=True)[1]
-    return np.asarray(ranked[np.sort(first_mention)[:count]])
+def _filled_up(run: Run, ranked: Array, count: int) -> Array:
+    """Return the first of some classes, and if need be the most tested others."""
+    most_tested = np.argsort(-run.true_totals, kind="stable")
+    return _first_mentions(np.append(ranked, most_tested), count)
+
+
+def _first_mentions(classes: Array, count: int) -> Array:
+    places = np.unique(classes, return_index=True)[1]
+    return np.asarray(classes[np.sort(places)[:count]])
 
 
 def _largest(values: Array) -> float:
     return float(np.nanmax(np.abs(values), initial=0)) or 1.0
 
 
-def _chosen(run: Run, classes: object, top: int | None) -> Array:
+def _chosen(run: Run, classes: object, top: int | None, limit: int) -> Array:
     size = len(run.classes)
     if classes is not None:
         if top is not None:
             raise ValueError("give classes= or top=, not both")
         positions = run.classes.positions(id_list(classes, "classes"), "classes")
-        _check_size(len(positions))
+        _check_size(len(positions), limit)
         return positions
     shown = size if top is None else min(as_int(top, "top", minimum=1), size)
-    _check_size(shown)
+    _check_size(shown, limit)
     if shown == size:
         return np.arange(size)
-    true, pred, _ = strongest_cells(run, shown**2)  # sure to touch enough classes
-    return _first_classes(run, true, pred, shown)
+    return _filled_up(run, confused_classes(run, shown), shown)
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_HEATMAP_CLASSES:
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
         raise ValueError(
-            f"a heatmap holds at most {MAX_HEATMAP_CLASSES:,} classes, not {size:,}; "
+            f"this heatmap holds at most {limit:,} classes, not {size:,}; "
             "zoom in with top= or classes="
         )
 

@@ -2,17 +2,20 @@
 
 import math
 
-from episodic_cm.core.text import counted, level, one_line, percent, percent_range
-from episodic_cm.report.section import SCOPE, Section
+import pandas as pd
+
+from episodic_cm.core.text import counted, level, percent, percent_range
+from episodic_cm.report import glossary
+from episodic_cm.report.section import SCOPE, Naming, Section
 from episodic_cm.stats.comparison import Findings
 
 _MAX_ROWS = 10
 
 
-def sections(findings: Findings) -> list[Section]:
+def sections(findings: Findings, names: Naming) -> list[Section]:
     """Put the findings into words and a table."""
-    per_class, confidence = findings.per_class, findings.difference.confidence
-    a, b = (one_line(name, 40) for name in findings.names)
+    per_class = findings.per_class
+    a, b = (names.fit(name, 40) for name in findings.names)
     found = per_class[per_class["significant"]].sort_values("p_adjusted", kind="stable")
     facts = [("Accuracy", str(findings.difference))]
     if findings.over_classes and findings.difference.over != "classes":
@@ -27,33 +30,39 @@ def sections(findings: Findings) -> list[Section]:
     ]
     if differing := findings.differing_metadata:
         pairs = (
-            f"{one_line(key, 40)}: {_values(x)} against {_values(y)}"
+            f"{names.fit(key, 40)}: {_values(x, names)} against {_values(y, names)}"
             for key, (x, y) in differing.items()
         )
         facts.append(("Metadata", "; ".join(pairs)))
 
-    interval = f"{level(confidence)} over {findings.per_class_over}"
-    table = [["class", f"recall {a}", f"recall {b}", interval, "adjusted p"]] + [
-        [
-            findings.classes.short_names[findings.classes.position_of[row["id"]]],
-            percent(row["recall_a"]),
-            percent(row["recall_b"]),
-            percent_range(row["low"], row["high"]),
-            p_text(row["p_adjusted"]),
-        ]
-        for row in found.head(_MAX_ROWS).reset_index().to_dict("records")
-    ]
-    clearest = Section(
-        f"Clearest differences, {a} minus {b}", table=table, align="<>>>>"
+    clearest = class_table(findings, found.head(_MAX_ROWS), names)._replace(
+        heading=f"Clearest differences, {a} minus {b}"
     )
     note = f"This compares two checkpoints, not two training methods. {SCOPE}"
     if findings.difference.over == "trainings":
         note = "This compares two training methods on these test episodes."
     return [
-        Section(f"{a} minus {b}", facts),
+        Section(f"{a} minus {b}", facts, explanation=glossary.COMPARISON),
         *([clearest] if len(found) else []),
         Section(note=note),
     ]
+
+
+def class_table(findings: Findings, rows: pd.DataFrame, names: Naming) -> Section:
+    """List some rows of the table of classes."""
+    a, b = (names.fit(name, 40) for name in findings.names)
+    interval = f"{level(findings.difference.confidence)} over {findings.per_class_over}"
+    table = [["class", f"recall {a}", f"recall {b}", interval, "adjusted p"]] + [
+        [
+            names.of(row["id"]),
+            percent(row["recall_a"]),
+            percent(row["recall_b"]),
+            "n/a" if math.isnan(row["low"]) else percent_range(row["low"], row["high"]),
+            p_text(row["p_adjusted"]),
+        ]
+        for row in rows.reset_index().to_dict("records")
+    ]
+    return Section(table=table, align="<>>>>", explanation=glossary.DIFFERENCES)
 
 
 def _test(findings: Findings, a: str, b: str) -> str:
@@ -88,10 +97,12 @@ def _classes(findings: Findings, significant: int) -> str:
     return text
 
 
-def _values(values: list[object]) -> str:
-    return one_line(", ".join("none" if v is None else str(v) for v in values), 40)
+def _values(values: list[object], names: Naming) -> str:
+    return names.fit(", ".join("none" if v is None else str(v) for v in values), 40)
 
 
 def p_text(p: float, equals: str = "") -> str:
     """Write a p-value."""
+    if math.isnan(p):
+        return "n/a"
     return "< 0.0001" if p < 0.0001 else f"{equals}{p:.3g}"

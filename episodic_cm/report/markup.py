@@ -1,6 +1,7 @@
 """Fill the templates, so that users' text stays text in each language."""
 
 import re
+from importlib.resources import files
 from typing import Any
 
 import jinja2
@@ -38,6 +39,12 @@ def render(template: str, **values: Any) -> str:
     return _TEMPLATES.get_template(template).render(values)
 
 
+def _asset(name: str) -> markupsafe.Markup:
+    """Return one of our own scripts or style sheets."""
+    path = files("episodic_cm.report") / "assets" / name
+    return markupsafe.Markup(path.read_text("utf-8"))
+
+
 def _latex(text: str) -> str:
     # A pair of hyphens would become a dash.
     return re.sub("-(?=-)", "-{}", printable(text).translate(str.maketrans(_LATEX)))
@@ -63,3 +70,5 @@ _TEMPLATES = jinja2.Environment(
     keep_trailing_newline=True,
 )
 _TEMPLATES.filters |= {"latex": _latex, "markdown": _markdown, "text": _html}
+_TEMPLATES.globals["asset"] = _asset
+_TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}

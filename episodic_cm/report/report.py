@@ -1,16 +1,14 @@
 """The object that `report()` returns."""
 
 import copy
+from collections.abc import Callable
 from typing import Any
 
 from episodic_cm.core.run import Run
 from episodic_cm.core.types import PathLike
-from episodic_cm.io.atomic import atomic_write
-from episodic_cm.report import html, run_wording, text
+from episodic_cm.report import run_wording, text
+from episodic_cm.report.section import Naming, Section
 from episodic_cm.report.summary import summarize
-
-# A page with more cells is tens of megabytes, and slow to hover over.
-_MAX_PAGE_CLASSES = 400
 
 
 class Report:
@@ -27,7 +25,6 @@ class Report:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._summary = summarize(run)
-        self._sections = run_wording.sections(self._summary, run.classes)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the figures, unrounded.
@@ -39,40 +36,42 @@ class Report:
         """
         return copy.deepcopy(self._summary)
 
-    def to_html(self, path: PathLike) -> None:
-        """Write one page, which works offline, with an interactive heatmap.
+    def to_html(
+        self, path: PathLike, *, show: Callable[[Any], object] | None = None
+    ) -> None:
+        """Write one page that a co-author can explore, and that works offline.
 
-        Above 400 classes, the heatmap shows those in the strongest confusions.
+        The page says what it leaves out of a large run.
 
         Parameters
         ----------
         path : str or path
             The file to write, atomically.
+        show : callable, optional
+            As in ``plot_samples``. The page then holds the samples behind its cells,
+            as small pictures or text, for all who get the file to see.
 
         Raises
         ------
         ImportError
             If plotly, the extra ``html``, is not installed.
+        ValueError
+            If `show` fails for a sample, or the run has no sample ids.
         """
-        from episodic_cm.plots import interactive, view
+        from episodic_cm.report.run_page import write_run_page
 
-        cells = view.select(self._run, "true", None, _MAX_PAGE_CLASSES, None)
-        figure = interactive.draw(cells).to_html(
-            full_html=False,
-            include_plotlyjs=True,
-            div_id="heatmap",
-            config={"displaylogo": False},
-        )
-        if cells.has_other:
-            figure += f"<p>These are the {len(cells)} most confused classes.</p>"
-        with atomic_write(path, "page") as file:
-            file.write(html.page(self._sections, figure).encode())
+        write_run_page(path, self._run, show)
 
     def __eq__(self, other: object) -> bool:
         return self._run == other._run if isinstance(other, Report) else NotImplemented
 
     def __repr__(self) -> str:
-        return text.render(self._sections)
+        return text.render(self._sections(whole=False))
 
     def _repr_html_(self) -> str:
-        return html.render(self._sections)
+        from episodic_cm.report import markup
+
+        return markup.render("notebook.html", sections=self._sections(whole=True))
+
+    def _sections(self, *, whole: bool) -> list[Section]:
+        return run_wording.sections(self._summary, Naming(self._run.classes, whole))

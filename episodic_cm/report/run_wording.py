@@ -1,14 +1,13 @@
 """The wording of the report on a run or a bare matrix."""
 
 import math
-import sys
 from typing import Any
 
-from episodic_cm.core.classes import NAME_WIDTH, Classes
+from episodic_cm.core.classes import NAME_WIDTH
 from episodic_cm.core.limits import MAX_SEARCH_CLASSES
-from episodic_cm.core.text import counted, one_line, percent, percent_range, span
-from episodic_cm.core.types import Id
-from episodic_cm.report.section import SCOPE, Section
+from episodic_cm.core.text import counted, percent, percent_range, span
+from episodic_cm.report import glossary
+from episodic_cm.report.section import SCOPE, Naming, Section, interval_text
 from episodic_cm.stats.accuracy import Estimate
 from episodic_cm.stats.coverage import ENOUGH_MEETINGS
 
@@ -23,27 +22,37 @@ _BELOW_CHANCE = (
 )
 
 
-def sections(summary: dict[str, Any], classes: Classes) -> list[Section]:
+def sections(summary: dict[str, Any], names: Naming) -> list[Section]:
     """Put the figures of `summarize` into words and tables."""
+    found = parts(summary, names)
+    openers = [found.pop(key, Section()) for key in ("tested", "accuracy", "sampling")]
+    facts = [fact for opener in openers for fact in opener.facts]
+    return [Section(summary["protocol"], facts), *found.values()]
+
+
+def parts(summary: dict[str, Any], names: Naming) -> dict[str, Section]:
+    """Return, by name, the parts of a report that have something to say."""
     bare = "num_episodes" not in summary
     facts = [] if bare else [("Tested", _tested(summary))]
-    if summary["metadata"]:
-        facts.append(("Metadata", _metadata(summary["metadata"])))
+    if metadata := summary["metadata"]:
+        pairs = ", ".join(f"{key}={value}" for key, value in metadata.items())
+        facts.append(("Metadata", names.fit(pairs, 150)))
     if not summary["num_queries"]:
-        return [Section(summary["protocol"], facts)]
-    facts += [*_accuracy(summary), *_sampling(summary, classes)]
-    parts = [
-        _groups(summary, bare),
-        _weakest(summary["weakest_classes"], classes, summary.get("recall_over")),
-        _confusions(summary, classes, bare),
-        suspects(summary.get("suspect_samples") or [], classes),
-        _worst_episodes(summary.get("worst_episodes", []), classes),
-    ]
-    return [
-        Section(summary["protocol"], facts),
-        *(part for part in parts if len(part.table) > 1),
-        Section(note=_NO_EPISODES if bare else SCOPE),
-    ]
+        return {"tested": Section(facts=facts)}
+    tables = {
+        "groups": _groups(summary, names, bare),
+        "weakest": _weakest(summary, names),
+        "confusions": _confusions(summary, names, bare),
+        "suspects": suspects(summary.get("suspect_samples") or [], names),
+        "episodes": _worst_episodes(summary.get("worst_episodes", []), names),
+    }
+    return {
+        "tested": Section(facts=facts),
+        "accuracy": Section(facts=_accuracy(summary)),
+        "sampling": Section(facts=_sampling(summary, names)),
+        **{key: part for key, part in tables.items() if len(part.table) > 1},
+        "scope": Section(note=_NO_EPISODES if bare else SCOPE),
+    }
 
 
 def _tested(summary: dict[str, Any]) -> str:
@@ -52,10 +61,6 @@ def _tested(summary: dict[str, Any]) -> str:
     if each := summary["queries_per_episode"]:
         text += f" ({span(each['min'], each['max'])} an episode)"
     return text
-
-
-def _metadata(metadata: dict[str, Any]) -> str:
-    return one_line(", ".join(f"{key}={value}" for key, value in metadata.items()), 150)
 
 
 def _accuracy(summary: dict[str, Any]) -> list[tuple[str, str]]:
@@ -80,16 +85,10 @@ def _other_data(summary: dict[str, Any], over: str) -> str:
     estimate = summary[f"accuracy_over_{over}"]
     if estimate is None:
         return "over new samples: pass query_ids, support_ids and support_labels"
-    return f"over new {over}: {_interval(estimate['low'], estimate['high'], 2)}"
+    return f"over new {over}: {interval_text(estimate['low'], estimate['high'], 2)}"
 
 
-def _interval(low: float | None, high: float | None, digits: int = 1) -> str:
-    if low is None or high is None:
-        return "too few data"
-    return f"{percent(max(low, 0), digits)} to {percent(min(high, 1), digits)}"
-
-
-def _sampling(summary: dict[str, Any], classes: Classes) -> list[tuple[str, str]]:
+def _sampling(summary: dict[str, Any], names: Naming) -> list[tuple[str, str]]:
     each = summary["queries_per_class"]
     queries = f"{span(each['min'], each['max'])} queries a class"
     facts = [("Sampling", f"{queries} (median {each['median']:,.0f})")]
@@ -97,10 +96,10 @@ def _sampling(summary: dict[str, Any], classes: Classes) -> list[tuple[str, str]
     not_asked = set(summary["classes_without_queries"]) - set(never_drawn)
     for ids, fate in (
         (never_drawn, "never drawn"),
-        (sorted(not_asked, key=classes.position_of.__getitem__), "without queries"),
+        (sorted(not_asked, key=names.link), "without queries"),
     ):
         if ids:
-            listed = _names(ids, classes, 44)
+            listed = names.listed(ids, 44)
             facts.append(("", f"{counted(len(ids), 'class')} {fate}: {listed}"))
     if (share := summary.get("pairs_never_met")) is not None:
         drawn = "" if never_drawn else "every class was drawn; "
@@ -109,7 +108,7 @@ def _sampling(summary: dict[str, Any], classes: Classes) -> list[tuple[str, str]
     return facts
 
 
-def _groups(summary: dict[str, Any], bare: bool) -> Section:
+def _groups(summary: dict[str, Any], names: Naming, bare: bool) -> Section:
     tested = [row for row in summary["groups"] or [] if row["queries"]]
     shown = (
         tested
@@ -126,8 +125,10 @@ def _groups(summary: dict[str, Any], bare: bool) -> Section:
         ]
     ]
     for row in shown:
-        interval = [] if bare else [_interval(row["recall_low"], row["recall_high"])]
-        name = one_line(row["group"], 2 * NAME_WIDTH)
+        interval = (
+            [] if bare else [interval_text(row["recall_low"], row["recall_high"])]
+        )
+        name = names.fit(row["group"], 2 * NAME_WIDTH)
         table.append(
             [
                 name,
@@ -140,10 +141,11 @@ def _groups(summary: dict[str, Any], bare: bool) -> Section:
     heading = "Groups" if shown is tested else f"Weakest of {len(tested):,} groups"
     if (harmonic := summary["metrics"].get("harmonic_group_recall")) is not None:
         heading += f" (harmonic mean of the recalls: {percent(harmonic, 2)})"
-    return Section(heading, table=table, align="<>>>>")
+    return Section(heading, table=table, align="<>>>>", explanation=glossary.GROUPS)
 
 
-def _weakest(rows: list[dict[str, Any]], classes: Classes, over: str | None) -> Section:
+def _weakest(summary: dict[str, Any], names: Naming) -> Section:
+    rows, over = summary["weakest_classes"], summary.get("recall_over")
     table = [
         [
             "class",
@@ -154,18 +156,24 @@ def _weakest(rows: list[dict[str, Any]], classes: Classes, over: str | None) -> 
     ]
     for row in rows:
         cells = [
-            _name(row["id"], classes),
+            names.of(row["id"]),
             percent(row["recall"]),
             f"{row['queries']:,}",
         ]
         if over:
-            cells.append(_interval(row["recall_low"], row["recall_high"]))
+            cells.append(interval_text(row["recall_low"], row["recall_high"]))
             cells.append(f"{row['episodes']:,}")
         table.append(cells)
-    return Section("Weakest classes", table=table, align="<>>>>")
+    return Section(
+        "Weakest classes",
+        table=table,
+        align="<>>>>",
+        explanation=glossary.recall(over),
+        links=[names.link(row["id"]) for row in rows],
+    )
 
 
-def _confusions(summary: dict[str, Any], classes: Classes, bare: bool) -> Section:
+def _confusions(summary: dict[str, Any], names: Naming, bare: bool) -> Section:
     figures = (
         ["row share", "count"]
         if bare
@@ -173,7 +181,7 @@ def _confusions(summary: dict[str, Any], classes: Classes, bare: bool) -> Sectio
     )
     table = [["true", "taken for", *figures]]
     for row in summary["top_confusions"]:
-        cells = [_name(row["true"], classes), _name(row["pred"], classes)]
+        cells = [names.of(row["true"]), names.of(row["pred"])]
         if bare:
             cells += [percent(row["row_rate"]), f"{row['count']:,}"]
         else:
@@ -187,7 +195,14 @@ def _confusions(summary: dict[str, Any], classes: Classes, bare: bool) -> Sectio
         "" if bare else " (estimated rate when both are on offer)"
     )
     note = _caution(summary) if summary.get("provisional") else ""
-    return Section(heading, table=table, align="<<>>>>", note=note)
+    return Section(
+        heading,
+        table=table,
+        align="<<>>>>",
+        note=note,
+        explanation=glossary.ROW_SHARE if bare else glossary.PAIR_RATE,
+        links=[names.link(r["true"], r["pred"]) for r in summary["top_confusions"]],
+    )
 
 
 def _caution(summary: dict[str, Any]) -> str:
@@ -204,41 +219,33 @@ def _caution(summary: dict[str, Any]) -> str:
 
 
 def suspects(
-    rows: list[dict[str, Any]], classes: Classes, id_width: int | None = NAME_WIDTH
+    rows: list[dict[str, Any]], names: Naming, *, whole_ids: bool = False
 ) -> Section:
-    """List samples, with ids that are cut to a width or whole."""
+    """List samples with their errors."""
     table = [["sample", "class", "wrong", "taken for"]] + [
         [
-            one_line(str(row["id"]), id_width or sys.maxsize),
-            _name(row["class_id"], classes),
+            str(row["id"]) if whole_ids else names.fit(str(row["id"]), NAME_WIDTH),
+            names.of(row["class_id"]),
             f"{row['errors']:,}/{row['queries']:,}",
-            _name(row["taken_for"], classes),
+            names.of(row["taken_for"]),
         ]
         for row in rows
     ]
-    return Section("Most suspect samples", table=table, align="<<><")
+    return Section(
+        "Most suspect samples",
+        table=table,
+        align="<<><",
+        explanation=glossary.SUSPECTS,
+        links=[names.link(row["class_id"], row["taken_for"]) for row in rows],
+    )
 
 
-def _worst_episodes(rows: list[dict[str, Any]], classes: Classes) -> Section:
+def _worst_episodes(rows: list[dict[str, Any]], names: Naming) -> Section:
     table = [["episode", "accuracy", "classes"]]
     for row in rows:
         given = row["episode_id"]
-        episode = f"#{row['position']}" if given is None else one_line(str(given), 16)
+        episode = f"#{row['position']}" if given is None else names.fit(str(given), 16)
         table.append(
-            [episode, percent(row["accuracy"]), _names(row["classes"], classes, 64)]
+            [episode, percent(row["accuracy"]), names.listed(row["classes"], 64)]
         )
     return Section("Worst episodes", table=table, align="<><")
-
-
-def _name(class_id: Id, classes: Classes) -> str:
-    return classes.short_names[classes.position_of[class_id]]
-
-
-def _names(ids: list[Id], classes: Classes, width: int) -> str:
-    """List as many classes as fit in a width."""
-    for shown in range(min(len(ids), 12), 0, -1):
-        names = [_name(class_id, classes) for class_id in ids[:shown]]
-        text = ", ".join([*names, "…"] if shown < len(ids) else names)
-        if one_line(text, width) == text:
-            break
-    return text

@@ -1,7 +1,12 @@
 """A part of a report, in a form that can become text or HTML."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
+
+from episodic_cm.core.classes import Classes
+from episodic_cm.core.text import one_line, percent
+from episodic_cm.core.types import Id
 
 SCOPE = (
     "An interval over episodes holds for this test set, not new images or classes. "
@@ -17,3 +22,42 @@ class Section(NamedTuple):
     table: Sequence[Sequence[str]] = ()  # the first row names the columns
     align: str = ""  # "<" or ">" for each column
     note: str = ""
+    # The rest is for HTML only, whose reader may never have seen the library.
+    explanation: str = ""
+    links: Sequence[tuple[int, ...]] = ()  # each row's class or cell, by position
+
+
+class Naming(NamedTuple):
+    """Users' text as a report shows it: whole, or cut to fit a terminal."""
+
+    classes: Classes
+    whole: bool
+
+    def of(self, class_id: Id) -> str:
+        """Return the name of a class, which no other class has."""
+        names = self.classes.distinct_names if self.whole else self.classes.short_names
+        return names[self.classes.position_of[class_id]]
+
+    def link(self, *class_ids: Id) -> tuple[int, ...]:
+        """Return the link to a class, or to the cell of two."""
+        return tuple(map(self.classes.position_of.__getitem__, class_ids))
+
+    def fit(self, text: str, width: int) -> str:
+        """Return any other text, of which a terminal has room for some columns."""
+        return text if self.whole else one_line(text, width)
+
+    def listed(self, class_ids: list[Id], width: int) -> str:
+        """List as many classes as fit, and at most a dozen."""
+        for shown in range(min(len(class_ids), 12), 0, -1):
+            names = list(map(self.of, class_ids[:shown]))
+            text = ", ".join([*names, "…"] if shown < len(class_ids) else names)
+            if self.fit(text, width) == text:
+                break
+        return text
+
+
+def interval_text(low: float | None, high: float | None, digits: int = 1) -> str:
+    """Write the interval of a rate, or say that there is none."""
+    if low is None or high is None or math.isnan(low):
+        return "too few data"
+    return f"{percent(max(low, 0), digits)} to {percent(min(high, 1), digits)}"

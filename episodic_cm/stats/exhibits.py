@@ -1,14 +1,19 @@
 """Choose the samples that a gallery shows."""
 
-from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
 
+from episodic_cm.core.ragged import Ragged, chunk_bounds
 from episodic_cm.core.run import Run
 from episodic_cm.core.types import Array
 from episodic_cm.stats import samples
 from episodic_cm.stats.sample_tables import chosen_mistakes, supports_of
+from episodic_cm.stats.samples import Mistakes
+
+_SUPPORTS = 2
 
 
 class Exhibit(NamedTuple):
@@ -21,47 +26,86 @@ class Exhibit(NamedTuple):
     supports: list[tuple[int, int]]  # each support that drew it, and how often
 
 
-def exhibits(
-    run: Run, k: int, true: object, pred: object, supports: int
-) -> list[Exhibit]:
+def exhibits(run: Run, k: int, true: object, pred: object) -> list[Exhibit]:
     """Return the most suspect samples, or the most mistaken in a row, column or cell.
 
-    For a cell, each comes with up to `supports` supports.
+    Only those of a cell come with supports.
     """
     found = chosen_mistakes(run, true, pred)
-    uses, class_of = samples.uses_of(run), run.episodes.offers["classes"]
-    errors = np.bincount(found.sample, minlength=len(run.sample_ids))
-    if not errors.any():
-        return []
-    chances = uses.queries
     if pred is None:
-        order = samples.most_suspect_first(uses)
-    else:
-        chances = _queries_beside(run, class_of[found.pred_offer[0]])
-        order = np.lexsort((chances, -errors))
-    taken_for = samples.commonest(found.sample, class_of[found.pred_offer], len(errors))
-    drawing = supports_of(run, found.pred_offer) if None not in (true, pred) else None
-    chosen = []
-    for sample in order[errors[order] > 0][:k].tolist():
-        drew = []
-        if drawing is not None:
-            own = drawing.take(np.flatnonzero(found.sample == sample))["support"]
-            drew = Counter(own.tolist()).most_common(supports)
-        chosen.append(
-            Exhibit(
-                sample,
-                int(errors[sample]),
-                int(chances[sample]),
-                int(taken_for[sample]),
-                drew,
-            )
-        )
-    return chosen
+        return _most_suspect(run, found, k)
+    chosen = _most_mistaken(run, found, k)[:k]
+    return [e._replace(supports=[]) for e in chosen] if true is None else chosen
 
 
-def _queries_beside(run: Run, rival: int) -> Array:
-    """Count, for each sample, the queries in which a class was on offer."""
-    offers = run.episodes.offers
-    episodes = offers.rows[offers["classes"] == rival]
-    queries = run.episodes.tables["queries"].take(episodes)
-    return np.bincount(queries["query"], minlength=len(run.sample_ids))
+def exhibits_of_cells(
+    run: Run, true: Array, pred: Array, k: int
+) -> dict[tuple[int, int], list[Exhibit]]:
+    """Return the k most mistaken samples of each of some cells, in their order."""
+    found, size = chosen_mistakes(run, None, None), len(run.classes)
+    class_of = run.episodes.offers["classes"]
+    cells = class_of[found.true_offer] * size + class_of[found.pred_offer]
+    wanted = np.isin(cells, true.astype(np.int64) * size + pred)
+    by_cell: dict[tuple[int, int], list[Exhibit]] = {
+        cell: [] for cell in zip(true.tolist(), pred.tolist(), strict=True)
+    }
+    for each in _most_mistaken(run, Mistakes(*(c[wanted] for c in found)), k):
+        by_cell[int(run.sample_classes[each.sample]), each.taken_for].append(each)
+    return by_cell
+
+
+def _most_suspect(run: Run, found: Mistakes, k: int) -> list[Exhibit]:
+    uses, size = samples.uses_of(run), len(run.sample_ids)
+    errors = np.bincount(found.sample, minlength=size)
+    answers = run.episodes.offers["classes"][found.pred_offer]
+    order = samples.most_suspect_first(uses)
+    chosen = order[errors[order] > 0][:k]
+    columns = errors, uses.queries, samples.commonest(found.sample, answers, size)
+    rows = np.column_stack([chosen, *(column[chosen] for column in columns)]).tolist()
+    return [Exhibit._make([*row, []]) for row in rows]
+
+
+def _most_mistaken(run: Run, found: Mistakes, k: int) -> list[Exhibit]:
+    """Return up to k samples for each cell: most errors first, then fewest chances."""
+    answers = run.episodes.offers["classes"][found.pred_offer]
+    wrong = pd.DataFrame({"sample": found.sample, "pred": answers})
+    table = wrong.groupby(["sample", "pred"]).size().reset_index(name="errors")
+    sample, pred = table["sample"].to_numpy(), table["pred"].to_numpy()
+    table["true"] = run.sample_classes[sample]
+    table["chances"] = _queries_beside(run, sample, pred)
+    table = table.sort_values(["errors", "chances"], ascending=[False, True])
+    table = table.groupby(["true", "pred"]).head(k)
+    chosen = {
+        (sample, pred): Exhibit(sample, errors, chances, pred, [])
+        for sample, pred, errors, _, chances in table.to_numpy().tolist()
+    }
+
+    wrong = wrong.assign(offer=found.pred_offer).merge(table[["sample", "pred"]])
+    supports = supports_of(run, wrong["offer"].to_numpy())
+    drew = wrong.iloc[supports.rows].assign(support=supports["support"])
+    times = drew.groupby(["sample", "pred", "support"], sort=False).size()
+    times = times.sort_values(ascending=False, kind="stable")
+    times = times.groupby(["sample", "pred"]).head(_SUPPORTS)
+    for *key, support, count in times.reset_index().to_numpy().tolist():
+        chosen[key[0], key[1]].supports.append((support, count))
+    return list(chosen.values())
+
+
+def _queries_beside(run: Run, sample: Array, rival: Array) -> Array:
+    """Count the queries of each sample, in order, in which its rival was on offer."""
+    episodes, num_samples = run.episodes, len(run.sample_ids)
+    asked = _by_episode(episodes.tables["queries"], "query", num_samples).T.tocsr()
+    offered = _by_episode(episodes.offers, "classes", len(run.classes))
+    distinct, row = np.unique(sample, return_inverse=True)
+    work = samples.uses_of(run).queries[distinct] * int(episodes.ways.max(initial=0))
+    counts = np.zeros(len(sample), np.int64)
+    for start, stop in chunk_bounds(work):
+        own = slice(*row.searchsorted([start, stop]))
+        beside = asked[distinct[start:stop]] @ offered
+        counts[own] = beside[row[own] - start, rival[own]]
+    return counts
+
+
+def _by_episode(table: Ragged, column: str, size: int) -> "csr_array[np.int32]":
+    ones = np.ones(table.starts[-1], np.int32)
+    return csr_array((ones, table[column], table.starts), shape=(len(table), size))

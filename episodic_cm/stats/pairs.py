@@ -84,6 +84,33 @@ def pairs_that_met(run: Run) -> Pairs:
     return Pairs.join(list(_meetings(run).all_pairs(np.arange(len(run.classes)))))
 
 
+def errors_of_rows(run: Run, classes: Array, k: int) -> dict[str, Array]:
+    """Return the k commonest errors of each of some classes, the commonest first."""
+    if not run.has_episodes:
+        cells = run.counts[classes].tocoo()
+        true = classes[cells.row]
+        kept = _commonest(true, cells.data * (true != cells.col), k)
+        return {"true": true[kept], "pred": cells.col[kept], "count": cells.data[kept]}
+    true, pred, sums = Pairs.join(
+        [
+            pairs.where(_commonest(pairs.true, pairs.sums.x, k))
+            for pairs in _meetings(run).all_pairs(classes)
+        ]
+    )
+    counts = {"count": sums.x, "exposure": sums.n, "meetings": sums.episodes}
+    return {"true": true, "pred": pred} | {
+        name: column.astype(np.int64) for name, column in counts.items()
+    }
+
+
+def _commonest(row: Array, count: Array, k: int) -> Array:
+    """Index the k largest positive counts of each row."""
+    order = np.flatnonzero(count)
+    order = order[np.lexsort((-count[order], row[order]))]
+    rank = np.arange(len(order)) - row[order].searchsorted(row[order])
+    return order[rank < k]
+
+
 def adjusted(run: Run, alpha: float) -> float:
     """Return an error level that allows for picking the largest of many noisy rates."""
     return alpha * min(1, _LIST_LENGTH / max(survey_of(run).coverage.pairs_met, 1))

@@ -1,0 +1,54 @@
+"""What the terms of a report mean, for a reader who is new to them."""
+
+EPISODES = (
+    "The model was tested in episodes. In each, a few classes are on offer (their "
+    "number is the way). It sees some labelled examples of each (the supports; their "
+    "number is the shot), and must classify further samples (the queries). Two classes "
+    "met if they were on offer in the same episode."
+)
+MATRIX = "A query is one sample that the model had to classify."
+PRECISION = "Precision is the share of right answers among those that named the class."
+MACRO = (
+    "Macro figures are means over the classes, and F1 is the harmonic mean of a "
+    "class's precision and recall."
+)
+ACCURACY = (
+    "Accuracy is the share of queries that the model got right. A 95% confidence "
+    "interval (CI) allows for the luck of the draw of what it is over: more episodes "
+    "of this test set, new samples of its classes, or new classes."
+)
+GROUPS = (
+    "A group's recall is the share of its queries that got their own class. The last "
+    "column is the share that got a class of another group."
+)
+ROW_SHARE = "The row share is the count, as a share of all queries of the true class."
+PAIR_RATE = (
+    "A query can be taken only for a class that is on offer in its episode. Count "
+    "gives the mistakes, and the queries that had the other class on offer (the "
+    "exposure). Met counts those episodes. The rate is the count as a share, pulled "
+    "toward what is usual in this run where the pair met rarely."
+)
+SUSPECTS = (
+    "These samples were wrong most often when they were queries. They may be "
+    "mislabelled, or just hard."
+)
+COMPARISON = (
+    "Accuracy is the share of queries that a model got right, and its difference comes "
+    "with a confidence interval (CI). A small p is evidence that the difference is not "
+    "the luck of the draw. A paired test compares both on the very same episodes."
+)
+DIFFERENCES = (
+    "Recall is the share of a class's queries that a model got right. The interval is "
+    "that of the difference. The adjusted p allows for testing all classes at once, "
+    "and the interval does not."
+)
+_OVER = {
+    "episodes": "more episodes of this test set",
+    "samples": "new samples of the class",
+}
+
+
+def recall(over: str | None) -> str:
+    """Explain a recall, and its interval if there is one."""
+    text = "Recall is the share of a class's queries that the model got right."
+    return f"{text} Its 95% interval holds for {_OVER[over]}." if over else text
