@@ -2,7 +2,7 @@
 
 import os
 import re
-import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -14,16 +14,13 @@ BLOCK = re.compile(r"```python\n(.*?)```\n(?:\n!\[.*?\]\((.*?)\))?", re.DOTALL)
 
 
 def screenshot(page, image):
-    flags = (
-        "headless disable-gpu disable-quic no-first-run disable-sync hide-scrollbars"
-    )
-    flags += " disable-background-networking disable-component-update"
-    flags += " window-size=1100,1900 user-data-dir=profile"
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        flags += " no-sandbox"  # Chromium does not start as root without it
-    options = [f"--{flag}" for flag in flags.split()]
-    command = ["chromium", *options, f"--screenshot={image}", page.resolve().as_uri()]
-    subprocess.run(command, check=True, capture_output=True)
+    sys.path.append(str(DOCS.parent / "tests"))
+    from browser import Browser
+
+    with Browser() as browser:
+        browser.open(page, 1280, 1250)
+        browser.one("[data-link*=' '] button").click()
+        browser.save_screenshot(image)
 
 
 def main():

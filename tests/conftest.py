@@ -1,5 +1,6 @@
 import matplotlib.pyplot as plt
 import pytest
+from browser import Browser
 from helpers import collect
 
 import episodic_cm as ecm
@@ -10,6 +11,21 @@ def _in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     yield
     plt.close("all")
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    if not Browser.is_installed:
+        pytest.skip("needs chromium and chromedriver")
+    with Browser() as browser:
+        yield browser
+
+
+@pytest.fixture
+def browser(chromium):
+    yield chromium
+    # Errors in a script end up here, and so do requests that the page's policy blocks.
+    assert chromium.get_log("browser") == []
 
 
 @pytest.fixture

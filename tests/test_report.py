@@ -80,6 +80,15 @@ def test_it_fits_one_screen(size):
     assert "\x1b" not in text
 
 
+def test_names_are_whole_in_a_notebook_and_never_alike_in_a_terminal():
+    names = [f"Black-throated {c} Warbler (adult male)" for c in ("Blue", "Gray")]
+    names += [f"{'a' * 50}{n}{'a' * 50}" for n in (1, 2)]
+    report = ecm.ConfusionMatrix(np.ones((4, 4), int), class_names=names).report()
+    assert all(f">{name}<" in report._repr_html_() for name in names)
+    rows = str(report).split("Weakest classes")[1].splitlines()[2:6]
+    assert len({row.split("25.0%")[0].strip() for row in rows}) == 4
+
+
 def test_columns_line_up_with_chinese_names():
     text = str(
         ecm.ConfusionMatrix(RICE, class_names=[*RICE_NAMES[:3], "e\u0301"]).report()

@@ -41,10 +41,10 @@ def draw(view: View, *, titled: bool = True) -> Any:
         marker = {"symbol": "square", "size": 13, "color": color}
         marker["line"] = {"color": "#888", "width": 1}
         figure.add_scatter(x=[None], y=[None], mode="markers", name=name, marker=marker)
-    figure.update_layout(_layout(view, labels), **_group_marks(view))
+    figure.update_layout(_layout(view, labels, 30 * titled), **_group_marks(view))
     if titled:
-        title = {"text": _escape(view.run.protocol), "y": 0.99, "yanchor": "top"}
-        figure.update_layout(title=title, margin_t=figure.layout.margin.t + 30)
+        corner = {"x": 0.01, "y": 0.99, "yanchor": "top"}
+        figure.update_layout(title={"text": _escape(view.run.protocol), **corner})
     return figure
 
 
@@ -76,7 +76,7 @@ def _layers(view: View) -> list[dict[str, Any]]:
             "z": values,
             "colorscale": _ERROR_COLORS,
             **_scale(view, "errors", view.error_scale, 0),
-            **_numbers(view, ~is_diagonal),
+            **_numbers(view, ~is_diagonal & ~view.tentative),
             **tooltips.of_cells(view),
         },
         {
@@ -84,18 +84,21 @@ def _layers(view: View) -> list[dict[str, Any]]:
             "colorscale": "Blues",
             "hoverinfo": "skip",
             **_scale(view, "correct", view.full_scale, 0.52),
-            **_numbers(view, is_diagonal),
+            **_numbers(view, is_diagonal & ~view.tentative),
         },
     ]
-    # The colours of the errors say nothing of the diagonal, so it lies above them.
-    for mask, color, hover in (
+    for mask, color, labels in (
         (np.isnan(values), NO_DATA_COLOR, {"hovertemplate": tooltips.no_data(view)}),
-        (view.tentative, _VEIL, {"hoverinfo": "skip"}),
+        (
+            view.tentative,
+            _VEIL,
+            {"hoverinfo": "skip", **_numbers(view, view.tentative)},
+        ),
     ):
         if mask.any():
             z = np.where(mask, np.float32(0), np.float32("nan"))
             flat = {"colorscale": [[0, color], [1, color]], "showscale": False}
-            layers.append({"z": z, **flat, **hover})
+            layers.append({"z": z, **flat, **labels})
     return layers
 
 
@@ -105,7 +108,7 @@ def _scale(view: View, name: str, top: float, left: float) -> dict[str, Any]:
     texts = [percent(tick) if view.by else f"{tick:,.0f}" for tick in ticks]
     texts[0] = "&gt;0" if name == "errors" else "0"
     bar = {
-        "title": {"text": name, "side": "top"},
+        "title": {"text": name, "side": "bottom"},
         "orientation": "h",
         "x": left,
         "xanchor": "left",
@@ -143,7 +146,7 @@ def _keys(view: View) -> dict[str, str]:
     return keys
 
 
-def _layout(view: View, labels: list[str]) -> dict[str, Any]:
+def _layout(view: View, labels: list[str], headroom: int) -> dict[str, Any]:
     size, is_few = len(view), len(view) <= FEW_CLASSES
     lines = max((label.count("<br>") + 1 for label in labels), default=1)
     cells = min(max(size * 9.5, 420), 1450) if size <= MANY_CLASSES else 900
@@ -162,6 +165,7 @@ def _layout(view: View, labels: list[str]) -> dict[str, Any]:
     if max(map(len, labels), default=0) > 3:
         columns["tickangle"] = -90
     top = 55 + (_names_width(_group_names(view)) if _groups_stand(view) else 15)
+    height = int(headroom + top + cells + _names_width(labels) + 130)
     return {
         "template": "none",
         "xaxis": {
@@ -183,17 +187,18 @@ def _layout(view: View, labels: list[str]) -> dict[str, Any]:
             "xref": "container",
             "yref": "container",
             "x": 0,
-            "y": 1,
+            "y": 1 - headroom / height,
             "yanchor": "top",
             "itemclick": False,
             "itemdoubleclick": False,
         },
         "showlegend": True,
         "hoverlabel": {"bgcolor": "white", "font_color": "black", "align": "left"},
-        "modebar_remove": ["sendChartToCloud"],  # it would upload unpublished results
+        # The first of these would upload unpublished results.
+        "modebar_remove": ["sendChartToCloud", "select", "lasso"],
         "plot_bgcolor": "#eee",
-        "margin": {"l": 20, "r": 10, "t": top, "b": 20},
-        "height": int(cells + top + _names_width(labels) + 130),
+        "margin": {"l": 20, "r": 10, "t": headroom + top, "b": 20},
+        "height": height,
     }
 
 

@@ -115,8 +115,12 @@ def select(
         )
     if order is None:
         order = "group" if run.classes.groups and classes is None else "matrix"
-    positions, blocks = _ordered(run, _chosen(run, classes, top, limit), order)
+    return view_of(run, by, _chosen(run, classes, top, limit), order)
 
+
+def view_of(run: Run, by: str | None, chosen: Array, order: str) -> View:
+    """Return the cells among the classes at some positions."""
+    positions, blocks = _ordered(run, chosen, order)
     counts = _counts_among(run, positions)
     exposure = None
     if run.has_episodes:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from episodic_cm.core.run import Run
 from episodic_cm.core.text import counted, percent, percent_range
 from episodic_cm.core.types import Array, PathLike
 from episodic_cm.plots import interactive
-from episodic_cm.plots.view import View, confused_classes, select
+from episodic_cm.plots.view import View, confused_classes, view_of
 from episodic_cm.report import glossary, run_wording
 from episodic_cm.report.album import make_album
 from episodic_cm.report.pages import MAX_ROWS, write_page
@@ -36,9 +37,10 @@ def write_run_page(
     if not summary["num_queries"]:
         return write_page(path, "run.html", data=None, **values)
 
-    view = _view(run)
-    linked = [i for part in parts.values() for link in part.links for i in link]
-    per_class = _listed_classes(run, [*view.positions, *linked])
+    links = [link for part in parts.values() for link in part.links]
+    linked_cells = [link for link in links if len(link) == 2]
+    view = _view(run, linked_cells)
+    per_class = _listed_classes(run, [*view.positions, *chain(*links)])
     listed = per_class["position"].to_numpy()
     errors = pd.DataFrame(errors_of_rows(run, listed, _ERRORS_OF_A_CLASS))
     mentioned = np.union1d(listed, errors["pred"]).tolist()
@@ -52,8 +54,7 @@ def write_run_page(
         "album": None,
     }
     if show is not None:
-        first = [link for part in parts.values() for link in part.links if link[1:]]
-        cells = _cells_by_interest(first, view, errors)
+        cells = _cells_by_interest(linked_cells, view, errors)
         suspects = [row["id"] for row in summary.get("suspect_samples") or []]
         data["album"] = make_album(run, show, cells, suspects)
     accuracy = summary.get("episode_accuracy") or {
@@ -63,6 +64,8 @@ def write_run_page(
         path,
         "run.html",
         accuracy=percent(accuracy["mean"], 2),
+        # Advice for the author is of no use to a reader.
+        headline=[f for f in parts["accuracy"].facts if f[1] != run_wording.NEEDS_IDS],
         classes=_class_table(per_class, names),
         heatmap_note=_heatmap_note(view),
         data=data,
@@ -71,11 +74,12 @@ def write_run_page(
     )
 
 
-def _view(run: Run) -> View:
-    if len(run.classes) <= _WHOLE_MATRIX:
-        return select(run, "true", None, None, None)
-    ids = [run.classes.ids[i] for i in confused_classes(run, _ZOOM)]
-    return select(run, "true", ids, None, "group" if run.classes.groups else None)
+def _view(run: Run, linked_cells: list[tuple[int, int]]) -> View:
+    chosen = np.arange(len(run.classes))
+    if len(chosen) > _WHOLE_MATRIX:
+        ranked = chain(*linked_cells, confused_classes(run, _ZOOM).tolist())
+        chosen = np.fromiter(dict.fromkeys(ranked), np.int64)[:_ZOOM]
+    return view_of(run, "true", chosen, "group" if run.classes.groups else "matrix")
 
 
 def _heatmap_note(view: View) -> str:
@@ -94,13 +98,13 @@ def _heatmap_note(view: View) -> str:
 def _heatmap(view: View) -> dict[str, Any] | None:
     if not len(view):
         return None
-    grids = {"count": view.counts, "exposure": view.exposure, "meetings": view.meetings}
+    grids = view.counts, view.exposure, view.meetings
     figure = interactive.draw(view, titled=False)
     return {
         "figure": json.loads(figure.to_json()),
         "narrowest": interactive.narrowest(view),
         "classes": view.positions.tolist(),
-        "grids": [grid.tolist() for grid in grids.values() if grid is not None],
+        "grids": [grid.tolist() for grid in grids if grid is not None],
     }
 
 
@@ -154,7 +158,7 @@ def _estimates(summary: dict[str, Any], names: Naming) -> list[list[object]]:
 
 
 def _cells_by_interest(
-    first: list[tuple[int, ...]], view: View, errors: pd.DataFrame
+    first: list[tuple[int, int]], view: View, errors: pd.DataFrame
 ) -> Array:
     """Return each cell with errors that a reader can choose, as (true, pred)."""
     rows, columns = np.nonzero(view.errors[:, : len(view)] > 0)

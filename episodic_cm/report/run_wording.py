@@ -11,6 +11,7 @@ from episodic_cm.report.section import SCOPE, Naming, Section, interval_text
 from episodic_cm.stats.accuracy import Estimate
 from episodic_cm.stats.coverage import ENOUGH_MEETINGS
 
+NEEDS_IDS = "over new samples: pass query_ids, support_ids and support_labels"
 _GROUPS = 5
 _NO_EPISODES = (
     "A matrix or log has no episodes, so no exposure and no intervals. "
@@ -84,7 +85,7 @@ def _accuracy(summary: dict[str, Any]) -> list[tuple[str, str]]:
 def _other_data(summary: dict[str, Any], over: str) -> str:
     estimate = summary[f"accuracy_over_{over}"]
     if estimate is None:
-        return "over new samples: pass query_ids, support_ids and support_labels"
+        return NEEDS_IDS
     return f"over new {over}: {interval_text(estimate['low'], estimate['high'], 2)}"
 
 

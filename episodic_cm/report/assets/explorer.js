@@ -20,7 +20,11 @@ const number = (count) => count.toLocaleString("en");
 const times = (count) => (count === 1 ? "once" : `${number(count)} times`);
 
 function share(count, total) {
-  const text = ((100 * count) / total).toFixed(1);
+  const text = ((100 * count) / total).toLocaleString("en", {
+    minimumFractionDigits: 1,
+    maximumFractionDigits: 1,
+    roundingMode: "halfEven", // as in the tables
+  });
   if (count > 0 && text === "0.0") return "<0.1%";
   return count < total && text === "100.0" ? ">99.9%" : `${text}%`;
 }

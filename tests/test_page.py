@@ -1,0 +1,258 @@
+"""The pages, as a reader uses them in Chromium."""
+
+import base64
+import io
+import re
+import shutil
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import ABC, collect, random_episodes, sampled_episodes
+from PIL import Image
+from selenium.webdriver.common.keys import Keys
+
+import episodic_cm as ecm
+from episodic_cm.cli import main
+from episodic_cm.report import album
+
+NAMES = ["<b>a</b> &amp; $x$", "</script><img src=x>", "猫%{z}<!--"]
+BIRDS = [f"Black-throated {c} Warbler (adult male)" for c in ("Blue", "Green", "Gray")]
+EPISODES = [([0, 1], [0, 0, 0, 0, 1], [0, 1, 1, 1, 1]), ([2, 0], [0, 1], [1, 1])]
+FIRST_CELL = ".overview [data-link*=' '] button"
+
+
+def panel(browser):
+    return browser.read("#panel :is(h2, p, li)")
+
+
+def listed(browser, column=1):
+    return browser.read(f"#classes tbody tr:not([hidden]) td:nth-child({column})")
+
+
+@pytest.mark.parametrize("size", [3, 40])
+def test_cells_say_both_rates_and_names_stay_text(browser, size):
+    agg = collect(
+        EPISODES,
+        num_classes=size,
+        class_names=dict(enumerate(NAMES)),
+        class_groups={0: "<i>g"},
+        metadata={"shot": "<i>"},
+    )
+    agg.report().to_html("page.html")
+    browser.open("page.html")
+    a, b, c = NAMES
+    assert browser.point_at(0, 1, size) == [
+        f"true: {a}",
+        f"predicted: {b}",
+        "60%: 3 of the 5 queries of the true class",
+        "75%: 3 of the 4 queries with both on offer",
+    ]
+    assert browser.point_at(0, 0, size)[2].startswith("40%: 2 of the 5")
+    assert browser.point_at(1, 2, size)[2].startswith("never met")
+    browser.click_at(0, 1, size)
+    assert panel(browser)[:3] == [
+        f"{a} taken for {b}",
+        f"60.0%: 3 of the 5 queries of {a}.",
+        f"75.0%: 3 of the 4 queries that had {b} on offer.",
+    ]
+    [estimate] = agg.top_confusions().query("true == 0")["estimate"]
+    assert f"about {estimate:.0%}" in panel(browser)[3]
+    browser.click_at(1, 2, size)
+    assert (
+        panel(browser)[1] == f"This pair never met: no query of {b} had {c} on offer."
+    )
+    assert browser.read(".cartesianlayer .ytick text")[:3] == NAMES
+    assert "<i>g" in browser.read(".annotation-text")
+    assert browser.title == "2-way <i>-shot, 2 episodes"
+    assert not browser.read("b, i, img")
+    assert not browser.execute_script("return performance.getEntriesByType('resource')")
+
+
+def test_the_first_screen_and_the_table_of_classes(browser, omniglot):
+    omniglot.report().to_html("page.html")
+    browser.open("page.html", 1366, 680)
+    tables = browser.find_elements("css selector", "main > .overview table")[:3]
+    assert max(table.rect["y"] + table.rect["height"] for table in tables) < 680
+    assert browser.read("h2 strong") == [f"{omniglot.episode_accuracy().mean:.2%}"]
+    assert len(browser.read(".cartesianlayer .ytick")) == 114
+
+    per_class = omniglot.per_class()
+    assert listed(browser) == list(per_class.sort_values("recall", kind="stable").name)
+    queries = browser.one("#classes th:last-child button")
+    for descending in False, True:
+        queries.send_keys(Keys.ENTER)
+        expected = sorted(per_class["queries"], reverse=descending)
+        assert listed(browser, 7) == list(map(str, expected))
+    browser.one("#classes input").send_keys("greek Ω")
+    assert listed(browser) == ["Greek ω"]
+
+    browser.one("#classes tr:not([hidden]) td button").send_keys(Keys.ENTER)
+    omega = omniglot.class_names.index("Greek ω")
+    row = omniglot.matrix[omega]
+    assert f"{row[omega]} of the {row.sum()} queries" in panel(browser)[1]
+    assert browser.read(".chosen button") == ["Greek ω"]
+    frame = browser.execute_script("return heatmap.layout.shapes.at(-2)")
+    assert (frame["visible"], frame["y0"]) == (True, omega - 0.5)
+    rivals = {omniglot.class_names[i] for i in np.flatnonzero(row) if i != omega}
+    assert set(browser.read("#panel li button")) == rivals
+    browser.one("#panel li button").send_keys(Keys.ENTER)
+    assert f": {np.sort(row)[-2]} of the {row.sum()} queries" in panel(browser)[1]
+
+
+def test_arrow_keys_on_a_bare_matrix(browser):
+    ecm.ConfusionMatrix(ABC, class_names=list("abc")).report().to_html("page.html")
+    browser.open("page.html")
+    assert len(list(filter(None, browser.read(".heatmap-label")))) == 9
+    browser.one("#heatmap").send_keys(Keys.RIGHT, *[Keys.DOWN] * 4)
+    assert panel(browser) == ["c taken for a", "31.2%: 5 of the 16 queries of c."]
+
+
+def test_a_cell_shows_its_samples_and_their_supports(browser):
+    agg = collect(sampled_episodes(0, 200))
+    agg.report().to_html("page.html", show=lambda n: np.full((4, 4), n, np.uint8))
+    browser.open("page.html")
+    browser.one(FIRST_CELL).click()
+    wrong = agg.mistakes(*agg.top_confusions().loc[0, ["true", "pred"]])
+    errors, captions = Counter(wrong["sample"]), browser.read("#panel figcaption")
+    shown = [re.match(r"query (\d+)wrong (\d+)", text) for text in captions]
+    shown = [(int(match[1]), int(match[2])) for match in shown if match]
+    assert [count for _, count in shown] == sorted(errors.values())[:-4:-1]
+    assert all(errors[sample] == count for sample, count in shown)
+    drew = Counter(wrong[wrong["sample"] == shown[0][0]]["pred_support"].sum())
+    support, times = re.match(r"support (\d+)drew it (\d+)", captions[1]).groups()
+    assert drew[int(support)] == int(times) == max(drew.values())
+    for image in browser.find_elements("css selector", "img"):
+        assert image.get_property("naturalWidth") == 4
+        data = base64.b64decode(image.get_attribute("src").split(",")[1])
+        pixel = Image.open(io.BytesIO(data)).convert("L").getpixel((0, 0))
+        assert pixel == int(image.get_attribute("alt"))
+    assert len(browser.read("#suspects img")) == 5
+
+
+def test_sample_text_stays_text_and_a_full_album_says_so(browser, monkeypatch):
+    monkeypatch.setattr(album, "_MOST_SAMPLES", 6)
+    agg = collect(sampled_episodes(0, 200, as_text=True))
+    agg.report().to_html("page.html", show=lambda _: NAMES[1])
+    browser.open("page.html")
+    browser.one(FIRST_CELL).click()
+    assert set(browser.read("#panel blockquote")) == {NAMES[1]}
+    assert not browser.read("img")
+    assert "leaves out the samples of the 29 cells" in browser.read("main")[0]
+    browser.one(".overview tr[data-link*=' ']:last-child button").click()
+    assert panel(browser)[-1] == "This page leaves out the cell's samples."
+
+
+def test_a_failing_show_leaves_the_old_page():
+    Path("page.html").write_text("old")
+    with pytest.raises(ValueError, match=r"show failed for sample \d+: KeyError"):
+        collect(sampled_episodes(0, 50)).report().to_html("page.html", show={}.pop)
+    with pytest.raises(ValueError, match="pass query_ids"):
+        collect(EPISODES).report().to_html("page.html", show=str)
+    assert [path.read_text() for path in Path().iterdir()] == ["old"]
+
+
+def test_a_phone_in_the_dark(browser):
+    collect(EPISODES, class_names=BIRDS).report().to_html("page.html")
+    browser.open("page.html", 390, 800, dark=True)
+    assert browser.execute_script("return document.documentElement.scrollWidth") <= 390
+    assert browser.one(".nsewdrag").rect["width"] >= 130
+    assert sorted(listed(browser)) == sorted(BIRDS)
+    ink = browser.one("body").value_of_css_property("color")
+    assert ink.startswith("rgba(230")
+    assert (
+        browser.one(".ytick text").value_of_css_property("fill").startswith("rgb(230")
+    )
+    assert not browser.one("#panel").is_displayed()
+    browser.one(FIRST_CELL).click()
+    assert browser.one("#panel").is_displayed()
+    browser.one("#panel .close").click()
+    assert not browser.one("#panel").is_displayed()
+
+
+def test_in_print_headings_stay_with_their_rows(browser, omniglot):
+    if not shutil.which("pdftotext"):
+        pytest.skip("needs poppler-utils")
+    omniglot.report().to_html("page.html")
+    browser.open("page.html")
+    Path("page.pdf").write_bytes(base64.b64decode(browser.print_page()))
+    text = subprocess.check_output(["pdftotext", "-layout", "page.pdf", "-"], text=True)
+    for heading in "Weakest classes", "All classes", "Groups (", "Worst episodes":
+        [sheet] = [sheet for sheet in text.split("\f") if heading in sheet]
+        assert re.search(r"\d%", sheet.split(heading)[1].split("\n", 1)[1])
+    assert all(name in text for name in omniglot.class_names)
+
+
+def test_without_scripts_the_tables_show(browser):
+    collect(EPISODES, class_names=BIRDS).report().to_html("page.html")
+    browser.emulate("ScriptExecutionDisabled", value=True)
+    try:
+        browser.open("page.html", ready="td")
+        text = browser.one("main").text
+    finally:
+        browser.emulate("ScriptExecutionDisabled", value=False)
+    assert all(part in text for part in [*BIRDS, "Strongest confusions", "JavaScript"])
+    assert "Find" not in text
+
+
+def test_a_large_run_says_what_is_left_out(browser):
+    episodes = [([5, 7, 3100, 9], [0, 1, 2, 3], [1, 1, 0, 3])]
+    collect(episodes, num_classes=3200).report().to_html("page.html")
+    browser.open("page.html")
+    notes = " ".join(browser.read(".note"))
+    assert "the 3 of 3,200 classes that take part in any confusion" in notes
+    assert "It leaves out 200 classes" in notes
+    browser.one(FIRST_CELL).click()
+    assert panel(browser)[0] == "5 taken for 7"
+
+
+def test_a_class_outside_the_heatmap_lists_its_errors(browser):
+    agg = collect(random_episodes(0, 600, range(500), way=5))
+    agg.report().to_html("page.html")
+    browser.open("page.html")
+    drawn = browser.read(".cartesianlayer .ytick text")
+    true = next(int(name) for name in listed(browser) if name not in drawn)
+    browser.one(f"#classes [data-link='{true}'] button").send_keys(Keys.ENTER)
+    pred = int(browser.read("#panel li button")[0])
+    browser.one("#panel li button").click()
+    cell = agg.class_ids.index(true), agg.class_ids.index(pred)
+    assert (
+        f"{agg.matrix[cell]} of the {agg.exposure[cell]} queries" in panel(browser)[2]
+    )
+
+
+@pytest.mark.parametrize("size", [2, 500])
+def test_runs_without_errors_or_episodes(browser, size):
+    agg = ecm.EpisodeAggregator(size)
+    agg.report().to_html("page.html")
+    assert "No episodes yet" in Path("page.html").read_text("utf-8")
+    agg.add_episode([0, 1], [0], [0], query_ids=[3])
+    for results in agg, agg.to_matrix():
+        results.report().to_html("page.html", show=str if results is agg else None)
+        browser.open("page.html")
+        browser.one("#classes td button").send_keys(Keys.ENTER)
+        assert panel(browser) == [
+            "0",
+            "100.0%: 1 of the 1 queries of this class were right.",
+        ]
+
+
+def test_the_page_of_a_comparison(browser):
+    names = [*NAMES, *BIRDS]
+    runs = [
+        collect(random_episodes(0, 80, range(6), skill=skill), class_names=names)
+        for skill in (0.9, 0.5)
+    ]
+    for name, run in zip("ab", runs, strict=True):
+        run.save(f"{name}.npz")
+    assert main(["compare", "a.npz", "b.npz", "--html", "page.html"]) == 0
+    browser.open("page.html", ready=".controls:not([hidden])")
+    result = ecm.compare(*runs)
+    assert str(result.difference) in browser.read("td")
+    assert sorted(listed(browser)) == sorted(names)
+    browser.one("input").send_keys("green")
+    assert listed(browser, 2) == [f"{result.per_class.loc[4, 'recall_a']:.1%}"]
+    assert not browser.read("b, img")
+    assert BIRDS[0] in result._repr_html_()
