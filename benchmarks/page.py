@@ -52,8 +52,8 @@ def measure(browser, path, agg, show):
 def main():
     pages = {
         "the demo, with pictures": (demo_run(), ecm.datasets.omniglot_image),
-        "400 classes": (collected(classes=400, episodes=100_000), None),
-        "100,000 classes": (collected(classes=100_000, episodes=200_000), None),
+        "400 classes": (collected(400, 100_000), None),
+        "100,000 classes": (collected(100_000, 200_000), None),
     }
     with tempfile.TemporaryDirectory() as folder, Browser() as browser:
         path = Path(folder, "page.html")

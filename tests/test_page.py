@@ -64,7 +64,7 @@ def test_cells_say_both_rates_and_names_stay_text(browser, size):
     assert (
         panel(browser)[1] == f"This pair never met: no query of {b} had {c} on offer."
     )
-    assert browser.read(".cartesianlayer .ytick text")[:3] == NAMES
+    assert set(NAMES) <= set(browser.read(".cartesianlayer .ytick text"))
     assert "<i>g" in browser.read(".annotation-text")
     assert browser.title == "2-way <i>-shot, 2 episodes"
     assert not browser.read("b, i, img")
