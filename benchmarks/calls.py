@@ -87,9 +87,7 @@ CALLS = {
     "add_episodes, sample ids": lambda c: ecm.EpisodeAggregator().add_episodes(
         *c.batch, **c.ids
     ),
-    "infer_classes": lambda c: ecm.infer_classes(
-        c.ids["support_labels"], c.batch[0]
-    ),
+    "infer_classes": lambda c: ecm.infer_classes(c.ids["support_labels"], c.batch[0]),
     "EpisodeSampler and add": lambda c: answer(
         ecm.EpisodeSampler(c.labels, **c.protocol), ecm.EpisodeAggregator()
     ),
@@ -99,7 +97,10 @@ CALLS = {
     ),
     "from_labels": lambda c: ecm.ConfusionMatrix.from_labels(c.frame.y, c.frame.guess),
     "matrix": lambda c: c.agg.matrix,
-    "normalized('pair'), meetings": lambda c: (c.agg.normalized("pair"), c.agg.meetings),
+    "normalized('pair'), meetings": lambda c: (
+        c.agg.normalized("pair"),
+        c.agg.meetings,
+    ),
     "metrics": lambda c: c.agg.metrics(),
     "episode_accuracy over samples": lambda c: c.agg.episode_accuracy(over="samples"),
     "episode_accuracy over classes": lambda c: c.agg.episode_accuracy(over="classes"),

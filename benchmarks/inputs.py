@@ -65,7 +65,9 @@ def against_peers(size, way, queries):
     for name, stream in kinds_of_input(size, way, queries).items():
         collect = ours_by_name if name == "string ids" else ours
         contenders = {each: partial(peer, each, size, stream) for each in PEERS}
-        seconds, results = race({"ours": partial(collect, size, stream), **contenders}, 3)
+        seconds, results = race(
+            {"ours": partial(collect, size, stream), **contenders}, 3
+        )
         assert all(np.array_equal(results["ours"], each) for each in results.values())
         ratios[f"faster peer / {name}"] = min(map(seconds.get, PEERS)) / seconds["ours"]
     return ratios
@@ -95,7 +97,7 @@ def other_calls(size, way, queries):
     return {name: each / local for name, each in seconds.items()}
 
 
-def masks(side, ignore_index, label_space):
+def masks(side, ignore_index, label_space, noise):
     """Return our time over that of an unchecked bincount, on masks of blobs."""
     rng, stream = np.random.default_rng(0), []
     for _ in range(30):
@@ -103,6 +105,7 @@ def masks(side, ignore_index, label_space):
         coarse = rng.integers(2, size=(2, 12, 12))
         gt, pred = coarse.repeat(side // 12 + 1, 1).repeat(side // 12 + 1, 2)
         gt, pred = gt[:side, :side].ravel(), pred[:side, :side].ravel()
+        pred = pred ^ (rng.random(len(pred)) < noise)
         if label_space == "global":
             gt, pred = classes[gt], classes[pred]
         if ignore_index:
@@ -138,15 +141,18 @@ def main():
     header = [f"N = {size}, {way}-way, {way * q} queries" for size, way, q in PROTOCOLS]
     rows = [[name, *(f"{each[name]:.1f}" for each in found)] for name in found[0]]
     print_table(["Ratio of times", *header], rows)
+    kinds = (473, 0), (1500, 0), (473, 0.2)
     rows = [
         [
             f"{space} labels" + (", some ignored" if ignored else ""),
-            *(f"{masks(side, ignored, space):.1f}" for side in (473, 1500)),
+            *(f"{masks(side, ignored, space, noise):.1f}" for side, noise in kinds),
         ]
         for space in ("local", "global")
         for ignored in (None, 255)
     ]
-    print_table(["A mask / np.bincount", "473 × 473", "1,500 × 1,500"], rows)
+    print_table(
+        ["A mask / np.bincount", "473²", "1,500²", "473², a fifth of it noise"], rows
+    )
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from episodic_cm.collecting.store import EpisodeStore
+from episodic_cm.core.arrivals import Counted
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.run import Run
@@ -96,8 +97,8 @@ class EpisodeAggregator(SampleViews, Results):
     ) -> None:
         """Record one episode, or refuse it and change nothing.
 
-        Lists and numpy, pandas, torch and JAX arrays all work, and may be reused
-        after the call. Several threads may call this at once.
+        Lists and numpy, pandas, torch, JAX and CuPy arrays all work, and may be
+        reused after the call. Several threads may call this at once.
 
         Parameters
         ----------
@@ -128,25 +129,22 @@ class EpisodeAggregator(SampleViews, Results):
             ones. The start of such a replay is taken back.
         """
         store, given = self._store, None
-        if (
-            query_ids is not None
-            or support_ids is not None
-            or support_labels is not None
-        ):
+        if not query_ids is support_ids is support_labels is None:
             given = query_ids, support_ids, support_labels
-        classes, codes, samples = read_episode(
+        episode = read_episode(
             episode_classes,
             gt,
             pred,
+            episode_id,
+            given,
             label_space,
             store.ignore_index,
             store.class_codes.classes.name_of,
-            given,
         )
-        if episode_id is not None:
-            episode_id = as_id(episode_id, "episode_id")
-        if len(codes):
-            store.add(episode_id, classes, codes, samples)
+        if isinstance(episode, Counted):
+            store.add_counted(episode)
+        else:
+            store.add(episode)
 
     def add_episodes(
         self,
@@ -186,18 +184,22 @@ class EpisodeAggregator(SampleViews, Results):
         >>> agg.num_episodes
         2
         """
-        given = query_ids, support_ids, support_labels
+        store, given = self._store, None
+        if not query_ids is support_ids is support_labels is None:
+            given = query_ids, support_ids, support_labels
         batch = read_batch(
             episode_classes,
             gt,
             pred,
-            label_space,
-            self._store.ignore_index,
             episode_ids,
-            given if any(values is not None for values in given) else None,
+            given,
+            label_space,
+            store.ignore_index,
         )
-        if batch.ids:
-            self._store.add_batch(batch)
+        if isinstance(batch, Counted):
+            store.add_counted(batch)
+        else:
+            store.add_batch(batch)
 
     def add(self, episode: Episode, pred: object) -> None:
         """Record the answer to an episode of an `EpisodeSampler`, with all its ids.

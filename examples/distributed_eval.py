@@ -4,7 +4,9 @@ torchrun --nproc-per-node 3 examples/distributed_eval.py -o run.npz
 """
 
 import argparse
+import os
 
+import torch
 import torch.distributed as dist
 from torch.utils.data import DistributedSampler
 
@@ -17,7 +19,12 @@ def main() -> None:
     parser.add_argument("-o", "--output", default="run.npz")
     parser.add_argument("--episodes", type=int, default=1000)
     args = parser.parse_args()
-    dist.init_process_group("gloo")
+    # NCCL takes a GPU for each rank, and gathers on the one that is current.
+    has_gpus = torch.cuda.device_count() >= int(os.environ["LOCAL_WORLD_SIZE"])
+    device = torch.device(f"cuda:{os.environ['LOCAL_RANK']}" if has_gpus else "cpu")
+    if has_gpus:
+        torch.cuda.set_device(device)
+    dist.init_process_group("nccl" if has_gpus else "gloo")
 
     # Stands for your dataset and model. An index means one episode on every rank.
     episodes = list(
@@ -26,11 +33,13 @@ def main() -> None:
     agg = ecm.EpisodeAggregator(class_names=ecm.datasets.load_omniglot().class_names)
     for index in DistributedSampler(episodes):
         episode_classes, gt, pred, sample_ids = episodes[index]
+        pred = torch.as_tensor(pred, device=device)  # where a model leaves it
         agg.add_episode(episode_classes, gt, pred, episode_id=index, **sample_ids)
 
     whole = ecm.distributed.all_gather(agg)
     if dist.get_rank() == 0:
         print(f"Rank 0 saw {agg.num_episodes} of {whole.num_episodes} episodes.")
+        print(f"They were gathered through {dist.get_backend()}.")
         print(whole.report())
         whole.save(args.output)
     dist.destroy_process_group()

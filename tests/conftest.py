@@ -1,6 +1,5 @@
 import matplotlib.pyplot as plt
 import pytest
-from browser import Browser
 from helpers import collect
 
 import episodic_cm as ecm
@@ -15,6 +14,8 @@ def _in_scratch_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def chromium():
+    from browser import Browser
+
     if not Browser.is_installed:
         pytest.skip("needs chromium and chromedriver")
     with Browser() as browser:

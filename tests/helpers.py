@@ -75,6 +75,10 @@ def python_blocks(markdown):
     return re.findall(r"^```python\n(.*?)^```", markdown, re.DOTALL | re.MULTILINE)
 
 
+_SECTIONS = (ROOT / "docs/recipes.md").read_text("utf-8").split("\n## ")[1:]
+RECIPES = {section.split("\n")[0]: python_blocks(section) for section in _SECTIONS}
+
+
 def sampled_episodes(seed, count, size=6, each=9, as_text=False, skill=0.7):
     """Return (classes, gt, pred, ids) of mixed ways, shots and query counts.
 

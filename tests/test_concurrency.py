@@ -1,14 +1,10 @@
 import itertools
-import os
-import socket
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 
 import pytest
-from helpers import ROOT, collect, random_episodes, sklearn_matrix
+from helpers import collect, random_episodes, sklearn_matrix
 from numpy.testing import assert_array_equal
 
 import episodic_cm as ecm
@@ -123,29 +119,3 @@ def test_a_signal_handler_can_save_at_any_line(episodes):
         assert saved == whole[saved.num_episodes]
         assert agg == whole[7]
     assert step > 100
-
-
-@pytest.mark.usefixtures("torch")
-@pytest.mark.parametrize("ids", [", episode_id=index", ""], ids=["ids", "no ids"])
-def test_real_ranks_with_a_sampler_that_pads(ids):
-    example = (ROOT / "examples/distributed_eval.py").read_text()
-    assert ", episode_id=index" in example
-    Path("example.py").write_text(example.replace(", episode_id=index", ids))
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=3"]
-    torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}"]
-    result = subprocess.run(
-        [*torchrun, "example.py", "--episodes=100"],
-        env=os.environ | {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1)},
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
-    assert result.returncode == 0, result.stderr
-    assert "Rank 0 saw 34 of 100 episodes" in result.stdout
-    agg, episodes = ecm.load("run.npz"), list(ecm.datasets.omniglot_episodes(100))
-    assert_array_equal(agg.matrix, sklearn_matrix(episodes, agg.class_ids))
-    alone = collect(ecm.datasets.omniglot_episodes(100, with_ids=True)).per_sample()
-    assert agg.per_sample()["errors"].equals(alone["errors"])

@@ -165,7 +165,10 @@ def test_limits_under_a_memory_cap():
         for attempt in (
             lambda: ecm.EpisodeAggregator(10**12),
             lambda: ecm.EpisodeAggregator(class_ids=range(10**12)),
-            lambda: ecm.EpisodeAggregator().add_episode(np.arange(10**6 + 1), [0], [0]),
+            lambda: ecm.EpisodeAggregator(class_names=range(10**9)),
+            lambda: agg.add_episode(np.arange(50_001), [0], [0]),
+            lambda: agg.add_episode(range(10**9), [0], [0]),
+            lambda: agg.add_episodes([np.arange(50_001)], [0], [[0]]),
             lambda: agg.matrix,
             lambda: agg.exposure,
             lambda: agg.meetings,
@@ -181,7 +184,8 @@ def test_limits_under_a_memory_cap():
                 print(error)
     """)
     assert result.returncode == 0, result.stderr
-    expected = ["0.5", "10000", *["limit of 1,000,000"] * 3, *["sparse_matrix"] * 5]
+    expected = ["0.5", "10000", *["limit of 1,000,000"] * 3]
+    expected += [*["limit of 50,000"] * 3, *["sparse_matrix"] * 5]
     expected += ["top=", "top=", "at most 10,000"]
     for line, part in zip(result.stdout.splitlines(), expected, strict=True):
         assert part in line

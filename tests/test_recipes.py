@@ -10,10 +10,9 @@ from unittest import mock
 import numpy as np
 import pytest
 from helpers import (
-    ROOT,
+    RECIPES,
     collect,
     global_labels,
-    python_blocks,
     random_episodes,
     sampled_episodes,
     sklearn_matrix,
@@ -27,8 +26,6 @@ from tqdm import tqdm
 
 import episodic_cm as ecm
 
-SECTIONS = (ROOT / "docs/recipes.md").read_text("utf-8").split("\n## ")[1:]
-RECIPES = {section.split("\n")[0]: python_blocks(section) for section in SECTIONS}
 EPISODES = random_episodes(0, 12, range(3, 60, 4), way=5, queries=10)
 SUPPORT = np.array([3, 1, 4, 0, 2, 2, 0, 4, 1, 3])
 

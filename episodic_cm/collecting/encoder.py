@@ -1,7 +1,6 @@
 """Turn the ids of arriving episodes into numbers, and check them against the run."""
 
 from collections.abc import Callable, Sequence
-from itertools import accumulate, pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -11,6 +10,7 @@ from episodic_cm.collecting.sample_codes import ClaimedTwiceError, SampleCodes
 from episodic_cm.core.arrivals import (
     Arrival,
     Batch,
+    Counted,
     Samples,
     count_arrivals,
     roles_given,
@@ -41,11 +41,11 @@ class Encoder:
 
     def split(self, batch: Batch, position: int, stored: Stored) -> list[Arrival]:
         """Return the episodes of a batch one by one."""
-        way = batch.classes.shape[1]
+        way, stop = batch.classes.shape[1], 0
         flat = self.classes.encode(batch.classes.ravel().tolist(), position == 0)
         new: list[Arrival] = []
-        for n, (start, stop) in enumerate(pairwise(accumulate(batch.sizes, initial=0))):
-            offered = flat[n * way : (n + 1) * way]
+        for n, size in enumerate(batch.sizes):
+            offered, start, stop = flat[n * way : (n + 1) * way], stop, stop + size
             samples = batch.samples[n] if batch.samples else None
             if samples or self.roles:
                 samples = self.encode_samples(
@@ -66,6 +66,12 @@ class Encoder:
             np.array(batch.sizes),
             batch.codes,
         )
+
+    def encode_counted(self, new: Counted, position: int, stored: Stored) -> Episodes:
+        """Return episodes that were counted on the way in, and have no samples."""
+        classes = self.classes.encode_array(new.classes.ravel(), position == 0)
+        self.encode_samples(None, (), position, stored)
+        return Episodes.from_tables(np.fromiter(new.ids, object), classes, new.tables)
 
     def encode_samples(
         self,

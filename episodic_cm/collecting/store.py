@@ -15,6 +15,7 @@ from episodic_cm.collecting.repeats import Repeat, RepeatFinder
 from episodic_cm.core.arrivals import (
     Arrival,
     Batch,
+    Counted,
     Samples,
     count_arrivals,
 )
@@ -65,14 +66,11 @@ class EpisodeStore:
         with self._lock:
             return self._find(episode_id) is not None
 
-    def add(
-        self,
-        episode_id: Id | None,
-        classes: list[Id],
-        codes: Array,
-        samples: Samples | None,
-    ) -> None:
-        """Append one episode."""
+    def add(self, episode: tuple[Id | None, list[Id], Array, Samples | None]) -> None:
+        """Append one episode, if it has queries."""
+        episode_id, classes, codes, samples = episode
+        if not len(codes):
+            return None
         with self._lock:
             episodes, waiting = self._state
             size = len(episodes.ids) + len(waiting)
@@ -94,6 +92,8 @@ class EpisodeStore:
 
     def add_batch(self, batch: Batch) -> None:
         """Append all episodes of a batch, or none."""
+        if not batch.ids:
+            return None
         with self._lock:
             size, count = len(self), len(batch.ids)
             if count > _MAX_WAITING_BATCH or max(batch.sizes) > _MAX_WAITING_QUERIES:
@@ -104,6 +104,14 @@ class EpisodeStore:
             self._state[1].extend(new)
             if len(self._state[1]) >= _MAX_WAITING_EPISODES:
                 self.episodes()
+
+    def add_counted(self, counted: Counted) -> None:
+        """Append episodes that are counted already: all, or none."""
+        if counted.ids:
+            with self._lock:
+                self._extend(
+                    self._encoder.encode_counted(counted, len(self), self.episodes)
+                )
 
     def episodes(self) -> Episodes:
         """Return all episodes so far, with their classes as codes."""

@@ -29,6 +29,14 @@ class Batch(NamedTuple):
     samples: list[Samples] | None
 
 
+class Counted(NamedTuple):
+    """Episodes of one way, whose many queries were counted on the way in."""
+
+    ids: list[Id | None]
+    classes: Array  # (B, way) class ids
+    tables: Array  # (B, way, way) counts, none of them all zero
+
+
 def roles_given(samples: Samples | None) -> tuple[str, ...]:
     """Return the roles whose ids an episode came with."""
     if samples is None:

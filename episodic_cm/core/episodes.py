@@ -75,6 +75,19 @@ class Episodes:
         return cls(ids, {"offers": offers, "cells": cells, **samples})
 
     @classmethod
+    def from_tables(cls, ids: Array, classes: Array, tables: Array) -> Episodes:
+        """Take a way x way table of counts for each, and the classes end to end."""
+        episode, true, pred = tables.nonzero()
+        offers = Ragged.from_sizes(np.full(len(ids), tables.shape[1]), classes=classes)
+        cells = Ragged.from_sizes(
+            np.bincount(episode),
+            true=true,
+            pred=pred,
+            count=tables[episode, true, pred],
+        )
+        return cls(ids, {"offers": offers, "cells": cells})
+
+    @classmethod
     def empty(cls) -> Episodes:
         """Return no episodes."""
         nothing = np.zeros(0, np.int64)

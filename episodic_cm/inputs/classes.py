@@ -1,12 +1,12 @@
 """Class ids, names and groups, as users give them."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence, Set, Sized
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set, Sized
 from dataclasses import replace
 from typing import Any, TypeAlias
 
 from episodic_cm.core.classes import Classes
-from episodic_cm.core.limits import check_class_count
+from episodic_cm.core.limits import MAX_WAY, check_class_count
 from episodic_cm.core.types import Id
 from episodic_cm.inputs.arrays import as_id, as_ids, as_int, is_pandas
 
@@ -38,7 +38,6 @@ def declare(
         ids = id_list(range(len(class_names)), "class_names")
     else:
         ids = []
-    check_class_count(len(ids))
     classes = Classes(tuple(ids), declared=bool(ids))
     return with_groups(with_names(classes, class_names), class_groups)
 
@@ -55,14 +54,20 @@ def with_groups(classes: Classes, groups: Labels | None) -> Classes:
     return replace(classes, group_of=_by_id(groups, classes.ids, "class_groups"))
 
 
-def id_list(values: object, name: str) -> list[Id]:
+def id_list(
+    values: object, name: str, check_size: Callable[[int], None] = check_class_count
+) -> list[Id]:
     """Return a flat, non-empty list of distinct ids."""
+    if type(values) is range:  # before it is unrolled
+        check_size(len(values))
     array = as_ids(values, name)
     if array.ndim != 1 or not array.size:
         hint = "; add_episodes takes a meta-batch" if name == "episode_classes" else ""
         raise ValueError(
             f"{name} must be a flat, non-empty list, but has shape {array.shape}{hint}"
         )
+    if len(array) > MAX_WAY:  # the lowest limit; a call costs more than this test
+        check_size(len(array))
     ids: list[Id] = array.tolist()
     if len(set(ids)) < len(ids):
         [(repeated, _)] = Counter(ids).most_common(1)

@@ -55,7 +55,9 @@ def read_samples(
     if ignore_index is not None:
         ids, labels = ids[labels != ignore_index], labels[labels != ignore_index]
     if label_space != "local" or labels.dtype is not INT64:
-        labels = local_labels(labels, [classes], [len(labels)], label_space, _LABELS)
+        [labels] = local_labels(
+            {_LABELS: labels}, [classes], [len(labels)], label_space
+        )
     check_range(labels, len(classes), _LABELS)
     return query_ids, true, ids, labels.astype(INT64)
 

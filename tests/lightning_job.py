@@ -1,0 +1,54 @@
+"""Run the Lightning recipe: ACCELERATOR DEVICES EPOCHS [CHECKPOINT]."""
+
+import sys
+
+import lightning
+import numpy as np
+import torch
+from helpers import RECIPES
+
+import episodic_cm as ecm
+
+FEATURES = torch.tensor(ecm.datasets.load_omniglot().embeddings.reshape(-1, 64)[:400])
+LABELS = np.arange(400) // 20
+SAMPLER = ecm.EpisodeSampler(LABELS, episodes=31)  # two ranks need padding
+
+recipe = {"ecm": ecm}
+exec(*RECIPES["Lightning"], recipe)
+
+
+class Model(recipe["FewShotModule"]):
+    """Looks at more of the features each epoch, so that the epochs differ."""
+
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.ones(1))
+
+    def forward(self, support, support_labels, query):
+        used = 4 * (self.current_epoch + 1)
+        prototypes = support[support_labels.argsort(), :used]
+        return -(query[:, None, :used] - prototypes).square().sum(-1)
+
+    def training_step(self, batch, batch_index):
+        return self.weight.square().sum()
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.1)
+
+
+if __name__ == "__main__":
+    accelerator, devices, epochs, *checkpoint = sys.argv[1:]
+    tasks = [(e, FEATURES[e.support_ids], FEATURES[e.query_ids]) for e in SAMPLER]
+    trainer = lightning.Trainer(
+        accelerator=accelerator,
+        devices=int(devices),
+        strategy="ddp",
+        max_epochs=int(epochs),
+        logger=lightning.pytorch.loggers.TensorBoardLogger(".", version=0),
+    )
+    trainer.fit(
+        Model(),
+        torch.utils.data.DataLoader(range(4)),
+        torch.utils.data.DataLoader(tasks, batch_size=None),
+        ckpt_path=checkpoint[0] if checkpoint else None,
+    )
