@@ -68,8 +68,6 @@ def nearest_support_accuracy(used):
     return np.mean(right)
 
 
-# Lightning and TensorBoard are not ours to keep free of deprecations.
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize(
     "devices", [("cpu", 2), pytest.param(("gpu", 1), marks=pytest.mark.gpu)], ids=str
 )

@@ -1,0 +1,81 @@
+"""Time the same amount of data in different shapes, and a paper's table."""
+
+import copy
+import time
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from workload import collected, episodes, print_table, race
+
+import episodic_cm as ecm
+
+
+def ratio(first, second, rounds=3):
+    seconds, _ = race({0: first, 1: second}, rounds)
+    return f"{seconds[0]:.3g}", f"{seconds[1]:.3g}", f"{seconds[0] / seconds[1]:.3g}"
+
+
+def first_report(agg):
+    """Return a call that reports on a fresh copy each time."""
+    copies = [copy.copy(agg) for _ in range(3)]
+    return lambda: str(copies.pop().report())
+
+
+def merging(parts):
+    return partial(ecm.merge, [collected(100, 25, seed=seed) for seed in range(parts)])
+
+
+def reports(size, way, offers=600_000):
+    wide, narrow = (collected(size, offers // w, way=w, queries=5) for w in (way, 5))
+    return ratio(first_report(wide), first_report(narrow))
+
+
+def second_read():
+    agg = collected(1000, 5000, way=50)
+    return ratio(agg._repr_html_, first_report(agg))
+
+
+def predictions():
+    classes, gt, pred = episodes(100, 13_334)
+    true, called = (np.take_along_axis(classes, x, 1).ravel() for x in (gt, pred))
+    rows = {"task": np.arange(len(true)) // 75, "y": true, "guess": called}
+    frame = pd.DataFrame(rows).sample(frac=1, random_state=0)
+    return ratio(
+        partial(ecm.from_predictions, frame, episode="task", true="y", pred="guess"),
+        partial(pd.crosstab, frame["y"], frame["guess"]),
+    )
+
+
+def table_seconds():
+    runs = [collected(100, 10_000, accuracy=0.7 + n / 1000) for n in range(100)]
+    for number, run in enumerate(runs):
+        run.metadata = {"model": number // 5, "setting": number % 5}
+    start = time.perf_counter()
+    ecm.table(runs, rows="model", columns="setting").to_latex()
+    return time.perf_counter() - start
+
+
+def sampler_microseconds(samples, size):
+    sampler = ecm.EpisodeSampler(np.arange(samples) % size, queries=5, episodes=5000)
+    return 1e6 * race({0: partial(list, sampler)}, 3)[0][0] / len(sampler)
+
+
+def main():
+    rows = {
+        "merge: 4,000 parts / 400": ratio(merging(4000), merging(400)),
+        "report, 2,000 classes: 1,000-way / 5-way": reports(2000, 1000),
+        "report, 20,000 classes: 1,000-way / 5-way": reports(20_000, 1000),
+        "report, 50,000 classes: 50,000-way / 5-way": reports(50_000, 50_000, 50_000),
+        "showing a run again / the first time": second_read(),
+        "from_predictions / pd.crosstab, a million rows": predictions(),
+    }
+    print_table(["a / b", "a, s", "b, s", "ratio"], [[n, *rows[n]] for n in rows])
+    print(f"A table of 100 runs of 10,000 episodes: {table_seconds():.2f} s")
+    for samples, size in (2000, 100), (10**6, 100_000):
+        each = sampler_microseconds(samples, size)
+        print(f"Drawing an episode from {samples:,} samples: {each:.0f} µs")
+
+
+if __name__ == "__main__":
+    main()
