@@ -17,7 +17,8 @@ SCRIPTS = {
     "plot a.npz -o o.png": "load('a.npz').plot().figure.savefig('o.png')",
     "samples a.npz": "print(load('a.npz').per_sample().head(20))",
     "compare a.npz b.npz": "print(compare(load('a.npz'), load('b.npz')))",
-    "table a.npz b.npz --rows m": "print(table(map(load, ['a.npz', 'b.npz']), rows='m'))",
+    "table a.npz b.npz --rows m": "print(table([load('a.npz'), load('b.npz')], "
+    "rows='m'))",
     "merge a.npz c.npz -o o.npz": "(load('a.npz') + load('c.npz')).save('o.npz')",
 }
 

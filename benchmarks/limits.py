@@ -24,7 +24,7 @@ def attempts():
     with Path("log.csv").open("w") as file:
         file.write("," + ",".join(f"c{n}" for n in range(10_001)) + "\n")
         file.writelines(f"c{n}," + row.replace(" ", ",") for n in range(10_001))
-    frame = pd.DataFrame({"task": 0, "y": many[:50_001]})
+    frame = pd.DataFrame({"task": 0, "y": many[:50_001], "guess": 0})
     labels, new = many[: 2001 * 16] // 16, ecm.EpisodeAggregator
     return {
         "num_classes": lambda: new(10**12),
@@ -33,7 +33,7 @@ def attempts():
         "from_labels": lambda: ecm.ConfusionMatrix.from_labels(many, many),
         "the way": lambda: new().add_episode(range(10**9), [0], [0]),
         "the way, in from_predictions": lambda: ecm.from_predictions(
-            frame, episode="task", true="y", pred="y"
+            frame, episode="task", true="y", pred="guess"
         ),
         "matrix": lambda: agg.matrix,
         "exposure": lambda: agg.exposure,

@@ -22,7 +22,7 @@ CLASSES, BLOCK, SHORT, ROUNDS = 100_000, 10_000, 2048, 5
 
 
 def life_of_a_run(count, accuracy):
-    """Return the seconds of each step, and the peak memory of all."""
+    """Return the seconds of each step, and the peak memory before loading."""
     ecm.ConfusionMatrix([[1]]).report()  # keeps imports out of the timings
     agg, seconds = ecm.EpisodeAggregator(CLASSES), {"collect": 0.0}
     for seed in range(count // BLOCK):
@@ -33,15 +33,12 @@ def life_of_a_run(count, accuracy):
         seconds["collect"] += time.perf_counter() - start
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "run.npz")
-        steps = {
-            "report": agg.report,
-            "save": lambda: agg.save(path),
-            "load": lambda: ecm.load(path),
-        }
-        timed, results = race(steps, rounds=1)
-        megabytes = path.stat().st_size / 1e6
+        steps = {"report": lambda: str(agg.report()), "save": lambda: agg.save(path)}
+        timed, _ = race(steps, rounds=1)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+        loading, results = race({"load": lambda: ecm.load(path)}, rounds=1)
+        megabytes, timed = path.stat().st_size / 1e6, timed | loading
     assert results["load"].episode_accuracy() == agg.episode_accuracy()
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
     return {f"{step}, s": s for step, s in (seconds | timed).items()} | {
         "file, MB": megabytes,
         "peak memory, MB": peak,

@@ -348,3 +348,18 @@ def test_any_names_come_back(path):
         ecm.ConfusionMatrix(matrix, class_names=names).save_log(path)
         cm = ecm.load_log(path)
         assert (cm.class_names, cm.matrix.tolist()) == (names, matrix.tolist())
+
+
+@pytest.mark.parametrize("size", [10_000, 10_001])
+@pytest.mark.parametrize("layout", ["plain", "names", "numbers", "totals"])
+def test_too_many_classes_show_at_the_start_of_a_large_file(size, layout):
+    names = [str(n) if layout == "numbers" else f"c{n}" for n in range(size)]
+    names += ["All"] * (layout == "totals")
+    lines = ["," + ",".join(names), *(name + ",0" * len(names) for name in names[:60])]
+    if layout == "plain":
+        lines = ["0 " * size] * 60
+    with Path("large.csv").open("wb") as file:
+        file.write("\n".join(lines).encode() + b"\xff")  # a fault past the start
+        file.truncate(2 * 10_001**2)
+    with pytest.raises(ValueError, match="at most" if size > 10_000 else "not UTF-8"):
+        ecm.load_log("large.csv")

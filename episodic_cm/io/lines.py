@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from episodic_cm.core.limits import MAX_DENSE_CLASSES
+from episodic_cm.inputs.vocabulary import MARGIN
 
 # Loose on purpose: "1,234" and "-3" are bad counts, to be refused, and not names.
 _NUMBER = re.compile(r"[-+]?\.?\d[\d.,]*([eE][-+]?\d+)?%?")
@@ -66,6 +67,20 @@ def split_lines(text: str, delimiter: str) -> list[Line]:
     except csv.Error as error:
         raise ValueError(str(error)) from None
     return _without_indent(lines)
+
+
+def refuse_wide_start(start: str) -> None:
+    """Refuse a table whose first lines already show too many classes."""
+    lines = split_lines(start, find_delimiter(start))[:-1]  # the last may be cut
+    wide = [line.cells for line in lines if len(line.cells) >= MAX_DENSE_CLASSES]
+    if not wide:
+        return
+    first, row = wide[0], wide[-1]
+    may_have_header = len(first) != len(row) or not all(map(is_number, first))
+    may_have_totals = MARGIN.fullmatch(first[-1]) is not None
+    counts = sum(map(is_number, row[may_have_header:])) - may_have_totals
+    if counts > MAX_DENSE_CLASSES:
+        raise ValueError(TOO_LARGE)
 
 
 def _nonempty_lines(text: str, delimiter: str) -> Iterator[Line]:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from episodic_cm.core.classes import Classes
+from episodic_cm.core.limits import MAX_DENSE_CLASSES
 from episodic_cm.core.run import Run, count_matrix
 from episodic_cm.core.types import Array, PathLike
 from episodic_cm.inputs.classes import with_names
@@ -20,13 +21,15 @@ from episodic_cm.io.counts import read_counts
 from episodic_cm.io.errors import errors_with_path
 from episodic_cm.io.header import NewerFormatError, make_header, read_header
 from episodic_cm.io.layouts import find_table
-from episodic_cm.io.lines import split_lines
+from episodic_cm.io.lines import refuse_wide_start, split_lines
 from episodic_cm.io.spreadsheet import as_written, read_spreadsheet, spreadsheet_lines
 
 _FORMAT, _VERSION = "episodic_cm log", 1
 # Two marks, so that a header with a fault in one cannot pass for a comment.
 _HEADER_MARK = re.compile(f'"format": "{_FORMAT}"|"crc32": ')
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
+# A file of too many classes has two bytes for each count. Look before reading it all.
+_LARGE_FILE, _START_BYTES = 2 * MAX_DENSE_CLASSES**2, 1_000_000
 
 
 def save_log(run: Run, path: PathLike) -> None:
@@ -42,6 +45,10 @@ def save_log(run: Run, path: PathLike) -> None:
 def load_log(path: PathLike, encoding: str, rows: str) -> Run:
     """Read a log of ours, or a matrix that another program saved."""
     with errors_with_path(path):
+        if Path(path).stat().st_size > _LARGE_FILE:
+            start = read_text(path, encoding, _START_BYTES)
+            if not _HEADER_MARK.search(start):
+                refuse_wide_start(start)
         text = read_text(path, encoding)
         if "\0" in text:
             raise ValueError(
@@ -58,16 +65,18 @@ def load_log(path: PathLike, encoding: str, rows: str) -> Run:
         return Run(classes, count_matrix(true, pred, counts[true, pred], len(classes)))
 
 
-def read_text(path: PathLike, encoding: str) -> str:
-    """Return the text of a file, with its line ends as they are."""
-    data = Path(path).read_bytes()
+def read_text(path: PathLike, encoding: str, size: int = -1) -> str:
+    """Return the text of a file or of its first bytes, with line ends as they are."""
+    with Path(path).open("rb") as file:
+        data = file.read(size)
     if data.startswith((b"PK\x03\x04", b"\x93NUMPY")):
         raise ValueError(
             "not a text file; load() reads a run file, ConfusionMatrix(np.load(path)) "
             "an array, and a workbook must be saved as CSV"
         )
     try:
-        return data.decode(encoding).removeprefix("\ufeff")
+        errors = "strict" if size < 0 else "ignore"  # a cut may split a character
+        return data.decode(encoding, errors).removeprefix("\ufeff")
     except LookupError:
         raise ValueError(f"there is no encoding {encoding!r}") from None
     except UnicodeError:
