@@ -194,6 +194,17 @@ class Episodes:
         np.add.at(sums, self.offers_of("true"), values)
         return sums
 
+    def sum_by_class(self, values: Array, size: int = 0) -> Array:
+        """Add up a value of each episode for each class that it had on offer."""
+        if len(self):
+            size = max(size, int(self.offers.columns["classes"].max()) + 1)
+        sums, done = np.zeros(size), 0
+        for chunk in self.chunks():
+            weights = chunk.offers.spread(values[done : done + len(chunk)])
+            sums += np.bincount(chunk.offers["classes"], weights, size)
+            done += len(chunk)
+        return sums
+
     def between(self, start: int, stop: int) -> Episodes:
         """Return a range of episodes, in time that does not depend on the others."""
         if start == 0 and stop >= len(self):

@@ -48,7 +48,7 @@ def suspects(run: Run, k: int) -> list[dict[str, Any]]:
 def _about_episodes(run: Run) -> dict[str, Any]:
     classes, episodes, coverage = run.classes, run.episodes, survey_of(run).coverage
     accuracy = episodes.accuracy
-    drawn = np.bincount(episodes.offers["classes"], minlength=len(classes))
+    drawn = episodes.sum_by_class(np.ones(len(episodes)), len(classes))
     worst = np.argsort(accuracy, kind="stable")[:_EPISODES]
     worst = worst[accuracy[worst] < 1]
     pairs, provisional = coverage.pairs, coverage.provisional

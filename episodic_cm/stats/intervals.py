@@ -48,9 +48,11 @@ def sums_by_class(classes: Array, queries: Array, hits: Array, size: int) -> Rat
 
 def recall_sums(episodes: Episodes, size: int) -> RateSums:
     """Return the sums behind the recall of each class."""
-    return sums_by_class(
-        episodes.offers["classes"], episodes.offer_queries, episodes.offer_correct, size
-    )
+    sums = np.zeros((len(RateSums._fields), size))
+    for chunk in episodes.chunks():
+        classes = chunk.offers["classes"]
+        sums += sums_by_class(classes, chunk.offer_queries, chunk.offer_correct, size)
+    return RateSums(*sums)
 
 
 def rate_interval(

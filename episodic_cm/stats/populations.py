@@ -59,13 +59,12 @@ def extra_variance(run: Run, over: str) -> tuple[float, float]:
 
 def class_variance(episodes: Episodes, values: Array) -> tuple[float, float]:
     """Return what new classes add to the variance of a mean, and its freedom."""
-    offers, ways = episodes.offers, episodes.ways
-    offered = offers["classes"]
-    size, way = int(np.count_nonzero(np.bincount(offered))), ways.mean()
+    ways, drawn = episodes.ways, episodes.sum_by_class(np.ones(len(episodes)))
+    size, way = int(np.count_nonzero(drawn)), ways.mean()
     if size <= way:  # every episode has every class, so none can be left out
         return math.nan, math.nan
     centred = values - values.mean()
-    by_class = np.bincount(offered, offers.spread(centred))
+    by_class = episodes.sum_by_class(centred)
     noise = np.sum(ways * (1 - ways / size) * centred**2)
     scale = size * (size - 1) / (size - way) ** 2 / len(values) ** 2
     return max(0.0, float(scale * (by_class @ by_class - noise))), size - 1.0
