@@ -196,6 +196,9 @@ def _layout(view: View, labels: list[str], headroom: int) -> dict[str, Any]:
         "hoverlabel": {"bgcolor": "white", "font_color": "black", "align": "left"},
         # The first of these would upload unpublished results.
         "modebar_remove": ["sendChartToCloud", "select", "lasso"],
+        "modebar_bgcolor": "rgba(0, 0, 0, 0)",
+        "modebar_color": "#999",
+        "modebar_activecolor": "#0072b2",
         "plot_bgcolor": "#eee",
         "margin": {"l": 20, "r": 10, "t": headroom + top, "b": 20},
         "height": height,
