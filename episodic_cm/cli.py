@@ -109,16 +109,16 @@ def _table(args: argparse.Namespace) -> None:
 
 
 def _samples(args: argparse.Namespace) -> None:
-    from episodic_cm.report import run_wording, summary, text
+    from episodic_cm.report import suspects, text
     from episodic_cm.report.section import Naming
 
     [results] = _load(args)
     run = run_of(results)
-    rows = summary.suspects(run, as_int(args.top, "--top", minimum=1))
+    rows = suspects.records(run, as_int(args.top, "--top", minimum=1))
     if args.json:
         print(json.dumps(rows, indent=2))
     else:
-        section = run_wording.suspects(
+        section = suspects.section(
             rows, Naming(run.classes, whole=False), whole_ids=True
         )
         print(text.render([section]) if rows else "No sample was mistaken.")

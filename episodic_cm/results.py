@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
     from scipy.sparse import csr_array
 
-    from episodic_cm.report import Report
+    from episodic_cm.report.report import Report
 
 Normalization: TypeAlias = Literal["true", "pred", "all", "pair"]
 Order: TypeAlias = Literal["matrix", "recall", "group", "cluster"]
@@ -261,7 +261,7 @@ class Results(ABC):
             Prints as text, shows as HTML in a notebook, and has `to_dict` and
             `to_html`.
         """
-        from episodic_cm.report import Report
+        from episodic_cm.report.report import Report
 
         return Report(self._run)
 

@@ -30,7 +30,7 @@ def fetched(*arguments: Any) -> list[Any]:
         if not on_gpu(values):
             return values
         devices.add(values.device)
-        return values.detach().to("cpu", non_blocking=True)
+        return values.detach().contiguous().to("cpu", non_blocking=True)
 
     copies = list(map(start_copy, arguments))
     for device in devices:

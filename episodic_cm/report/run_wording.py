@@ -6,7 +6,7 @@ from typing import Any
 from episodic_cm.core.classes import NAME_WIDTH
 from episodic_cm.core.limits import MAX_SEARCH_CLASSES
 from episodic_cm.core.text import counted, percent, percent_range, span
-from episodic_cm.report import glossary
+from episodic_cm.report import glossary, suspects
 from episodic_cm.report.section import SCOPE, Naming, Section, interval_text
 from episodic_cm.stats.accuracy import Estimate
 from episodic_cm.stats.coverage import ENOUGH_MEETINGS
@@ -44,7 +44,7 @@ def parts(summary: dict[str, Any], names: Naming) -> dict[str, Section]:
         "groups": _groups(summary, names, bare),
         "weakest": _weakest(summary, names),
         "confusions": _confusions(summary, names, bare),
-        "suspects": suspects(summary.get("suspect_samples") or [], names),
+        "suspects": suspects.section(summary.get("suspect_samples") or [], names),
         "episodes": _worst_episodes(summary.get("worst_episodes", []), names),
     }
     return {
@@ -217,28 +217,6 @@ def _caution(summary: dict[str, Any]) -> str:
     if summary["num_classes"] <= MAX_SEARCH_CLASSES:
         outlook = f"{outlook} ecm.ConfusionSearch finds the worst in far fewer."
     return f"This ranking is provisional: the median pair met {times}. {outlook}"
-
-
-def suspects(
-    rows: list[dict[str, Any]], names: Naming, *, whole_ids: bool = False
-) -> Section:
-    """List samples with their errors."""
-    table = [["sample", "class", "wrong", "taken for"]] + [
-        [
-            str(row["id"]) if whole_ids else names.fit(str(row["id"]), NAME_WIDTH),
-            names.of(row["class_id"]),
-            f"{row['errors']:,}/{row['queries']:,}",
-            names.of(row["taken_for"]),
-        ]
-        for row in rows
-    ]
-    return Section(
-        "Most suspect samples",
-        table=table,
-        align="<<><",
-        explanation=glossary.SUSPECTS,
-        links=[names.link(row["class_id"], row["taken_for"]) for row in rows],
-    )
 
 
 def _worst_episodes(rows: list[dict[str, Any]], names: Naming) -> Section:

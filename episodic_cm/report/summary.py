@@ -1,13 +1,13 @@
 """The figures of a report, as JSON values."""
 
-import math
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from episodic_cm.core.run import Run, kept_on_run
-from episodic_cm.stats import sample_tables, tables
+from episodic_cm.report import suspects
+from episodic_cm.report.json_values import as_json
+from episodic_cm.stats import tables
 from episodic_cm.stats.chance import is_below_chance
 from episodic_cm.stats.metrics import summary_metrics
 from episodic_cm.stats.pairs import survey_of
@@ -37,12 +37,7 @@ def summarize(run: Run) -> dict[str, Any]:
     }
     if run.has_episodes:
         summary |= _about_episodes(run)
-    return {key: _as_json(value) for key, value in summary.items()}
-
-
-def suspects(run: Run, k: int) -> list[dict[str, Any]]:
-    """Return the most suspect samples that had errors."""
-    return list(_as_json(sample_tables.suspects(run, k).reset_index()))
+    return {key: as_json(value) for key, value in summary.items()}
 
 
 def _about_episodes(run: Run) -> dict[str, Any]:
@@ -62,7 +57,9 @@ def _about_episodes(run: Run) -> dict[str, Any]:
         else None,
         "accuracy_over_classes": _accuracy(run, "classes"),
         "recall_over": choose_over(None, run),
-        "suspect_samples": suspects(run, _SAMPLES) if "queries" in run.roles else None,
+        "suspect_samples": suspects.records(run, _SAMPLES)
+        if "queries" in run.roles
+        else None,
         "classes_never_drawn": [classes.ids[i] for i in np.flatnonzero(drawn == 0)],
         "pairs_never_met": (pairs - coverage.pairs_met) / pairs if pairs else None,
         "pairs_are_sampled": not coverage.is_exact,
@@ -88,11 +85,3 @@ def _spread(values: Any) -> dict[str, float] | None:
         return None
     median = float(np.median(values))
     return {"min": int(values.min()), "median": median, "max": int(values.max())}
-
-
-def _as_json(value: Any) -> Any:
-    if isinstance(value, pd.DataFrame):
-        return [_as_json(record) for record in value.to_dict("records")]
-    if isinstance(value, dict):
-        return {key: _as_json(item) for key, item in value.items()}
-    return None if isinstance(value, float) and math.isnan(value) else value
