@@ -4,6 +4,8 @@ from helpers import collect
 
 import episodic_cm as ecm
 
+collect_ignore = ["lightning_job.py"]  # a program that test_ranks.py starts
+
 
 @pytest.fixture(autouse=True)
 def _in_scratch_folder(tmp_path, monkeypatch):

@@ -181,6 +181,7 @@ def test_the_demo_even_into_an_ascii_pipe():
     expected = sklearn_matrix(list(ecm.datasets.omniglot_episodes(300)), range(114))
     assert_array_equal(ecm.load(folder / "run.npz").matrix, expected)
     assert_array_equal(np.loadtxt(folder / "confusion_matrix_log.txt"), expected)
+    assert '"webp":"' in (folder / "report.html").read_text("utf-8")
     figures = {path.stem for path in folder.glob("*.png")}
     assert figures == {
         "heatmap",

@@ -25,7 +25,8 @@ def fetched(*arguments: Any) -> list[Any]:
     devices = set()
 
     def start_copy(values: Any) -> Any:
-        if type(values) in (list, tuple) and values and on_gpu(values[-1]):
+        # A class list may have a plain id at one end, such as the background's.
+        if type(values) in (list, tuple) and any(map(on_gpu, values[:1] + values[-1:])):
             return list(map(start_copy, values))
         if not on_gpu(values):
             return values
