@@ -239,6 +239,7 @@ def test_a_subplot_leaves_its_neighbours_and_the_settings_alone(omniglot, layout
 def test_vector_backends_lay_out_as_agg_does(omniglot, backend, own_axes):
     def layout():
         ax = omniglot.plot(top=6, ax=None if own_axes else plt.subplots()[1])
+        plt.close()  # before the backend is switched
         return [*ax.get_position().extents, *ax.figure.get_size_inches() / 10]
 
     expected = layout()
