@@ -65,6 +65,11 @@ def test_cells_say_both_rates_and_names_stay_text(browser, size):
         panel(browser)[1] == f"This pair never met: no query of {b} had {c} on offer."
     )
     assert set(NAMES) <= set(browser.read(".cartesianlayer .ytick text"))
+    if size == 3:
+        assert browser.read(".cartesianlayer .xtick text") == NAMES
+    assert {a, c} <= set(browser.read("td"))
+    assert browser.read(".modebar-btn[data-title^=Zoom]")
+    assert not browser.read(".modebar-btn[data-title*=Share]")
     assert "<i>g" in browser.read(".annotation-text")
     assert browser.title == "2-way <i>-shot, 2 episodes"
     assert not browser.read("b, i, img")
