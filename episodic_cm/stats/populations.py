@@ -12,7 +12,7 @@ from episodic_cm.core.types import Array
 from episodic_cm.inputs.arrays import check_choice
 from episodic_cm.stats import jackknife
 from episodic_cm.stats.accuracy import Estimate, error_level, mean_of, t_half_width
-from episodic_cm.stats.intervals import RateSums, rate_interval, recall_sums
+from episodic_cm.stats.intervals import rate_interval, recall_sums
 from episodic_cm.stats.jackknife import Outcomes
 from episodic_cm.stats.rates import ratio
 
@@ -70,19 +70,21 @@ def class_variance(episodes: Episodes, values: Array) -> tuple[float, float]:
     return max(0.0, float(scale * (by_class @ by_class - noise))), size - 1.0
 
 
+@kept_on_run
 def recall_intervals(
     run: Run, over: str, confidence: float
-) -> tuple[RateSums, Array, Array]:
-    """Return the sums behind each recall, and the ends of its interval."""
+) -> tuple[Array, Array, Array]:
+    """Return the episodes behind each recall, and the ends of its interval."""
     alpha, sums = error_level(confidence), recall_sums(run.episodes, len(run.classes))
+    episodes = sums.episodes.astype(np.int64)
     if over == "episodes":
-        return sums, *rate_interval(sums, alpha)
+        return episodes, *rate_interval(sums, alpha)
     n, variance = jackknife.population_of(run).size, recall_variance(run)
     share = ratio(variance, sums.rate * (1 - sums.rate))
     share = np.where(np.isnan(share) & ~np.isnan(variance), ratio(1, n), share)
     # Few samples tell little about their spread, so lean toward independent ones.
     share = ((n - 1) * share + ratio(2, n)) / (n + 1)
-    return sums, *rate_interval(sums, alpha, share)
+    return episodes, *rate_interval(sums, alpha, share)
 
 
 @kept_on_run

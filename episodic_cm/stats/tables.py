@@ -37,12 +37,8 @@ def per_class(
     if not run.has_episodes and over is None:
         return class_table(run.classes, columns, None)
     over = choose_over(over, run)
-    sums, low, high = recall_intervals(run, over, confidence)
-    columns |= {
-        "episodes": sums.episodes.astype(np.int64),
-        "recall_low": low,
-        "recall_high": high,
-    }
+    episodes, low, high = recall_intervals(run, over, confidence)
+    columns |= {"episodes": episodes, "recall_low": low, "recall_high": high}
     return class_table(run.classes, columns, over)
 
 
