@@ -10,7 +10,7 @@ from episodic_cm.core.classes import Classes
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.limits import check_class_count
 from episodic_cm.core.types import Array, Id
-from episodic_cm.inputs.classes import check_key_type
+from episodic_cm.inputs.classes import check_key_types
 
 
 class ClassCodes:
@@ -72,8 +72,7 @@ class ClassCodes:
             return list(classes.positions(ids, "episode_classes"))
         if first:
             code_of.clear()
-            check_key_type(classes.name_of, ids[0], "class_names")
-            check_key_type(classes.group_of, ids[0], "class_groups")
+            check_key_types(classes, ids[0])
         earlier = next(iter(code_of), ids[0])
         if type(earlier) is not type(ids[0]):
             raise TypeError(

@@ -21,7 +21,7 @@ from episodic_cm.core.samples import (
 )
 from episodic_cm.core.text import preview
 from episodic_cm.core.types import Array, Id
-from episodic_cm.inputs.classes import check_key_type
+from episodic_cm.inputs.classes import check_key_types
 
 _Key = TypeVar("_Key")
 
@@ -107,8 +107,7 @@ def _common_classes(parts: Sequence[Classes]) -> Classes:
                 f"and another has {preview(lacking)}; declare the same ids in each"
             )
         if classes.ids and not part.ids:  # it had no ids to check its keys against
-            check_key_type(part.name_of, classes.ids[0], "class_names")
-            check_key_type(part.group_of, classes.ids[0], "class_groups")
+            check_key_types(part, classes.ids[0])
     declared = next((part.ids for part in parts if part.declared), None)
     ids = declared or tuple(sorted(classes.ids))
     return Classes(ids, bool(declared), classes.name_of, groups)

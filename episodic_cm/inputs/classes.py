@@ -78,8 +78,13 @@ def id_list(
     return ids
 
 
-def check_key_type(text_of: Mapping[Id, object], class_id: Id, name: str) -> None:
+def check_key_types(classes: Classes, class_id: Id) -> None:
     """Refuse names or groups whose keys cannot be ids like `class_id`."""
+    _check_key_type(classes.name_of, class_id, "class_names")
+    _check_key_type(classes.group_of, class_id, "class_groups")
+
+
+def _check_key_type(text_of: Mapping[Id, object], class_id: Id, name: str) -> None:
     if text_of and not any(type(key) is type(class_id) for key in text_of):
         raise TypeError(
             f"{name} has keys like {next(iter(text_of))!r} but the class ids are like "
@@ -130,7 +135,7 @@ def _by_id(labels: Labels | None, ids: Sequence[Id], name: str) -> dict[Id, str]
     if isinstance(labels, Mapping):
         text_of = {as_id(key, f"a key of {name}"): labels[key] for key in labels}
         if ids:
-            check_key_type(text_of, ids[0], name)
+            _check_key_type(text_of, ids[0], name)
     else:
         values = listed(labels, name)
         check_order_is_fixed(bool(ids or not values), labels, name)

@@ -12,12 +12,7 @@ from episodic_cm.core.types import Array, Id
 from episodic_cm.inputs.arrays import INT64, as_array, as_id, as_ids, is_pandas
 from episodic_cm.inputs.classes import id_list
 from episodic_cm.inputs.device import from_gpu, on_gpu
-from episodic_cm.inputs.labels import (
-    cell_codes,
-    check_label_space,
-    local_labels,
-    positions_in,
-)
+from episodic_cm.inputs.labels import cell_codes, local_labels
 from episodic_cm.inputs.masks import FEWEST_MASK_QUERIES, count_mask, is_mask
 from episodic_cm.inputs.samples import SampleArguments, by_episode, read_samples
 from episodic_cm.inputs.scores import in_class_order, winners
@@ -70,8 +65,8 @@ def read_episode(
             gt, pred = gt[keep], pred[keep]
         gt, pred = _localize(gt, pred, [classes], [len(gt)], label_space)
     elif label_space != "local":
-        check_label_space(label_space)
-        gt, pred = positions_in(classes, {"gt": gt, "pred": pred})
+        labels = {"gt": gt, "pred": pred}
+        gt, pred = local_labels(labels, [classes], [len(gt)], label_space)
     codes, samples = cell_codes(gt, pred, len(classes)), None
     if sample_arguments is not None and len(codes):
         samples = read_samples(
@@ -130,8 +125,7 @@ def read_batch(
     # Plain labels do not need the lists, which are slow to make for a large batch.
     is_plain = answers.ndim == 1 and label_space == "local" and not sample_arguments
     class_lists = [] if is_plain else classes.tolist()
-    if not (is_plain and true.dtype is answers.dtype is INT64):
-        true, answers = _localize(true, answers, class_lists, sizes, label_space)
+    true, answers = _localize(true, answers, class_lists, sizes, label_space)
     codes = cell_codes(true, answers, way)
     if sample_arguments is None:
         return Batch(ids, classes, sizes, codes, None)

@@ -21,12 +21,6 @@ _FEW_LABELS = 2000
 _WIDEST_TABLE = 20_000
 
 
-def check_label_space(label_space: str) -> None:
-    """Refuse one that does not exist."""
-    if label_space not in ("global", "local"):
-        check_choice(label_space, "label_space", "local", "global")
-
-
 def local_labels(
     labels: dict[str, Array],
     class_lists: Sequence[Sequence[Id]],
@@ -42,17 +36,18 @@ def local_labels(
             each if each.dtype is INT64 else as_integers(each, name, _LOCAL_REMEDY)
             for name, each in labels.items()
         ]
-    check_label_space(label_space)
+    if label_space != "global":
+        check_choice(label_space, "label_space", "local", "global")
     if len(sizes) == 1:
-        return positions_in(class_lists[0], labels)
+        return _positions_in(class_lists[0], labels)
     local = np.empty((len(labels), sum(sizes)), np.int64)
     for classes, stop, size in zip(class_lists, accumulate(sizes), sizes, strict=True):
         own = slice(stop - size, stop)
-        local[:, own] = positions_in(classes, {n: labels[n][own] for n in labels})
+        local[:, own] = _positions_in(classes, {n: labels[n][own] for n in labels})
     return list(local)
 
 
-def positions_in(classes: Sequence[Any], labels: dict[str, Array]) -> list[Array]:
+def _positions_in(classes: Sequence[Any], labels: dict[str, Array]) -> list[Array]:
     """Return the place in a class list of each id in some named arguments."""
     ordered, table, found = sorted(classes), None, []
     low, high = ordered[0], ordered[-1]

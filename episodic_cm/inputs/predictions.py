@@ -14,7 +14,7 @@ from episodic_cm.core.samples import check_one_class_each, id_array
 from episodic_cm.core.text import preview
 from episodic_cm.core.types import Array, Id
 from episodic_cm.inputs.arrays import as_ids, is_pandas
-from episodic_cm.inputs.classes import check_key_type
+from episodic_cm.inputs.classes import check_key_types
 
 
 def read_predictions(frame: Any, columns: dict[str, Any], empty: Run) -> Run:
@@ -100,6 +100,5 @@ def _classes(
     check_class_count(len(ids))
     if empty.ignore_index in ids:
         raise ValueError(f"the column {columns['pred']!r} holds the ignore_index")
-    check_key_type(classes.name_of, ids[0], "class_names")
-    check_key_type(classes.group_of, ids[0], "class_groups")
+    check_key_types(classes, ids[0])
     return replace(classes, ids=tuple(ids))

@@ -161,11 +161,7 @@ def _begin(
         names, font, _NAME_SHARE * room[0], max(down, 20) / (count + 0.2)
     )
     height = np.clip(count * (labels.height + 0.3 * labels.size), 80, max(down, 80))
-    across = (
-        min(324, (1 - _NAME_SHARE) * room[0])
-        if room[0] == math.inf
-        else room[0] - labels.width - 30
-    )
+    across = 324 if room[0] == math.inf else room[0] - labels.width - 30
     frame = Frame(place.ax, place.width, (across, height), font)
 
     ax = frame.ax

@@ -113,9 +113,13 @@ def select(
         raise ValueError(
             f"normalize must be 'true', 'pred', 'all', 'pair' or None, not {by!r}"
         )
-    if order is None:
-        order = "group" if run.classes.groups and classes is None else "matrix"
+    order = usual_order(run, classes) if order is None else order
     return view_of(run, by, _chosen(run, classes, top, limit), order)
+
+
+def usual_order(run: Run, classes: object = None) -> str:
+    """Return the order by default: that of the user's list, or else by any groups."""
+    return "group" if run.classes.groups and classes is None else "matrix"
 
 
 def view_of(run: Run, by: str | None, chosen: Array, order: str) -> View:
@@ -154,8 +158,7 @@ def difference(
     """Return the mean rates of some runs minus those of others, of the same classes."""
     check_choice(normalize, "normalize", "true", "pred", "all", "pair")
     first = a[0]
-    if order is None:
-        order = "group" if first.classes.groups and classes is None else "matrix"
+    order = usual_order(first, classes) if order is None else order
     if top is not None and classes is None:
         classes = [
             first.classes.ids[i]
@@ -163,10 +166,10 @@ def difference(
         ]
         top = None
     view = select(first, normalize, classes, top, order)
-    ids = [first.classes.ids[i] for i in view.positions]
     means = [
         np.mean(
-            [select(run, normalize, ids, None, "matrix").values for run in runs], axis=0
+            [view_of(run, normalize, view.positions, "matrix").values for run in runs],
+            axis=0,
         )
         for runs in (a, b)
     ]

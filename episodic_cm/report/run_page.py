@@ -12,7 +12,7 @@ from episodic_cm.core.run import Run
 from episodic_cm.core.text import counted, percent, percent_range
 from episodic_cm.core.types import Array, PathLike
 from episodic_cm.plots import interactive
-from episodic_cm.plots.view import View, confused_classes, view_of
+from episodic_cm.plots.view import View, confused_classes, usual_order, view_of
 from episodic_cm.report import glossary, run_wording
 from episodic_cm.report.album import make_album
 from episodic_cm.report.pages import MAX_ROWS, write_page
@@ -79,7 +79,7 @@ def _view(run: Run, linked_cells: list[tuple[int, int]]) -> View:
     if len(chosen) > _WHOLE_MATRIX:
         ranked = chain(*linked_cells, confused_classes(run, _ZOOM).tolist())
         chosen = np.fromiter(dict.fromkeys(ranked), np.int64)[:_ZOOM]
-    return view_of(run, "true", chosen, "group" if run.classes.groups else "matrix")
+    return view_of(run, "true", chosen, usual_order(run))
 
 
 def _heatmap_note(view: View) -> str:
