@@ -1,11 +1,10 @@
 """Global confusion matrices, with honest error bars, for few-shot episodes."""
 
 from episodic_cm import datasets, distributed
-from episodic_cm.aggregator import EpisodeAggregator, load
+from episodic_cm.aggregator import EpisodeAggregator, from_predictions, load
 from episodic_cm.comparison import Comparison, compare
-from episodic_cm.inputs.infer import infer_classes
+from episodic_cm.inputs.class_lists import infer_classes
 from episodic_cm.matrix import ConfusionMatrix, load_log
-from episodic_cm.predictions import from_predictions
 from episodic_cm.results import merge
 from episodic_cm.results_table import Table, table
 from episodic_cm.sampling.pool import Episode

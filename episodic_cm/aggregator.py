@@ -2,29 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from episodic_cm.collecting.store import EpisodeStore
-from episodic_cm.core.arrivals import Counted
+from episodic_cm.core import Array, Id, PathLike
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.episodes import Episodes
+from episodic_cm.core.repeats import without_repeats
 from episodic_cm.core.run import Run
 from episodic_cm.core.text import counted
-from episodic_cm.core.types import Array, Id, PathLike
 from episodic_cm.inputs.arrays import as_id, as_int
-from episodic_cm.inputs.classes import Labels, declare
-from episodic_cm.inputs.drawn import SEARCH_MARK, class_lists_of, ids_of, is_batch
-from episodic_cm.inputs.episodes import read_batch, read_episode
+from episodic_cm.inputs.batches import (
+    SEARCH_MARK,
+    SampleArguments,
+    class_lists_of,
+    ids_of,
+    is_batch,
+    read_batch,
+    read_episode,
+)
+from episodic_cm.inputs.class_lists import Labels, declare
 from episodic_cm.inputs.metadata import Metadata, as_metadata
+from episodic_cm.inputs.records import read_predictions
 from episodic_cm.inputs.shapes import as_mask
 from episodic_cm.io import run_file
 from episodic_cm.matrix import ConfusionMatrix
-from episodic_cm.results import Results, Scope, holding, run_of
-from episodic_cm.sample_views import SampleViews
+from episodic_cm.results import Results, Scope, from_run, run_of
 from episodic_cm.sampling.pool import Episode
 from episodic_cm.stats.accuracy import Estimate, RunningAccuracy
 
@@ -34,7 +41,7 @@ if TYPE_CHECKING:
 LabelSpace: TypeAlias = Literal["local", "global"]
 
 
-class EpisodeAggregator(SampleViews, Results):
+class EpisodeAggregator(Results):
     """Collect few-shot episodes into one confusion matrix of the real classes.
 
     Without `num_classes`, `class_ids` or a sequence of `class_names`, the classes
@@ -109,7 +116,8 @@ class EpisodeAggregator(SampleViews, Results):
             The true labels.
         pred : array-like of shape (Q,) or (Q, way)
             Predicted labels, or scores: the highest wins, the first on a tie.
-            The columns of a DataFrame are matched to the classes by name.
+            The columns of a table are matched to the classes: integers are labels in
+            `label_space`, and strings are ids or names.
         label_space : {"local", "global"}
             Whether labels are 0..way-1 or class ids.
         episode_id : int or str, optional
@@ -124,27 +132,16 @@ class EpisodeAggregator(SampleViews, Results):
         Raises
         ------
         ValueError, TypeError
-            If the input cannot be read in exactly one way, if a sample stands under
-            two classes or in both roles, or if episodes without ids replay earlier
-            ones. The start of such a replay is taken back.
+            If the input cannot be read in exactly one way, or if a sample stands under
+            two classes or in both roles.
         """
-        store, given = self._store, None
+        samples = None
         if not query_ids is support_ids is support_labels is None:
-            given = query_ids, support_ids, support_labels
-        episode = read_episode(
-            episode_classes,
-            gt,
-            pred,
-            episode_id,
-            given,
-            label_space,
-            store.ignore_index,
-            store.class_codes.classes.name_of,
+            samples = SampleArguments(query_ids, support_ids, support_labels)
+        rules = self._store.rules(label_space)
+        self._store.add(
+            read_episode(episode_classes, gt, pred, episode_id, samples, rules)
         )
-        if isinstance(episode, Counted):
-            store.add_counted(episode)
-        else:
-            store.add(episode)
 
     def add_episodes(
         self,
@@ -184,22 +181,13 @@ class EpisodeAggregator(SampleViews, Results):
         >>> agg.num_episodes
         2
         """
-        store, given = self._store, None
+        samples = None
         if not query_ids is support_ids is support_labels is None:
-            given = query_ids, support_ids, support_labels
-        batch = read_batch(
-            episode_classes,
-            gt,
-            pred,
-            episode_ids,
-            given,
-            label_space,
-            store.ignore_index,
+            samples = SampleArguments(query_ids, support_ids, support_labels)
+        rules = self._store.rules(label_space)
+        self._store.add(
+            read_batch(episode_classes, gt, pred, episode_ids, samples, rules)
         )
-        if isinstance(batch, Counted):
-            store.add_counted(batch)
-        else:
-            store.add_batch(batch)
 
     def add(self, episode: Episode, pred: object) -> None:
         """Record the answer to an episode of an `EpisodeSampler`, with all its ids.
@@ -257,14 +245,14 @@ class EpisodeAggregator(SampleViews, Results):
     @property
     def exposure(self) -> Array:
         """The queries of class i while j was on offer, as an (N, N) int64 array."""
-        from episodic_cm.stats.normalization import pair_counts
+        from episodic_cm.stats.pair_sums import pair_counts
 
         return pair_counts(self._run, meetings=False)
 
     @property
     def meetings(self) -> Array:
         """The episodes with queries of i and j on offer, as an (N, N) int64 array."""
-        from episodic_cm.stats.normalization import pair_counts
+        from episodic_cm.stats.pair_sums import pair_counts
 
         return pair_counts(self._run, meetings=True)
 
@@ -273,8 +261,8 @@ class EpisodeAggregator(SampleViews, Results):
     ) -> Estimate:
         """Return the mean accuracy over episodes: the figure that papers report.
 
-        Over episodes, its cost does not grow with the run, so a progress bar can
-        call it.
+        An episode that certainly repeats an earlier one counts once. Over episodes,
+        this is cheap enough for a progress bar.
 
         Parameters
         ----------
@@ -289,10 +277,10 @@ class EpisodeAggregator(SampleViews, Results):
         Estimate
         """
         if over == "episodes":
-            return self._accuracy.of(*self._store.edition()).estimate(confidence)
+            return self._accuracy.of(self._store.episodes()).estimate(confidence)
         from episodic_cm.stats.populations import accuracy_over
 
-        return accuracy_over(self._run, over, confidence)
+        return accuracy_over(without_repeats(self._run), over, confidence)
 
     def episodes(self) -> pd.DataFrame:
         """Return the episodes, in the order in which they were added.
@@ -300,12 +288,13 @@ class EpisodeAggregator(SampleViews, Results):
         Returns
         -------
         DataFrame
-            ``episode_id``, ``way``, ``queries``, ``correct``, ``accuracy`` and
-            ``classes``, the class list. With support ids, ``support`` is their number.
+            ``episode_id``, ``way``, ``queries``, ``correct``, ``accuracy``,
+            ``classes`` (the class list) and ``repeat``, which marks those that
+            intervals leave out. With support ids, ``support`` is their number.
         """
-        from episodic_cm.stats import tables
+        from episodic_cm.stats import frames
 
-        return tables.episode_table(self._run)
+        return frames.episode_table(self._run)
 
     def per_sample(self) -> pd.DataFrame:
         """Return what happened to each sample, the most suspect first.
@@ -320,9 +309,63 @@ class EpisodeAggregator(SampleViews, Results):
             ``supports``, and ``support_effect``, the change in its class's recall
             while it was a support. That last is noisy above one shot.
         """
-        from episodic_cm.stats import sample_tables
+        from episodic_cm.stats import mistakes
 
-        return sample_tables.per_sample(self._run)
+        return mistakes.per_sample(self._run)
+
+    def mistakes(self, true: Id | None = None, pred: Id | None = None) -> pd.DataFrame:
+        """Return the wrong queries, with the supports that they were compared to.
+
+        Parameters
+        ----------
+        true, pred : class id, optional
+            Keep only the mistakes with this true class, or this answer, or both.
+
+        Returns
+        -------
+        DataFrame
+            A row for each wrong query: ``episode`` (its position in the run),
+            ``sample``, the class ids ``true`` and ``pred``, and ``true_support`` and
+            ``pred_support``, the ids of those classes' supports if they are known.
+        """
+        from episodic_cm.stats import mistakes
+
+        return mistakes.mistakes(self._run, true, pred)
+
+    def plot_samples(
+        self,
+        show: Callable[[Any], object],
+        k: int = 12,
+        *,
+        true: Id | None = None,
+        pred: Id | None = None,
+        width: float | None = None,
+    ) -> Array:
+        """Draw the samples behind the errors.
+
+        Parameters
+        ----------
+        show : callable
+            Takes a sample id, and returns its image (an array, a PIL image, a tensor
+            with channels first, or a `pathlib.Path`), or a str to show as text.
+        k : int
+            The most samples to show. Those that were never wrong are left out.
+        true, pred : class id, optional
+            With neither, show the most suspect samples. With one, show those most
+            often mistaken in that row or column. With both, show each beside the
+            supports of `pred` that drew it most often.
+        width : float, optional
+            The width of the whole figure, in inches.
+
+        Returns
+        -------
+        ndarray of Axes
+            One for each sample; for a cell with supports, a row for each sample.
+            Save the figure with ``axes.flat[0].figure.savefig(path)``.
+        """
+        from episodic_cm.plots import gallery
+
+        return gallery.draw(self._run, show, k, true, pred, width)
 
     def group_rates(self) -> pd.DataFrame:
         """Return how alike the classes of two groups look, as a pooled pair rate.
@@ -336,9 +379,9 @@ class EpisodeAggregator(SampleViews, Results):
             Row g, column h: how often a query of group g was taken for one given
             wrong class of group h, when that class was on offer.
         """
-        from episodic_cm.stats import tables
+        from episodic_cm.stats import frames
 
-        return tables.group_rates(self._run)
+        return frames.group_rates(self._run)
 
     def select(self, mask: ArrayLike) -> EpisodeAggregator:
         """Return a new aggregator with some of the episodes.
@@ -353,7 +396,7 @@ class EpisodeAggregator(SampleViews, Results):
         EpisodeAggregator
         """
         run = self._run
-        return holding(
+        return from_run(
             EpisodeAggregator,
             run.take(np.flatnonzero(as_mask(mask, len(run.episodes)))),
         )
@@ -366,7 +409,7 @@ class EpisodeAggregator(SampleViews, Results):
         ConfusionMatrix
         """
         run = self._run
-        return holding(ConfusionMatrix, Run(run.classes, run.counts))
+        return from_run(ConfusionMatrix, Run(run.classes, run.counts))
 
     def save(self, path: PathLike) -> None:
         """Write the whole run, atomically, for `load` to read.
@@ -393,15 +436,15 @@ class EpisodeAggregator(SampleViews, Results):
 
     @property
     def _classes(self) -> Classes:
-        classes = self._store.class_codes.classes
+        classes = self._store.classes
         return classes if classes.declared else self._run.classes
 
     @property
     def _order_is_fixed(self) -> bool:
-        return self._store.class_codes.classes.declared
+        return self._store.classes.declared
 
     def _set_classes(self, classes: Classes) -> None:
-        self._store.class_codes.classes = classes
+        self._store.classes = classes
 
 
 def add_drawn(agg: EpisodeAggregator, episode: Episode, pred: object) -> None:
@@ -454,4 +497,55 @@ def load(path: PathLike) -> EpisodeAggregator:
     ValueError
         If the file is damaged, is no run file, or has a newer format.
     """
-    return holding(EpisodeAggregator, run_file.load_run(path))
+    return from_run(EpisodeAggregator, run_file.load_run(path))
+
+
+def from_predictions(
+    frame: pd.DataFrame,
+    *,
+    episode: Hashable | list[Hashable],
+    true: Hashable,
+    pred: Hashable,
+    offered: Hashable | ArrayLike = None,
+    sample: Hashable = None,
+    **options: Any,
+) -> EpisodeAggregator:
+    """Make an aggregator from a table with a row for each query.
+
+    Parameters
+    ----------
+    frame : DataFrame
+        Its rows may be in any order.
+    episode : column name, list of them, or None
+        What tells the episodes apart. With None, the table is one test set.
+    true, pred : column name
+        Class ids, not local labels.
+    offered : column name or list of ids, optional
+        The column with each episode's class list, or the one list of them all.
+        Without it, an episode offered the classes that have queries in it.
+    sample : column name, optional
+        The id of each query's sample, as for `query_ids`.
+    **options
+        Those of `EpisodeAggregator`, such as `class_names` and `metadata`.
+
+    Returns
+    -------
+    EpisodeAggregator
+
+    Raises
+    ------
+    ValueError
+        If a column is unknown or has missing values, a label was not on offer, or a
+        sample has two answers in one episode.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> rows = pd.DataFrame({"task": [0, 0, 1], "y": list("aba"), "guess": list("abc")})
+    >>> columns = {"episode": "task", "true": "y", "pred": "guess"}
+    >>> from_predictions(rows, offered=["a", "b", "c"], **columns)
+    <EpisodeAggregator: 3 classes, 2 episodes>
+    """
+    empty = EpisodeAggregator(**options)._run
+    run = read_predictions(frame, episode, true, pred, offered, sample, empty)
+    return from_run(EpisodeAggregator, run)

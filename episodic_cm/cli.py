@@ -1,4 +1,4 @@
-"""The command line."""
+"""The command line, and its demo."""
 
 import argparse
 import io
@@ -6,21 +6,23 @@ import json
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal, NoReturn
 
 import episodic_cm as ecm
-from episodic_cm.core.types import Id
-from episodic_cm.demo import run_demo
+from episodic_cm.aggregator import EpisodeAggregator, load
+from episodic_cm.core import Id
+from episodic_cm.datasets import load_omniglot, omniglot_episodes, omniglot_image
 from episodic_cm.inputs.arrays import as_int
-from episodic_cm.inputs.matrix import refuse_moved_names
-from episodic_cm.io.errors import errors_with_path
-from episodic_cm.io.figure import save_figure
+from episodic_cm.inputs.count_tables import refuse_moved_names
+from episodic_cm.io.files import errors_with_path, save_figure
 from episodic_cm.io.log import read_text
-from episodic_cm.io.npy import parse_npy
+from episodic_cm.io.run_file import parse_npy
 from episodic_cm.results import Results, run_of
 
 _EXPECTED = ImportError, MemoryError, OSError, RuntimeError, TypeError, ValueError
+_METADATA = {"data": "Omniglot", "model": "Conv-4 protonet", "shot": 1}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -109,19 +111,19 @@ def _table(args: argparse.Namespace) -> None:
 
 
 def _samples(args: argparse.Namespace) -> None:
-    from episodic_cm.report import suspects, text
-    from episodic_cm.report.section import Naming
+    from episodic_cm.report import run_wording, sections, summary
+    from episodic_cm.report.sections import Naming
 
     [results] = _load(args)
     run = run_of(results)
-    rows = suspects.records(run, as_int(args.top, "--top", minimum=1))
+    rows = summary.suspect_records(run, as_int(args.top, "--top", minimum=1))
     if args.json:
         print(json.dumps(rows, indent=2))
     else:
-        section = suspects.section(
+        section = run_wording.suspects(
             rows, Naming(run.classes, whole=False), whole_ids=True
         )
-        print(text.render([section]) if rows else "No sample was mistaken.")
+        print(sections.render([section]) if rows else "No sample was mistaken.")
 
 
 def _merge(args: argparse.Namespace) -> None:
@@ -272,3 +274,42 @@ def _parser() -> argparse.ArgumentParser:
     option("-o", "--output", metavar="FOLDER", type=Path, default="episodic-cm-demo")
     option("--episodes", type=int, default=15_000)
     return parser
+
+
+def run_demo(folder: Path, num_episodes: int) -> None:
+    """Test the bundled model, print the report, and write the results to `folder`."""
+    if (folder / "run.npz").exists() and load(folder / "run.npz").metadata != _METADATA:
+        raise ValueError(f"{folder} holds a run.npz of your own; choose another folder")
+    data = load_omniglot()
+    as_int(num_episodes, "--episodes", minimum=1)
+    episodes = omniglot_episodes(num_episodes, way=5, shot=1, with_ids=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    agg = EpisodeAggregator(
+        num_classes=len(data.class_names),
+        class_names=data.class_names,
+        class_groups=data.class_groups,
+        metadata=_METADATA,
+    )
+    for episode_classes, gt, pred, ids in episodes:
+        agg.add_episode(episode_classes, gt, pred, **ids)
+
+    print(agg.report())
+    agg.save(folder / "run.npz")
+    agg.save_log(folder / "confusion_matrix_log.txt")
+    save_figure(agg.plot(), folder / "heatmap.png")
+    save_figure(agg.plot("pair", top=12), folder / "most_confused.png")
+    save_figure(agg.plot_confusions(), folder / "confusions.png")
+    # The most suspect drawing makes a stripe across its row of the heatmap.
+    suspects = agg.plot_samples(omniglot_image)
+    save_figure(suspects[0], folder / "suspect_samples.png")
+    id_of = {name: class_id for class_id, name in data.class_names.items()}
+    cell = agg.plot_samples(
+        omniglot_image, 6, true=id_of["Latin o"], pred=id_of["Greek ο"]
+    )
+    save_figure(cell.flat[0], folder / "latin_o_as_omicron.png")
+    print(f"\nThe run, its log and the figures are in {folder}")
+    if find_spec("plotly"):
+        agg.report().to_html(folder / "report.html", show=omniglot_image)
+        print(f"Open {folder / 'report.html'} to explore it.")
+    else:
+        print("With plotly installed, the demo also writes a page to explore.")

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from episodic_cm.aggregator import EpisodeAggregator, tested_runs
-from episodic_cm.core.types import PathLike
+from episodic_cm.core import PathLike
+from episodic_cm.inputs.arrays import check_choice
 from episodic_cm.results import Order, Scope
 from episodic_cm.stats.accuracy import Estimate
 
@@ -16,8 +18,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-    from episodic_cm.report.section import Section
-    from episodic_cm.stats.comparison import Findings
+    from episodic_cm.report.sections import Section
+    from episodic_cm.stats.differences import Findings
 
 
 class Comparison:
@@ -140,9 +142,9 @@ class Comparison:
         )
 
     def __repr__(self) -> str:
-        from episodic_cm.report import text
+        from episodic_cm.report import sections
 
-        return text.render(self._sections(whole=False))
+        return sections.render(self._sections(whole=False))
 
     def _repr_html_(self) -> str:
         from episodic_cm.report import markup
@@ -151,7 +153,7 @@ class Comparison:
 
     def _sections(self, *, whole: bool) -> list[Section]:
         from episodic_cm.report.comparison_wording import sections
-        from episodic_cm.report.section import Naming
+        from episodic_cm.report.sections import Naming
 
         return sections(self._findings, Naming(self._findings.classes, whole))
 
@@ -163,6 +165,7 @@ def compare(
     names: tuple[str, str] = ("a", "b"),
     confidence: float = 0.95,
     over: Scope | None = None,
+    paired: bool | None = None,
 ) -> Comparison:
     """Test whether two checkpoints or methods differ, overall and for each class.
 
@@ -185,6 +188,9 @@ def compare(
         samples, or for new classes. The default is samples if the queries and supports
         of both runs have ids, and else episodes. With "classes", the table of classes
         keeps that default.
+    paired : bool, optional
+        Whether both were tested on the same episodes. By default they were if their
+        episode ids, their samples, or class lists that vary show it.
 
     Returns
     -------
@@ -203,21 +209,20 @@ def compare(
     >>> for errors in ([0, 1], [1, 1], [0, 0], [1, 0]):
     ...     a.add_episode([0, 1], [0, 1], [0, 1])
     ...     b.add_episode([0, 1], [0, 1], errors)
-    >>> result = ecm.compare(a, b)
-    >>> result.paired, result.difference.mean
-    (True, 0.5)
+    >>> result = ecm.compare(a, b, paired=True)
+    >>> result.difference.mean
+    0.5
     """
-    from episodic_cm.stats.comparison import compare_runs, compare_trainings
+    from episodic_cm.stats.differences import compare_runs, compare_trainings
 
-    if not isinstance(names, list | tuple) or [type(name) for name in names] != [
-        str,
-        str,
-    ]:
+    is_list = isinstance(names, list | tuple | np.ndarray)
+    if not is_list or [isinstance(name, str) for name in names] != [True, True]:
         raise TypeError(f"names must be two strings, not {names!r}")
-    sides = names[0], names[1]
+    check_choice(paired, "paired", True, False, None)
+    sides = str(names[0]), str(names[1])
     if not isinstance(a, Sequence) and not isinstance(b, Sequence):
         [first], [second] = tested_runs([a], "a"), tested_runs([b], "b")
-        return Comparison(compare_runs(first, second, sides, over, confidence))
+        return Comparison(compare_runs(first, second, sides, over, paired, confidence))
     if not (isinstance(a, Sequence) and isinstance(b, Sequence)):
         raise TypeError("give two runs, or two lists of trainings")
     if over is not None:

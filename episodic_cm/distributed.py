@@ -4,14 +4,15 @@ import sys
 from typing import Any
 
 from episodic_cm.aggregator import EpisodeAggregator
-from episodic_cm.results import merge
+from episodic_cm.results import merge, merged
 
 
 def all_gather(agg: EpisodeAggregator, group: Any = None) -> EpisodeAggregator:
     """Return the merge of every rank's aggregator, on every rank.
 
     All ranks of the group must call this. The episodes that a ``DistributedSampler``
-    repeats to even out the ranks count once.
+    or Accelerate hands out again, to even out the ranks, count once. With episode ids,
+    the first rank's answer stands.
 
     Parameters
     ----------
@@ -33,4 +34,4 @@ def all_gather(agg: EpisodeAggregator, group: Any = None) -> EpisodeAggregator:
         raise ValueError("this rank is not in group; call all_gather on its ranks only")
     parts = [agg] * dist.get_world_size(group)
     dist.all_gather_object(parts, agg, group=group)
-    return merge(parts)
+    return merged(parts, are_ranks=True)

@@ -7,16 +7,16 @@ from typing import ClassVar, Literal
 
 from numpy.typing import ArrayLike
 
+from episodic_cm.core import PathLike
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.run import Run
 from episodic_cm.core.text import counted
-from episodic_cm.core.types import PathLike
 from episodic_cm.inputs.arrays import check_choice
-from episodic_cm.inputs.classes import Labels
-from episodic_cm.inputs.classification import count_labels
-from episodic_cm.inputs.matrix import read_matrix, with_given_classes
+from episodic_cm.inputs.class_lists import Labels
+from episodic_cm.inputs.count_tables import read_matrix, with_given_classes
+from episodic_cm.inputs.records import count_labels
 from episodic_cm.io import log
-from episodic_cm.results import Results, holding
+from episodic_cm.results import Results, from_run
 
 
 class ConfusionMatrix(Results):
@@ -103,7 +103,7 @@ class ConfusionMatrix(Results):
         run = count_labels(
             y_true, y_pred, counts, ignore_index, num_classes, class_ids, class_names
         )
-        return holding(cls, run)
+        return from_run(cls, run)
 
     def __repr__(self) -> str:
         classes = counted(len(self._classes), "class")
@@ -153,4 +153,4 @@ def load_log(
     """
     check_choice(rows, "rows", "true", "pred")
     run = log.load_log(path, encoding, rows)
-    return holding(ConfusionMatrix, with_given_classes(run, None, class_names))
+    return from_run(ConfusionMatrix, with_given_classes(run, None, class_names))

@@ -14,18 +14,18 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from episodic_cm.collecting.merging import merge_runs
+from episodic_cm.core import Array, Id, PathLike
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.limits import MAX_INTERACTIVE_CLASSES
 from episodic_cm.core.run import Run
-from episodic_cm.core.types import Array, Id, PathLike
-from episodic_cm.inputs.classes import (
+from episodic_cm.inputs.class_lists import (
     Labels,
     check_order_is_fixed,
     with_groups,
     with_names,
 )
 from episodic_cm.io import log, run_file
-from episodic_cm.stats.metrics import all_metrics
+from episodic_cm.stats.headline import all_metrics
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -164,7 +164,7 @@ class Results(ABC):
         ndarray of shape (N, N)
             NaN where the divisor is zero.
         """
-        from episodic_cm.stats.normalization import normalized
+        from episodic_cm.stats.pair_sums import normalized
 
         return normalized(self._run, by)
 
@@ -204,9 +204,9 @@ class Results(ABC):
             class), ``recall_low`` and ``recall_high``, which are NaN where the data
             are too few. ``attrs["over"]`` says what they are over.
         """
-        from episodic_cm.stats import tables
+        from episodic_cm.stats import frames
 
-        return tables.per_class(self._run, confidence, over)
+        return frames.per_class(self._run, confidence, over)
 
     def per_group(self, confidence: float = 0.95) -> pd.DataFrame:
         """Return the figures of each of the `class_groups`, such as base and novel.
@@ -224,9 +224,9 @@ class Results(ABC):
             got a class of another group). An aggregator adds ``recall_low`` and
             ``recall_high``.
         """
-        from episodic_cm.stats import tables
+        from episodic_cm.stats import frames
 
-        return tables.per_group(self._run, confidence)
+        return frames.per_group(self._run, confidence)
 
     def top_confusions(self, k: int = 10, confidence: float = 0.95) -> pd.DataFrame:
         """Return the strongest confusions.
@@ -248,9 +248,9 @@ class Results(ABC):
             ``low`` to ``high``, and sorts by ``low``. Quote ``estimate``: the raw
             ``pair_rate`` is too high at the top of the list.
         """
-        from episodic_cm.stats import tables
+        from episodic_cm.stats import frames
 
-        return tables.top_confusions(self._run, k, confidence)
+        return frames.top_confusions(self._run, k, confidence)
 
     def report(self) -> Report:
         """Summarise the results on one screen.
@@ -459,7 +459,7 @@ def run_of(results: Results) -> Run:
     return results._run
 
 
-def holding(kind: type[_Same], run: Run) -> _Same:
+def from_run(kind: type[_Same], run: Run) -> _Same:
     """Return a new aggregator or matrix that holds a run."""
     results = kind.__new__(kind)
     results._start_from(run)
@@ -475,8 +475,7 @@ def merge(parts: Iterable[_Same]) -> _Same:
     Parameters
     ----------
     parts : iterable of EpisodeAggregator, or of ConfusionMatrix
-        They stay unchanged. An episode id that several hold counts once, and so
-        does an episode that a ``DistributedSampler`` repeated to even out ranks.
+        They stay unchanged. An episode id that several hold counts once.
 
     Returns
     -------
@@ -487,7 +486,7 @@ def merge(parts: Iterable[_Same]) -> _Same:
     ------
     ValueError
         If declared classes, names, groups, metadata or `ignore_index` disagree,
-        or if parts without episode ids hold the same episodes.
+        or if parts without episode ids share a long stretch, answers and all.
     TypeError
         If aggregators and matrices are mixed.
 
@@ -500,6 +499,11 @@ def merge(parts: Iterable[_Same]) -> _Same:
     >>> ecm.merge([a, b]).class_ids
     [3, 7, 9]
     """
+    return merged(parts, are_ranks=False)
+
+
+def merged(parts: Iterable[_Same], *, are_ranks: bool) -> _Same:
+    """Merge, knowing whether the parts are the ranks of one distributed job."""
     if isinstance(parts, Results):
         raise TypeError("parts must be a list: call merge([a, b])")
     parts = list(parts)
@@ -516,6 +520,7 @@ def merge(parts: Iterable[_Same]) -> _Same:
                 "parts mixes aggregators and bare matrices; call to_matrix() on the "
                 "aggregators to merge the counts alone"
             )
-    merged = holding(type(parts[0]), merge_runs([part._run for part in parts]))
-    vars(merged).update(parts[0]._other_attributes())
-    return merged
+    run = merge_runs([part._run for part in parts], are_ranks=are_ranks)
+    whole = from_run(type(parts[0]), run)
+    vars(whole).update(parts[0]._other_attributes())
+    return whole

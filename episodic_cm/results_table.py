@@ -11,7 +11,7 @@ from episodic_cm.aggregator import EpisodeAggregator, tested_runs
 if TYPE_CHECKING:
     import pandas as pd
 
-    from episodic_cm.stats.results_table import Cell, Layout
+    from episodic_cm.stats.table_cells import Cell, TableSpec
 
 Keys: TypeAlias = str | Sequence[str]
 _FIGURES = "mean", "low", "high", "n", "over"
@@ -20,8 +20,8 @@ _FIGURES = "mean", "low", "high", "n", "over"
 class Table:
     """Results by method and setting. Made by `table`; print it, or show it."""
 
-    def __init__(self, cells: list[Cell], layout: Layout) -> None:
-        self._cells, self._layout = cells, layout
+    def __init__(self, cells: list[Cell], spec: TableSpec) -> None:
+        self._cells, self._spec = cells, spec
 
     @property
     def cells(self) -> pd.DataFrame:
@@ -42,7 +42,7 @@ class Table:
             for c in self._cells
         ]
         return pd.DataFrame(
-            rows, columns=[*self._layout.rows, *self._layout.columns, *_FIGURES, "best"]
+            rows, columns=[*self._spec.rows, *self._spec.columns, *_FIGURES, "best"]
         )
 
     def to_latex(self, *, caption: str = "", label: str | None = None) -> str:
@@ -80,12 +80,12 @@ class Table:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Table):
             return NotImplemented
-        return self._layout == other._layout and self.cells.equals(other.cells)
+        return self._spec == other._spec and self.cells.equals(other.cells)
 
     def __repr__(self) -> str:
-        from episodic_cm.report import table_wording, text
+        from episodic_cm.report import sections, table_wording
 
-        return text.render(table_wording.sections(self._cells, self._layout))
+        return sections.render(table_wording.sections(self._cells, self._spec))
 
     def _repr_html_(self) -> str:
         return self._render("table.html", "")
@@ -93,8 +93,8 @@ class Table:
     def _render(self, template: str, caption: str, label: str | None = None) -> str:
         from episodic_cm.report import markup, table_wording
 
-        explanation = table_wording.caption(self._cells, self._layout, "Bold")
-        grid = table_wording.grid(self._cells, self._layout)
+        explanation = table_wording.caption(self._cells, self._spec, "Bold")
+        grid = table_wording.grid(self._cells, self._spec)
         return markup.render(
             template, grid=grid, caption=f"{caption} {explanation}".strip(), label=label
         )
@@ -147,7 +147,7 @@ def table(
     0     A   1.0   True
     1     B   0.5  False
     """
-    from episodic_cm.stats.results_table import Layout, make_cells
+    from episodic_cm.stats.table_cells import TableSpec, make_cells
 
     given = {"rows": rows, "columns": columns, "across": across}
     row_keys, column_keys, across_keys = (_keys(given[name], name) for name in given)
@@ -158,8 +158,8 @@ def table(
         raise ValueError(
             f"the key {taken.pop()!r} is a column of Table.cells; rename it"
         )
-    layout = Layout(row_keys, column_keys, across_keys, metric, confidence)
-    return Table(make_cells(tested_runs(runs, "runs"), layout), layout)
+    spec = TableSpec(row_keys, column_keys, across_keys, metric, confidence)
+    return Table(make_cells(tested_runs(runs, "runs"), spec), spec)
 
 
 def _keys(keys: Keys | None, name: str) -> list[str]:

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from episodic_cm.aggregator import EpisodeAggregator, add_drawn
+from episodic_cm.core import Array, Id
 from episodic_cm.core.limits import MAX_SEARCH_CLASSES
 from episodic_cm.core.run import Run
 from episodic_cm.core.text import counted
 from episodic_cm.inputs.arrays import as_int
-from episodic_cm.inputs.classes import Labels
-from episodic_cm.inputs.drawn import SEARCH_MARK, ids_of
+from episodic_cm.inputs.batches import SEARCH_MARK, ids_of
+from episodic_cm.inputs.class_lists import Labels
 from episodic_cm.results import run_of
-from episodic_cm.sample_views import SampleViews
-from episodic_cm.sampling.planner import Planner
 from episodic_cm.sampling.pool import Episode, Pool
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 _EVEN_EPISODES = 300
 
 
-class ConfusionSearch(SampleViews):
+class ConfusionSearch:
     """Draw episodes that settle which classes a model confuses most.
 
     Iterate over it, and give each answer to `add`. Later episodes bring together the
@@ -79,7 +80,7 @@ class ConfusionSearch(SampleViews):
         self._answers = EpisodeAggregator(
             class_ids=pool.class_ids, class_names=class_names
         )
-        self._planner = Planner(
+        self._planner = _Planner(
             len(pool), pool.way, pool.random_numbers("plan", 0, 1).item()
         )
         self._plan: list[list[int]] = []
@@ -170,6 +171,16 @@ class ConfusionSearch(SampleViews):
             self._run, k, confidence, dots.Place(title, width, ax), searched=True
         )
 
+    def mistakes(self, true: Id | None = None, pred: Id | None = None) -> pd.DataFrame:
+        """Return the wrong queries, as `EpisodeAggregator.mistakes` does."""
+        return self._answers.mistakes(true, pred)
+
+    def plot_samples(
+        self, show: Callable[[Any], object], k: int = 12, **options: Any
+    ) -> Array:
+        """Draw the samples behind errors, as `EpisodeAggregator.plot_samples` does."""
+        return self._answers.plot_samples(show, k, **options)
+
     @property
     def _run(self) -> Run:
         return run_of(self._answers)
@@ -180,9 +191,60 @@ class ConfusionSearch(SampleViews):
         return f"{SEARCH_MARK}{self._pool.name}-{classes:08x}:{number}"
 
     def _plan_next(self) -> None:
-        from episodic_cm.stats.top_membership import top_probabilities
+        from episodic_cm.stats.confusions import top_probabilities
 
         if len(self._plan) >= self._next_refit and self.num_episodes:
             self._planner.focus(top_probabilities(self._run, self._k))
             self._next_refit = len(self._plan) * 4 // 3
         self._plan.append(self._planner.next_classes())
+
+
+class _Planner:
+    """How often each pair of classes was planned to meet, and which are in doubt."""
+
+    def __init__(self, size: int, way: int, seed: int) -> None:
+        self._way, self._rng = way, np.random.default_rng(seed)
+        self._meetings = np.zeros((size, size), np.int32)  # the diagonal: episodes
+        self._doubt: Array | None = None
+        self._row_best = np.zeros(size)  # no priority in a row is higher
+
+    def focus(self, in_top: Array) -> None:
+        """Prefer the pairs for which this probability is furthest from 0 and 1."""
+        variance = in_top * (1 - in_top)
+        # A little noise breaks ties, or the first classes would win them all.
+        variance += 1e-12
+        variance *= 1 + 1e-3 * self._rng.random(variance.shape, np.float32)
+        doubt = np.sqrt(variance + variance.T)
+        np.fill_diagonal(doubt, -1)
+        self._doubt, self._row_best = doubt, (doubt / (1 + self._meetings)).max(axis=1)
+
+    def next_classes(self) -> list[int]:
+        """Plan an episode, and return its classes in random order."""
+        # Five look-alikes together would share their errors, so take separate pairs.
+        chosen = [] if self._doubt is None else self._best_pairs(self._doubt)
+        episodes = self._meetings.diagonal()
+        tie_break = (episodes + self._rng.random(len(episodes))) / (episodes.max() + 1)
+        burden = self._meetings[chosen].sum(axis=0) + tie_break
+        while len(chosen) < self._way:
+            burden[chosen] = np.inf
+            chosen.append(int(burden.argmin()))
+            burden += self._meetings[chosen[-1]]
+        self._meetings[np.ix_(chosen, chosen)] += 1
+        self._rng.shuffle(chosen)
+        return chosen
+
+    def _best_pairs(self, doubt: Array) -> list[int]:
+        chosen: list[int] = []
+        bounds = self._row_best.copy()
+        while len(chosen) + 2 <= self._way:
+            row = int(bounds.argmax())
+            priority = doubt[row] / (1 + self._meetings[row])
+            self._row_best[row] = priority.max()
+            priority[chosen] = -1
+            column = int(priority.argmax())
+            if priority[column] < bounds[row]:  # it is taken, or has met since
+                bounds[row] = priority[column]
+            else:
+                chosen += row, column
+                bounds[chosen] = -1
+        return chosen

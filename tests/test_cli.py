@@ -26,6 +26,7 @@ EPISODES = random_episodes(0, 60, [3, 5, 8])
 def _files(_in_scratch_folder):
     collect(EPISODES[:30]).save("a.npz")
     collect(EPISODES[30:]).save("b.npz")
+    collect(EPISODES).save("all.npz")
     np.savetxt("log.txt", ABC)
     np.save("matrix.npy", np.asfortranarray(ABC))
     Path("names.txt").write_text("\ufeffant\r\nbee \r\nΩ\r\n\r\n", "utf-8", newline="")
@@ -147,7 +148,7 @@ def test_merge(capsys):
         ("plot a.npz -o a.png --classes 4", "classes holds '4'"),
         ("plot log.txt -o a.png --normalize pair", "need episodes"),
         ("compare a.npz log.txt", "compare needs episodes"),
-        ("merge a.npz a.npz -o c.npz", "hold the same episodes"),
+        ("merge all.npz all.npz -o c.npz", "hold the same episodes"),
         ("merge a.npz log.txt -o c.npz", "mixes aggregators"),
         ("merge a.npz b.npz -o b.npz", "is an input"),
         ("merge a.npz b.npz -o c.txt", "ends in .npz"),

@@ -272,6 +272,7 @@ def test_episode_table():
         "correct": [3, 1],
         "accuracy": [0.75, 1],
         "classes": [["b", "a"], ["c"]],
+        "repeat": [False, False],
     }
 
 

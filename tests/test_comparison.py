@@ -160,7 +160,7 @@ def test_refusals():
         ecm.compare(a, ecm.EpisodeAggregator())
     with pytest.raises(TypeError, match="b is a ConfusionMatrix"):
         ecm.compare(a, a.to_matrix())
-    with pytest.raises(ValueError, match="both 'cat' and 'dog'"):
+    with pytest.raises(ValueError, match=r"both 'cat' and 'dog'.*different data"):
         ecm.compare(a, collect(random_episodes(0, 5, way=5), class_names={0: "dog"}))
     with pytest.raises(TypeError, match="some are strings"):
         ecm.compare(a, collect(random_episodes(0, 5, list("abcde"), way=5)))
@@ -226,7 +226,17 @@ def test_runs_over_the_same_five_classes_pair_only_on_evidence(shuffled):
 
     assert not ecm.compare(run(0), run(1)).paired
     assert not ecm.compare(run(0, range(200)), run(1, range(200, 400))).paired
-    assert ecm.compare(run(0), run(0, checkpoint="early")).paired
+    early = run(0, checkpoint="early")
+    assert ecm.compare(run(0), early).paired is shuffled
+    assert ecm.compare(run(0), early, paired=True).paired
+    assert not ecm.compare(run(0), early, paired=False).paired
     assert ecm.compare(
         run(0, range(200)), run(0, range(200), checkpoint="early")
     ).paired
+
+
+def test_a_stated_pairing_must_be_possible_and_names_may_come_from_numpy():
+    with pytest.raises(ValueError, match="do not hold the same episodes"):
+        ecm.compare(collect(A), collect(OTHERS), paired=True)
+    names = tuple(np.array(["new", "old"]))
+    assert "new" in str(ecm.compare(collect(A), collect(B), names=names))

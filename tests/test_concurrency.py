@@ -2,6 +2,7 @@ import itertools
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import pytest
 from helpers import collect, random_episodes, sklearn_matrix
@@ -9,13 +10,7 @@ from numpy.testing import assert_array_equal
 
 import episodic_cm as ecm
 
-STATEFUL = (
-    "store.py",
-    "aggregator.py",
-    "class_codes.py",
-    "repeats.py",
-    "sample_codes.py",
-)
+PACKAGE = str(Path(ecm.__file__).parent)
 
 
 def test_threads_that_add_and_read():
@@ -39,11 +34,15 @@ def test_threads_that_add_and_read():
 
 
 def at_line(step, event, action):
-    """Run `action`, with `event` before its nth line in the store. Was there one?"""
+    """Run `action`, with `event` before its nth line that has state. Was there one?"""
     lines = itertools.count()
 
     def trace(frame, kind, _):
-        if not frame.f_code.co_filename.endswith(STATEFUL):
+        # Only the methods of our mutable objects can leave something half changed.
+        code = frame.f_code
+        owner = frame.f_locals.get("self") if "self" in code.co_varnames else None
+        is_frozen = getattr(getattr(owner, "__dataclass_params__", 0), "frozen", False)
+        if not code.co_filename.startswith(PACKAGE) or owner is None or is_frozen:
             return None
         if kind == "line" and next(lines) == step:
             event()

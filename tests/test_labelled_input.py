@@ -71,35 +71,48 @@ def test_names_given_to_load_log_never_move_to_another_class():
         ecm.load_log("pets.csv", class_names={1: "cat", 2: "dog"})
 
 
+@pytest.fixture(params=["pandas", "polars", "pyarrow"])
+def table_of(request):
+    module = pytest.importorskip(request.param)
+    return module.table if request.param == "pyarrow" else module.DataFrame
+
+
 @pytest.mark.parametrize(
     ("classes", "columns", "winner"),
     [
         (["dog", "cat"], ["cat", "dog"], "cat"),
-        (["dog", "cat"], None, "dog"),
-        (["dog", "cat"], ["p0", "p1"], "dog"),
-        (["dog", "cat"], [1, 0], "cat"),
-        ([9, 4], [4, 9], 4),
         ([9, 4], ["4", "9"], 4),
         ([9, 4], ["four", "nine"], 4),
-        ([1, 0], None, 1),
-        ([1, 0], pd.Index([0, 1]), 0),
-        ([1, 5], ["0", "1"], 1),
     ],
 )
-def test_score_columns_are_matched_by_name(classes, columns, winner):
-    scores = pd.DataFrame([[0.9, 0.1]], columns=columns)
+def test_score_columns_are_matched_by_name(table_of, classes, columns, winner):
+    scores = table_of({columns[0]: [0.9], columns[1]: [0.1]})
     names = {4: "four", 9: "nine"} if 4 in classes else None
-    agg = collect([(classes, [0], scores)], class_names=names)
+    agg, batched = (ecm.EpisodeAggregator(class_names=names) for _ in range(2))
+    agg.add_episode(classes, [0], scores)
+    batched.add_episodes([classes] * 2, [0], [scores] * 2)
     cm = from_labels(classes[:1], scores, class_ids=classes, class_names=names)
-    for results in agg, cm:
+    for results in agg, batched, cm:
         assert results.class_ids[results.matrix.sum(axis=0).argmax()] == winner
+
+
+@pytest.mark.parametrize("label_space", ["local", "global"])
+def test_integer_columns_are_labels_of_the_label_space(label_space):
+    episodes, agg = random_episodes(0, 200, range(7), way=5), ecm.EpisodeAggregator()
+    for classes, gt, pred in episodes:
+        labels = classes if label_space == "global" else np.arange(5)
+        scores = pd.DataFrame(np.eye(5)[pred], columns=labels).sort_index(axis=1)
+        agg.add_episode(classes, labels[gt], scores, label_space=label_space)
+    assert agg == collect(episodes)
 
 
 @pytest.mark.parametrize(
     ("classes", "columns", "message"),
     [
-        (["a", "b"], ["b", "c"], "only some"),
-        ([1, 0], ["0", "1"], "positions or class ids"),
+        (["a", "b"], ["b", "c"], "not the ids or the names"),
+        (["a", "b"], ["p0", "p1"], "not the ids or the names"),
+        ([9, 4], [4, 9], "label_space='global'"),
+        ([1, 0], ["0", "1"], "in two ways"),
     ],
 )
 def test_score_columns_that_are_ambiguous(classes, columns, message):
@@ -179,3 +192,36 @@ def test_our_tables_keep_ids_beside_names(path, ids, names):
         f"'{2**62}", ""
     ).replace(f"'-{2**62}", "")
     assert_array_equal(pd.read_csv(path, sep=",\t"["t" in path], index_col=0), cm)
+
+
+@pytest.mark.parametrize(
+    "names", [["y", "n"], ["hat", "shoe", "model"], ["cat", "dog", "fox"]]
+)
+def test_classes_that_only_look_like_records_are_read(names):
+    counts = np.array([[2, 0, 8], [0, 1, 9], [0, 0, 10]])[: len(names), : len(names)]
+    pd.DataFrame(counts, columns=names).to_csv("table.csv", index=False)
+    for cm in (
+        ConfusionMatrix(pd.DataFrame(counts, columns=names)),
+        ecm.load_log("table.csv"),
+    ):
+        assert (cm.class_names, cm.matrix.tolist()) == (names, counts.tolist())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",name,ash,yew\n0,ash,9,1\n1,yew,2,7\n",
+        "\tash\tyew\tTotal\nash\t9\t1\t10\nyew\t2\t7\t9\nTotal\t11\t8\n",
+    ],
+    ids=["an index before the labels", "totals without their corner"],
+)
+def test_tables_with_more_than_the_matrix(text):
+    Path("table.csv").write_text(text)
+    cm = ecm.load_log("table.csv")
+    assert (cm.class_names, cm.matrix.tolist()) == (["ash", "yew"], [[9, 1], [2, 7]])
+
+
+def test_json_does_not_lose_its_names():
+    Path("cm.json").write_text('{"names": ["ash", "yew"], "counts": [[9, 1], [2, 7]]}')
+    with pytest.raises(ValueError, match="JSON"):
+        ecm.load_log("cm.json")

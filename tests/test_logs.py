@@ -135,7 +135,6 @@ def test_small_and_odd_matrices(text, matrix, ids):
         ("folds: [[0, 1], [2, 3]]\n" + BARE, "two tables"),
         (f",x,y,z\n{ROWS}\nShares\n,x,y,z\nx,0.7,0,0.3\n", "line 7.*two tables"),
         ("label,prediction,freq\n1,1,90\n1,0,3\n0,0,80\n", "records.*counts="),
-        ("was,got,times\n1,1,90\n1,0,3\n0,0,80\n", "records.*name its rows"),
         (",yTrue,yPred\n0,4,4\n1,7,4\n", "records"),
         ("file,Ground truth,Predicted class\na.png,x,y\n", "records"),
         ("Result:\n7 1 | p = x\n0 9 | q = y\n", r"line 2.*'7 1 \| p = x'; we read"),

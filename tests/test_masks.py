@@ -1,12 +1,13 @@
 """Episodes of very many queries, on the host and on a GPU."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from helpers import collect, sampled_episodes, sklearn_matrix
 from numpy.testing import assert_array_equal
 
 import episodic_cm as ecm
-from episodic_cm.inputs import device, episodes
 
 CLASSES, SIZE = np.array([7, 0, 20]), 70_001
 GPU = pytest.mark.gpu
@@ -18,24 +19,12 @@ def mask(seed, run_length=97):
     return gt, np.roll(pred, 5)
 
 
-@pytest.fixture(params=["host", "as if on a GPU", pytest.param("cuda", marks=GPU)])
-def put(request, monkeypatch):
-    """Return a function that puts an array in some place, with a list of waits."""
-    if request.param == "host":
+@pytest.fixture(params=["numpy", "cpu", pytest.param("cuda", marks=GPU)])
+def put(request):
+    """Return a function that puts an array in some place."""
+    if request.param == "numpy":
         return np.array
-    torch = request.getfixturevalue("torch")
-    waits, wait = [], device._wait_for
-    if request.param != "cuda":  # the same code, on tensors in the host's memory
-        wait = id
-        for module in device, episodes:
-            monkeypatch.setattr(module, "on_gpu", torch.is_tensor)
-    monkeypatch.setattr(device, "_wait_for", lambda where: waits.append(wait(where)))
-
-    def put(array):
-        return torch.tensor(array, device="cuda" if request.param == "cuda" else "cpu")
-
-    put.waits = waits
-    return put
+    return partial(request.getfixturevalue("torch").tensor, device=request.param)
 
 
 @pytest.mark.parametrize("run_length", [1, 97])
@@ -103,51 +92,12 @@ def test_masks_follow_the_rules_on_repeats_and_samples(put):
         collect(sampled_episodes(0, 1)).add_episode([0, 1, 2], gt, pred)
 
 
-@pytest.mark.parametrize(
-    "put", ["as if on a GPU", pytest.param("cuda", marks=GPU)], indirect=True
-)
-def test_a_call_waits_once_and_only_the_counts_of_a_mask_cross(put, monkeypatch):
+def test_every_argument_may_be_on_a_device(put):
     drawn, agg = sampled_episodes(0, 20), ecm.EpisodeAggregator()
     for number, (*episode, ids) in enumerate(drawn):
         given = {name: put(values) for name, values in ids.items()}
         agg.add_episode(*map(put, episode), episode_id=put(number), **given)
     assert agg == collect(drawn, range(20))
-    assert len(put.waits) == 20
-
-    crossed, fetched = [], device.fetched
-    monkeypatch.setattr(device, "fetched", lambda *a: crossed.extend(a) or fetched(*a))
-    for space in "local", "global":
-        ecm.EpisodeAggregator().add_episode(
-            put([0, 1, 2]), *map(put, mask(4)), label_space=space
-        )
-    assert len(put.waits) == 22
-    assert max(each.numel() for each in crossed if each is not None) == 25
-
-
-@GPU
-@pytest.mark.filterwarnings("ignore:Synchronization debug mode is a prototype")
-def test_torch_sees_no_other_wait(torch, monkeypatch):
-    def wait(where):
-        torch.cuda.set_sync_debug_mode("default")
-        torch.cuda.current_stream(where).synchronize()
-
-    monkeypatch.setattr(device, "_wait_for", wait)
-    for size in 75, SIZE:
-        gt, pred = (torch.tensor(each[:size], device="cuda") for each in mask(5, 1))
-        ids = torch.arange(3, device="cuda")
-        scores = torch.eye(3, device="cuda")[pred].bfloat16().requires_grad_()
-        for classes, answers, space in [
-            (ids, pred, "local"),
-            ([0, 1, 2], pred, "global"),
-            ([0, *ids[1:]], scores, "local"),
-        ]:
-            agg = ecm.EpisodeAggregator()
-            torch.cuda._sleep(20_000_000)  # a copy that is read too early is garbage
-            torch.cuda.set_sync_debug_mode("error")
-            agg.add_episode(classes, gt, answers, label_space=space)
-            torch.cuda.set_sync_debug_mode("default")
-            episode = [0, 1, 2], gt.cpu().numpy(), pred.cpu().numpy()
-            assert_array_equal(agg.matrix, sklearn_matrix([episode], range(3)))
 
 
 @GPU

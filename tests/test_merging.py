@@ -61,11 +61,11 @@ def test_a_checkpoint_with_ids_merges_with_its_continuation():
 
 
 def test_the_same_episodes_without_ids_are_refused():
-    first, second = collect(EPISODES[:30]), collect(EPISODES[30:])
+    first, second = collect(EPISODES[:40]), collect(EPISODES[40:])
     for parts in (
         [first, first],
         [collect(EPISODES), first],
-        [first, second, collect(EPISODES[:20], class_ids=range(11, -1, -1))],
+        [first, second, collect(EPISODES[:35], class_ids=range(11, -1, -1))],
         [first + second, second],
         [first, collect(EPISODES, range(90))],
     ):
@@ -73,7 +73,7 @@ def test_the_same_episodes_without_ids_are_refused():
             ecm.merge(parts)
     assert (
         first + collect(EPISODES[40:65] + EPISODES[:2] + EPISODES[65:])
-    ).num_episodes == 82
+    ).num_episodes == 92
 
 
 def test_perfect_episodes_inside_another_part_are_no_twins():

@@ -16,7 +16,7 @@ from selenium.webdriver.common.keys import Keys
 
 import episodic_cm as ecm
 from episodic_cm.cli import main
-from episodic_cm.report import album
+from episodic_cm.report import pages
 
 NAMES = ["<b>a</b> &amp; $x$", "</script><img src=x>", "猫%{z}<!--"]
 BIRDS = [f"Black-throated {c} Warbler (adult male)" for c in ("Blue", "Green", "Gray")]
@@ -138,7 +138,7 @@ def test_a_cell_shows_its_samples_and_their_supports(browser):
 
 
 def test_sample_text_stays_text_and_a_full_album_says_so(browser, monkeypatch):
-    monkeypatch.setattr(album, "_MOST_SAMPLES", 6)
+    monkeypatch.setattr(pages, "_MOST_SAMPLES", 6)
     agg = collect(sampled_episodes(0, 200, as_text=True))
     agg.report().to_html("page.html", show=lambda _: NAMES[1])
     browser.open("page.html")

@@ -5,10 +5,11 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
-from helpers import ROOT, collect, sklearn_matrix
+from helpers import RECIPES, ROOT, collect, sklearn_matrix
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
@@ -30,6 +31,14 @@ def python(*arguments):
     return result.stdout
 
 
+def torchrun(ranks, *arguments):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    options = f"--nproc-per-node={ranks} --master-addr=127.0.0.1 --master-port={port}"
+    return python("-m", "torch.distributed.run", *options.split(), *arguments)
+
+
 @pytest.mark.parametrize(
     ("ranks", "backend", "ids"),
     [
@@ -45,12 +54,7 @@ def test_the_example_with_a_sampler_that_pads(ranks, backend, ids, monkeypatch):
     example = (ROOT / "examples/distributed_eval.py").read_text()
     assert ", episode_id=index" in example
     Path("example.py").write_text(example.replace(", episode_id=index", ids))
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    torchrun = ["-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
-    torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}"]
-    printed = python(*torchrun, "example.py", "--episodes=100")
+    printed = torchrun(ranks, "example.py", "--episodes=100")
     assert f"Rank 0 saw {34 if ranks == 3 else 100} of 100 episodes" in printed
     assert f"through {backend}" in printed
     agg, episodes = ecm.load("run.npz"), list(ecm.datasets.omniglot_episodes(100))
@@ -87,3 +91,107 @@ def test_lightning_validates_each_epoch_and_resumes(devices):
         rtol=1e-6,
     )
     assert [image.step for image in log.Images("confusions")] == [0, 1, 2]
+
+
+def gathered(parts):
+    """Return what all_gather gives if these are the aggregators of the ranks."""
+    group = mock.Mock(get_rank=lambda _: 0, get_world_size=lambda _: len(parts))
+    group.all_gather_object = lambda found, *_, **__: found.__setitem__(
+        slice(None), parts
+    )
+    with mock.patch.dict(sys.modules, {"torch.distributed": group}):
+        return ecm.distributed.all_gather(parts[0])
+
+
+def shares(count, ranks, batch_size):
+    """Return the indices that torch's sampler, or else Accelerate, gives each rank."""
+    from torch.utils import data
+
+    if batch_size is None:
+        return [
+            list(data.DistributedSampler(range(count), ranks, r)) for r in range(ranks)
+        ]
+    loader = data.DataLoader(range(count), batch_size)
+    prepare = pytest.importorskip("accelerate.data_loader").prepare_data_loader
+    loaders = [prepare(loader, None, ranks, rank) for rank in range(ranks)]
+    return [[int(index) for batch in each for index in batch] for each in loaders]
+
+
+@pytest.mark.parametrize(
+    ("count", "ranks", "batch_size"),
+    [
+        (10, 4, None),
+        (100, 8, None),
+        (99, 3, None),
+        (601, 64, None),
+        (600, 8, 2),
+        (600, 4, 4),
+        (70, 4, 16),
+        (101, 3, 5),
+    ],
+)
+@pytest.mark.parametrize("ids", ["none", "episodes", "samples"])
+def test_padding_counts_once(count, ranks, batch_size, ids):
+    episodes = list(ecm.datasets.omniglot_episodes(count, with_ids=ids == "samples"))
+    parts = [
+        collect([episodes[n] for n in share], share if ids == "episodes" else None)
+        for share in shares(count, ranks, batch_size)
+    ]
+    whole = gathered(parts)
+    assert whole.num_episodes == count
+    expected = sklearn_matrix([each[:3] for each in episodes], whole.class_ids)
+    assert_array_equal(whole.matrix, expected)
+
+
+def test_with_ids_the_first_ranks_answer_stands():
+    tasks, rng = list(ecm.datasets.omniglot_episodes(10)), np.random.default_rng(0)
+    first, parts = {}, []
+    for share in shares(10, 4, None):
+        answers = [(*tasks[n][:2], rng.integers(5, size=75)) for n in share]
+        first = dict(zip(share, answers, strict=True)) | first
+        parts.append(collect(answers, share))
+    whole = gathered(parts)
+    assert_array_equal(whole.matrix, sklearn_matrix(first.values(), whole.class_ids))
+
+
+@pytest.mark.parametrize("classes", [None, range(5)])
+def test_ranks_that_each_number_from_zero_are_refused(classes):
+    parts = [
+        collect(ecm.datasets.omniglot_episodes(9, classes=classes, seed=n), range(9))
+        for n in range(2)
+    ]
+    with pytest.raises(ValueError, match="must name one episode"):
+        gathered(parts)
+
+
+@pytest.mark.parametrize("size", [2, 20])
+def test_honest_ranks_lose_nothing(size):
+    options = {"way": 2, "shot": 5, "classes": range(60, 60 + size)}
+    for job in range(10):
+        parts = [
+            collect(ecm.datasets.omniglot_episodes(150, seed=4 * job + n, **options))
+            for n in range(4)
+        ]
+        assert gathered(parts).num_episodes == 600
+
+
+@pytest.mark.parametrize("ids", ["episode_ids=index", ""], ids=["ids", "no ids"])
+def test_the_accelerate_recipe(ids):
+    pytest.importorskip("accelerate")
+    [recipe] = RECIPES["Accelerate"]
+    assert "episode_ids=index" in recipe
+    Path("job.py").write_text(
+        "import os, torch, episodic_cm as ecm\n"
+        "os.environ['ACCELERATE_USE_CPU'] = 'true'\n"
+        "tasks = [(n, c, pred, gt) for n, (c, gt, pred) in "
+        "enumerate(ecm.datasets.omniglot_episodes(50))]\n"
+        "loader, model = torch.utils.data.DataLoader(tasks, 4), torch.nn.Identity()\n"
+        f"{recipe.replace('episode_ids=index', ids)}\n"
+        "if accelerator.is_main_process:\n"
+        "    print(agg.num_episodes)\n"
+        "    whole.save('run.npz')\n"
+        "torch.distributed.destroy_process_group()"
+    )
+    assert torchrun(2, "job.py").split()[-1] == ("26" if ids else "28")
+    agg, episodes = ecm.load("run.npz"), list(ecm.datasets.omniglot_episodes(50))
+    assert_array_equal(agg.matrix, sklearn_matrix(episodes, agg.class_ids))

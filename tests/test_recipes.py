@@ -142,16 +142,16 @@ def test_none_of_the_above(array, relations, none):
 
 def test_segmentation(array):
     rng, loader, episodes = np.random.default_rng(0), [], []
-    for foreground in [4, 9], [9, 2]:
-        mask = rng.choice(np.uint8([0, 1, 2, 255]), (2, 8, 8))
-        logits = rng.random((2, 3, 8, 8), np.float32)
-        loader.append((foreground, array(mask), array(logits)))
-        episodes.append(([0, *foreground], mask[mask < 3], logits.argmax(1)[mask < 3]))
+    for class_id in 0, 8, 0, 3:
+        mask, ignored = rng.integers(2, size=(2, 8, 8), dtype=np.uint8)
+        logits = rng.random((2, 8, 8), np.float32)
+        loader.append([array(each) for each in (class_id, mask, ignored, logits)])
+        kept = ignored == 0
+        episodes.append(([0, class_id + 1], mask[kept], logits.argmax(0)[kept]))
     found = cook("Segmentation", loader=loader)
     assert_counts(found["agg"], episodes)
-    expected = jaccard_score(
-        *global_labels(episodes), labels=[2, 4, 9], average="macro"
-    )
+    true, pred = global_labels(episodes)
+    expected = jaccard_score(true, pred, labels=[1, 4, 9], average="macro")
     assert found["mean_iou"] == pytest.approx(expected)
 
 

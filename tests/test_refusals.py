@@ -17,12 +17,6 @@ EPISODES = [
     (([4.5, 7], [0], [0]), {}, ValueError, "4.5, not a whole number"),
     (([4, None], [0], [0]), {}, TypeError, "episode_classes.*NoneType"),
     (([b"a", b"\xff"], [0], [0]), {}, ValueError, "not UTF-8"),
-    (([4, 7, 5], [0, 1], [[0, 2, 1], [1, 0, 2]]), {}, ValueError, "topk"),
-    (([4, 7, 5], [4, 7], [[4, 5, 7], [7, 4, 5]]), GLOBAL, ValueError, "topk"),
-    (([4, 7], [0, 1], np.zeros((2, 2))), {}, ValueError, "the same score"),
-    (([4, 7], [0, 1], [[1, 1], [2, 2]]), {}, ValueError, "the same score"),
-    (([4, 7], [0, 1], [[0, 1], [-np.inf] * 2]), {}, ValueError, "all inf or all -inf"),
-    (([4, 7], [0], [[np.inf] * 2]), {}, ValueError, "all inf or all -inf"),
     (([4, 2**70], [0], [0]), {}, ValueError, "does not fit in 64 bits"),
     (([4, 2**63], [0], [0]), {}, ValueError, "too large to be read exactly"),
     ((np.float32([4, 2**24 + 1]), [0], [0]), {}, ValueError, "too large.*as int64"),
@@ -86,8 +80,6 @@ BATCHES = [
     ((TWO, [], [[], []]), {}, ValueError, "Q > 0"),
     ((TWO, [0], np.ones((2, 1, 3))), {}, ValueError, "3 scores a query"),
     ((TWO, [0], [[[0, 1]], [[np.nan, 0]]]), {}, ValueError, "pred holds NaN"),
-    ((TWO, [0, 1], [np.eye(2), np.ones((2, 2))]), {}, ValueError, "the same score"),
-    (([[4, 7, 5]], [0], [[[2, 0, 1]]]), {}, ValueError, "topk"),
     (([("a", "b"), ("c", "d")], [0], [[0], [0]]), {}, ValueError, "square list"),
     ((TWO, [7], [[4], [4]]), GLOBAL, ValueError, r"pred holds 4.*\[7, 5\]"),
     ((TWO, [0], [[0], [0]]), {"label_space": None}, ValueError, "label_space must"),
@@ -224,3 +216,24 @@ def test_padding_does_not_become_a_class():
     assert agg.class_ids == []
     declared = collect([([10, -1], [0], [1])], class_ids=[-1, 10], ignore_index=-1)
     assert declared.matrix.tolist() == [[0, 0], [1, 0]]
+
+
+WIRING = [
+    (([4, 7, 5], [0, 1], [[0, 2, 1], [1, 0, 2]]), {}, ValueError, "topk"),
+    (([4, 7, 5], [4, 7], [[4, 5, 7], [7, 4, 5]]), GLOBAL, ValueError, "topk"),
+    (([4, 7], [0, 1], np.zeros((2, 2))), {}, ValueError, "the same score"),
+    (([4, 7], [0, 1], [[1, 1], [2, 2]]), {}, ValueError, "the same score"),
+    (([4, 7], [0, 1], [[0, 1], [-np.inf] * 2]), {}, ValueError, "all inf or all -inf"),
+    (([4, 7], [0], [[np.inf] * 2]), {}, ValueError, "all inf or all -inf"),
+    ((TWO, [0, 1], [np.ones((2, 2)), np.eye(2)]), {}, ValueError, "the same score"),
+    (([[4, 7, 5]], [0], [[[2, 0, 1]]]), {}, ValueError, "topk"),
+]
+
+
+@pytest.mark.parametrize(("args", "options", "error", "message"), WIRING)
+def test_a_first_episode_that_shows_a_fault_in_the_loop(args, options, error, message):
+    agg = ecm.EpisodeAggregator()
+    add = agg.add_episode if np.ndim(args[0]) == 1 else agg.add_episodes
+    with pytest.raises(error, match=message):
+        add(*args, **options)
+    assert agg == ecm.EpisodeAggregator()

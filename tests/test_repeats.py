@@ -1,10 +1,11 @@
-"""Episodes that come twice count once or are refused, and chance is neither."""
+"""Repeats stay in the counts, and intervals count them once."""
 
 import itertools
 
 import numpy as np
 import pytest
-from helpers import collect, random_episodes, state
+from helpers import collect, random_episodes, sklearn_matrix
+from numpy.testing import assert_array_equal
 
 import episodic_cm as ecm
 
@@ -14,95 +15,96 @@ def omniglot(count, **options):
 
 
 def fixed_classes(seed, count):
-    return [
-        (range(5), gt, pred)
-        for _, gt, pred in random_episodes(seed, count, way=5, queries=75)
-    ]
+    episodes = random_episodes(seed, count, way=5, queries=75)
+    return [(range(5), gt, pred) for _, gt, pred in episodes]
 
 
-def add_singly(agg, episodes):
-    for episode in episodes:
-        agg.add_episode(*episode)
+def marks(agg):
+    return agg.episodes()["repeat"].tolist()
 
 
-def add_in_fours(agg, episodes):
-    for start in range(0, len(episodes), 4):
-        agg.add_episodes(*map(np.array, zip(*episodes[start : start + 4], strict=True)))
+def by_the_rule(numbers, has_errors):
+    """Mark stretches by trying every lag. Equal numbers are equal episodes."""
+    marked = [False] * len(numbers)
+    for lag in range(1, len(numbers)):
+        places = range(lag, len(numbers))
+        for same, run in itertools.groupby(
+            places, lambda n, lag=lag: numbers[n] == numbers[n - lag]
+        ):
+            stretch = list(run)
+            if same and len({numbers[n] for n in stretch} & has_errors) >= 20:
+                marked[stretch[0] : stretch[-1] + 1] = [True] * len(stretch)
+    return marked
 
 
-def add_at_once(agg, episodes):
-    agg.add_episodes(*map(np.array, zip(*episodes, strict=True)))
+@pytest.mark.parametrize("seed", range(12))
+def test_the_rule_on_stretches_at_once_and_under_a_progress_bar(seed):
+    rng = np.random.default_rng(seed)
+    pool = [([0, 1], [0] * 50, np.arange(50) < wrong) for wrong in range(50)]
+    pool = [(classes, gt, pred.astype(int)) for classes, gt, pred in pool]
+    numbers = (rng.integers(50, size=70) * (rng.random(70) < 0.8)).tolist()
+    for _ in range(3):  # copies of any length, some of which run into themselves
+        start = rng.integers(len(numbers))
+        for n in range(rng.integers(15, 70)):
+            numbers.append(numbers[start + n])
+        numbers += rng.integers(50, size=rng.integers(3)).tolist()
+    expected = by_the_rule(numbers, set(range(1, 50)))
+    assert marks(collect(pool[n] for n in numbers)) == expected
+
+    agg = ecm.EpisodeAggregator()
+    for number in numbers:
+        agg.add_episode(*pool[number])
+        if rng.random() < 0.7:
+            assert agg.episode_accuracy().n == marks(agg).count(False)
 
 
-def add_with_a_progress_bar(agg, episodes):
-    for episode in episodes:
-        agg.add_episode(*episode)
-        agg.episode_accuracy()
-
-
-WAYS_TO_ADD = [add_singly, add_in_fours, add_at_once, add_with_a_progress_bar]
-
-
-@pytest.mark.parametrize("first", WAYS_TO_ADD[:3])
-@pytest.mark.parametrize("again", WAYS_TO_ADD)
 @pytest.mark.parametrize("episodes", [omniglot(200), fixed_classes(0, 200)])
-def test_a_replay_is_refused_and_taken_back(first, again, episodes):
+def test_a_loop_that_ran_twice(episodes):
+    once, twice = (collect(episodes * n, metadata={"m": n}) for n in (1, 2))
+    assert marks(twice) == [False] * 200 + [True] * 200
+    assert_array_equal(twice.matrix, sklearn_matrix(episodes * 2, twice.class_ids))
+    assert_array_equal(twice.class_counts, 2 * once.class_counts)
+    assert twice.metrics() == once.metrics()
+    assert twice.episode_accuracy() == once.episode_accuracy()
+    assert twice.per_class().equals(once.per_class())
+    assert twice.top_confusions().equals(once.top_confusions())
+    cells = ecm.table([once, twice], rows="m").cells
+    assert cells["low"][0] == cells["low"][1]
+    for other in omniglot(200, checkpoint="early"), omniglot(90, seed=1):
+        assert ecm.compare(twice, collect(other)) == ecm.compare(once, collect(other))
+    assert "200 episodes came before" in str(twice.report()).splitlines()[1]
+    twice.save("run.npz")
+    assert ecm.load("run.npz") == twice
+
+
+def test_workers_that_share_a_seed_are_known_by_their_samples():
+    episodes, early = (
+        omniglot(30, with_ids=True, checkpoint=name) for name in ("final", "early")
+    )
     agg = ecm.EpisodeAggregator()
-    first(agg, episodes)
-    for _ in range(2):
-        with pytest.raises(ValueError, match=r"runs twice.*has 200 episodes"):
-            again(agg, episodes[: 100 if again is add_at_once else 12])
-        assert state(agg) == state(collect(episodes))
-    again(agg, omniglot(80, seed=1))
-    assert state(agg) == state(collect(episodes + omniglot(80, seed=1)))
+    for first, again in zip(episodes, early, strict=True):
+        for *episode, ids in first, again, first, again:
+            agg.add_episode(*episode, **ids)
+            shown = agg.episode_accuracy()
+    assert marks(agg) == [False, True, True, True] * 30
+    assert shown == collect(episodes).episode_accuracy()
+    worst = agg.report().to_dict()["worst_episodes"][0]
+    assert worst["position"] == 4 * collect(episodes).episodes()["accuracy"].argmin()
 
 
-def test_a_replay_of_600_is_refused_by_its_fourth_episode():
-    agg, episodes = collect(omniglot(600)), iter(omniglot(600))
-    with pytest.raises(ValueError, match="runs twice"):
-        add_singly(agg, episodes)
-    assert len(list(episodes)) == 596
+def test_the_same_queries_with_unknown_supports_are_no_repeat():
+    episode = [0, 1], [0, 1], [0, 0], {"query_ids": [5, 6]}
+    assert marks(collect([episode] * 3)) == [False] * 3
 
 
-@pytest.mark.parametrize(
-    "replay", [omniglot(50, seed=1), omniglot(50, seed=1, checkpoint="early")]
-)
-def test_a_later_loop_replayed_by_any_model_after_loading(replay):
-    collect(omniglot(100) + omniglot(50, seed=1)).save("run.npz")
-    agg = ecm.load("run.npz")
-    with pytest.raises(ValueError, match="from position 100 on"):
-        add_singly(agg, replay)
-    assert agg == ecm.load("run.npz")
-
-
-def test_results_from_before_a_replay_stay_as_they_were():
-    agg = collect(omniglot(100))
-    add_with_a_progress_bar(agg, omniglot(3))
-    report = agg.report()
-    with pytest.raises(ValueError, match="runs twice"):
-        add_singly(agg, omniglot(20)[3:])
-    add_with_a_progress_bar(agg, omniglot(5, seed=1))
-    assert report._run.episodes.offers["classes"][-5:].tolist() == [
-        report._run.classes.position_of[i] for i in omniglot(3)[2][0]
-    ]
-
-
-def test_a_replay_is_found_after_old_landmarks_were_thinned(monkeypatch):
-    monkeypatch.setattr("episodic_cm.collecting.repeats._FRESH_LANDMARKS", 50)
-    loops = [omniglot(110, seed=seed) for seed in range(3)]
-    agg = ecm.EpisodeAggregator()
-    for loop in loops:
-        add_at_once(agg, loop)
-    with pytest.raises(ValueError, match="from position 110 on"):
-        add_singly(agg, loops[1])
-    assert agg.num_episodes == 330
-
-
-def test_distinct_ids_say_that_episodes_are_distinct():
-    episodes = omniglot(50)
-    assert collect(episodes * 2, range(100)).num_episodes == 100
+@pytest.mark.parametrize("with_ids", [False, True])
+def test_distinct_ids_say_that_episodes_are_distinct(with_ids):
+    episodes = omniglot(50, with_ids=with_ids)
+    assert not any(marks(collect(episodes * 2, range(100))))
     parts = collect(episodes, range(50)), collect(episodes, range(50, 100))
-    assert ecm.merge(parts).num_episodes == 100
+    assert ecm.merge(parts).episode_accuracy().n == 100
+    mixed = collect(episodes * 3, [*range(100), *[None] * 50])
+    assert marks(mixed) == [False] * 100 + [True] * 50
 
 
 @pytest.mark.parametrize(("size", "way"), [(2, 2), (3, 2), (5, 5), (7, 2), (20, 2)])
@@ -116,69 +118,30 @@ def test_episodes_that_agree_by_chance_all_count(size, way, skill):
         parts = [ecm.EpisodeAggregator() for _ in range(2)]
         parts[0].add_episodes(lists[:2000], gt, pred[:2000])
         parts[1].add_episodes(lists[2000:], gt, pred[2000:])
-        assert ecm.merge(parts).num_episodes == 4000
+        assert ecm.merge(parts).episode_accuracy().n == 4000
+        assert "start again" not in str(ecm.merge(parts).report())
 
 
-def test_class_lists_that_stay_for_a_while_or_take_turns_all_count():
-    pairs = list(itertools.combinations(range(12), 2))
-    assert (
-        collect((p, [0, 1], [0, 1]) for p in pairs for _ in range(20)).num_episodes
-        == 1320
-    )
-    assert collect((p, [0, 1], [0, 1]) for p in pairs[:5] * 200).num_episodes == 1000
-
-
-def test_a_stored_run_with_a_replay_opens_and_merges():
-    collect(omniglot(30) * 2, range(60)).save("run.npz")
-    with np.load("run.npz") as archive:
-        arrays = dict(archive)
-    header = arrays["header"].tobytes().replace(str(list(range(60))).encode(), b"null")
-    np.savez("run.npz", **arrays | {"header": np.frombuffer(header, "u1")})
-    agg = ecm.load("run.npz")
-    agg.add_episode([0, 1], [0], [0])
-    assert agg.episodes()["episode_id"].isna().all()
-    assert (agg + collect(omniglot(9, seed=1))).num_episodes == 70
-
-
-def one_answer_changed(episodes):
-    classes, gt, pred = episodes[2]
-    return [
-        *episodes[:2],
-        (classes, gt, np.append((pred[0] + 1) % 5, pred[1:])),
-        *episodes[3:],
-    ]
+def test_a_second_model_counts_and_the_report_says_where_it_starts():
+    agg = collect(omniglot(100) + omniglot(100, checkpoint="early"))
+    assert not any(marks(agg))
+    assert "start again at episode #100" in str(agg.report())
 
 
 @pytest.mark.parametrize(
     "parts",
     [
-        [omniglot(19)] * 32,
-        [omniglot(9)] * 2,
-        [omniglot(40), one_answer_changed(omniglot(40))],
-        [fixed_classes(0, 40), one_answer_changed(fixed_classes(0, 40))],
-        [omniglot(40), omniglot(40, checkpoint="early")],
-        [omniglot(90), omniglot(30, seed=1), omniglot(90)[50:70]],
+        [omniglot(40)] * 32,
+        [fixed_classes(0, 20)] * 2,
+        [omniglot(90), omniglot(30, seed=1), omniglot(90)[40:80]],
         [omniglot(40), [(c[::-1], 4 - gt, 4 - pred) for c, gt, pred in omniglot(40)]],
     ],
 )
-def test_parts_with_the_same_episodes_are_refused(parts):
+def test_parts_that_share_a_stretch_are_refused(parts):
     with pytest.raises(ValueError, match=r"parts 0 and \d hold the same.*episode_id="):
         ecm.merge(map(collect, parts))
 
 
-def test_perfect_runs_on_two_classes_merge():
-    options = {"way": 2, "shot": 5, "classes": [0, 60]}
-    merged = sum(collect(omniglot(50, seed=seed, **options)) for seed in (1, 2))
-    assert (merged.num_episodes, merged.metrics()["accuracy"]) == (100, 1)
-
-
-@pytest.mark.parametrize(
-    ("count", "ranks"), [(100, 3), (100, 8), (11, 2), (601, 64), (99, 3)]
-)
-@pytest.mark.parametrize("source", [omniglot, lambda count: fixed_classes(0, count)])
-def test_what_a_sampler_pads_counts_once(count, ranks, source):
-    episodes = source(count)
-    padded = episodes + episodes[: -count % ranks]
-    merged = ecm.merge(collect(padded[rank::ranks]) for rank in range(ranks))
-    assert merged.to_matrix() == collect(episodes).to_matrix()
-    assert merged.episode_accuracy() == collect(episodes).episode_accuracy()
+def test_a_part_with_repeats_of_its_own_merges():
+    merged = collect(omniglot(9, seed=1)) + collect(omniglot(40) * 2)
+    assert (merged.num_episodes, merged.episode_accuracy().n) == (89, 49)

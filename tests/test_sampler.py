@@ -152,3 +152,10 @@ def test_bad_answers():
     with pytest.raises(TypeError, match="must be an Episode"):
         agg.add(tuple(episode), episode.gt)
     assert agg.num_episodes == 0
+
+
+def test_a_sampler_is_a_sequence():
+    sampler = ecm.EpisodeSampler(LABELS, episodes=5, **OPTIONS)
+    assert sampler[0] in sampler
+    assert (sampler.index(sampler[3]), sampler.count(sampler[3])) == (3, 1)
+    assert sampler[0] != sampler[1]

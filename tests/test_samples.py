@@ -301,10 +301,9 @@ def test_episodes_pair_or_repeat_only_if_their_samples_agree():
     with pytest.raises(ValueError, match="other samples"):
         collect([episodes[0], others[0]], [0, 0])
     for agg in collect(episodes), copy.copy(collect(episodes)):
-        with pytest.raises(ValueError, match="runs twice"):  # noqa: PT012
-            for *episode, ids in episodes:
-                agg.add_episode(*episode, **ids)
-        assert agg == collect(episodes)
+        for *episode, ids in episodes[:3]:
+            agg.add_episode(*episode, **ids)
+        assert (agg.num_episodes, agg.episode_accuracy().n) == (43, 40)
 
 
 def test_the_report_names_the_shot_and_the_suspects():

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from helpers import collect, random_episodes
+from helpers import collect, random_episodes, sklearn_matrix
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, stats
 
@@ -100,38 +100,31 @@ def test_top_confusions(episodes):
 
 
 @pytest.mark.parametrize("equal_queries", [True, False])
-@pytest.mark.parametrize(
-    "costs",
-    [
-        {"_LOOKUP": 0},
-        {"_LOOKUP": 1e9},
-        {"_LOOKUP": 1e9, "_SPARSE_TERM": 1e3, "_FEWEST_DENSE_WAYS": 0},
-    ],
-    ids=["lookups", "sparse", "dense"],
-)
-def test_every_way_to_sum_pairs_gives_the_same(costs, equal_queries, monkeypatch):
-    episodes = random_episodes(0, 300, range(60), way=6)
+@pytest.mark.parametrize("errors", [0.002, 0.4], ids=["few errors", "many"])
+def test_confusions_among_too_many_pairs_to_hold(errors, equal_queries):
+    episodes = random_episodes(0, 200, range(900), 30, 60, skill=1 - errors)
     if equal_queries:
-        episodes = [
-            (c, np.arange(12) % 6, np.resize(pred, 12)) for c, _, pred in episodes
-        ]
-    expected = collect(episodes)
-    table, summary = expected.top_confusions(5000), expected.report().to_dict()
-    monkeypatch.setattr(ragged, "CHUNK_SIZE", 900)
-    monkeypatch.setattr("episodic_cm.stats.pairs._MOST_SURVEYED_PAIRS", 1200)
-    for name, cost in costs.items():
-        monkeypatch.setattr(f"episodic_cm.stats.meetings.{name}", cost)
-    found = collect(episodes).top_confusions(5000)
-    assert found.drop(columns="estimate").equals(table.drop(columns="estimate"))
-    assert_allclose(found["estimate"], table["estimate"], atol=0.02)
+        gt = np.arange(60) % 30
+        episodes = [(c, gt, (gt + old - pred) % 30) for c, old, pred in episodes]
+    exposure, met = np.zeros((2, 900, 900), int)
+    for classes, gt, _ in episodes:
+        queries = np.bincount(gt, minlength=30)[:, None]
+        exposure[np.ix_(classes, classes)] += queries
+        met[np.ix_(classes, classes)] += queries > 0
+    counts = sklearn_matrix(episodes, range(900)) * (1 - np.eye(900, dtype=int))
+    agg = collect(episodes, num_classes=900)
+    table = agg.top_confusions(10**6)
+    assert len(table) == np.count_nonzero(counts)
+    for name, expected in ("count", counts), ("exposure", exposure), ("meetings", met):
+        assert_array_equal(table[name], expected[table["true"], table["pred"]])
+    never = np.mean(met[~np.eye(900, dtype=bool)] == 0)
+    assert agg.report().to_dict()["pairs_never_met"] == pytest.approx(never)
 
-    monkeypatch.setattr("episodic_cm.stats.pairs._NANOSECONDS", 0)
-    monkeypatch.setattr("episodic_cm.stats.pairs._NANOSECONDS_EACH", 0)
-    sampled = collect(episodes).report()
-    assert "about" in str(sampled)
-    assert_allclose(
-        sampled.to_dict()["pairs_never_met"], summary["pairs_never_met"], atol=0.02
-    )
+
+def test_very_high_ways_have_their_meetings_sampled():
+    halves = [range(5000), range(5000, 10_000)]
+    report = collect((half, np.arange(5000), [0] * 5000) for half in halves).report()
+    assert "about 50.0% of class pairs never met" in " ".join(str(report).split())
 
 
 def test_coverage_figures(episodes):

@@ -92,8 +92,8 @@ def test_from_predictions(kind):
     )
     frame = frame.astype({"y": kind, "guess": kind})
     expected = ecm.EpisodeAggregator(metadata={"shot": 1})
+    classes = sorted(set(frame["y"]))
     for task, rows in frame.groupby("task", sort=False):
-        classes = sorted({*rows["y"], *rows["guess"]})
         expected.add_episode(
             classes,
             rows["y"],
@@ -102,14 +102,18 @@ def test_from_predictions(kind):
             episode_id=task,
             query_ids=rows["file"],
         )
-    agg = ecm.from_predictions(frame, sample="file", metadata={"shot": 1}, **COLUMNS)
+    agg = ecm.from_predictions(
+        frame, offered=classes, sample="file", metadata={"shot": 1}, **COLUMNS
+    )
     assert agg == expected
     assert_array_equal(agg.matrix, pd.crosstab(frame["y"], frame["guess"]))
 
 
 def test_from_predictions_with_declared_classes_and_ignored_rows():
     frame = pd.DataFrame({"task": [0, 0, 1], "y": [7, -1, -1], "guess": [3, None, 9]})
-    agg = ecm.from_predictions(frame, class_ids=[7, 5, 3], ignore_index=-1, **COLUMNS)
+    agg = ecm.from_predictions(
+        frame, offered=[3, 7], class_ids=[7, 5, 3], ignore_index=-1, **COLUMNS
+    )
     assert (agg.num_episodes, agg.matrix[0].tolist()) == (1, [0, 0, 1])
     assert ecm.from_predictions(frame[:0], **COLUMNS).num_episodes == 0
 
@@ -129,6 +133,12 @@ def test_from_predictions_with_declared_classes_and_ignored_rows():
         ({"guess": [0.2, 0.9]}, {}, ValueError, "'guess' holds 0.2"),
         ({"guess": ["1", "2"]}, {}, TypeError, "both must hold class ids"),
         ({}, {"class_ids": [1]}, ValueError, "the column 'y' holds 2"),
+        ({"guess": [1, 3]}, {}, ValueError, "holds 3.*episode 0.*offered=.*no_answer="),
+        ({}, {"offered": [1, 3]}, ValueError, "'y' holds 2"),
+        ({}, {"offered": [1, 2, 2]}, ValueError, "offered repeats the id 2"),
+        ({}, {"offered": "list"}, ValueError, "offered='list' is not among"),
+        ({"list": ["[1, 2]"] * 2}, {"offered": "list"}, TypeError, "json.loads"),
+        ({"list": [[1, 2], [1, 3]]}, {"offered": "list"}, ValueError, "differs within"),
         ({}, {"sample": "task"}, ValueError, "is given as class"),
     ],
 )
@@ -136,3 +146,27 @@ def test_bad_predictions(changes, options, error, message):
     frame = pd.DataFrame({"task": [0, 0], "y": [1, 2], "guess": [1, 1]} | changes)
     with pytest.raises(error, match=message):
         ecm.from_predictions(frame, **COLUMNS | options)
+
+
+def test_one_query_an_episode_needs_the_classes_on_offer():
+    episodes = random_episodes(0, 300, way=5, queries=1, skill=0.9)
+    frame = pd.DataFrame(
+        [(n, c, c[gt[0]], c[pred[0]]) for n, (c, gt, pred) in enumerate(episodes)],
+        columns=["task", "list", "y", "guess"],
+    )
+    with pytest.raises(ValueError, match="offered="):
+        ecm.from_predictions(frame, **COLUMNS)
+    agg = ecm.from_predictions(frame, offered="list", **COLUMNS)
+    assert agg == collect(episodes, range(300))
+
+
+def test_stacked_models_and_one_test_set():
+    frame = pd.DataFrame(
+        {"model": list("AABB"), "task": 0, "y": [1, 2] * 2, "guess": [1, 2, 2, 1]}
+    ).assign(file=lambda rows: rows["y"])
+    with pytest.raises(ValueError, match="sample 1 has two answers"):
+        ecm.from_predictions(frame, sample="file", **COLUMNS)
+    both = ecm.from_predictions(frame, **COLUMNS | {"episode": ["model", "task"]})
+    assert both.episodes()["accuracy"].tolist() == [1, 0]
+    one = ecm.from_predictions(frame[2:], **COLUMNS | {"episode": None})
+    assert one == collect([([1, 2], [0, 1], [1, 0])])

@@ -5,29 +5,38 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from episodic_cm.collecting.episode_ids import without_repeated_ids
-from episodic_cm.collecting.repeats import padded_positions, repeat_between
+from episodic_cm.core import Array, Id
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.episodes import Episodes
-from episodic_cm.core.fingerprints import result_fingerprints
+from episodic_cm.core.fingerprints import (
+    list_fingerprints,
+    result_fingerprints,
+    scrambled,
+    task_fingerprints,
+)
 from episodic_cm.core.limits import check_class_count, check_total
-from episodic_cm.core.ragged import Buffers, starts_of
+from episodic_cm.core.ragged import Buffers, first_places
+from episodic_cm.core.repeats import STRETCH, Evidence
 from episodic_cm.core.run import Run, count_matrix
 from episodic_cm.core.samples import (
     check_one_class_each,
     check_roles,
     check_same_type,
     id_array,
+    roles_of,
 )
 from episodic_cm.core.text import preview
-from episodic_cm.core.types import Array, Id
-from episodic_cm.inputs.classes import check_key_types
+from episodic_cm.inputs.class_lists import check_key_types
 
 _Key = TypeVar("_Key")
+_ASSIGN = "if these parts do belong together, assign them the same one first"
 
 
-def merge_runs(runs: Sequence[Run]) -> Run:
-    """Return the episodes of all runs in turn, each once, or the sum of matrices."""
+def merge_runs(runs: Sequence[Run], *, are_ranks: bool = False) -> Run:
+    """Return the episodes of all runs in turn, each id once, or the sum of matrices.
+
+    If they `are_ranks` of one job, what a sampler added to even them out is dropped.
+    """
     classes = _common_classes([run.classes for run in runs])
     metadata = agreed((run.metadata for run in runs), "metadata")
     ignored = {run.ignore_index for run in runs} - {None}
@@ -39,7 +48,17 @@ def merge_runs(runs: Sequence[Run]) -> Run:
     for run in tested:
         check_roles(run.roles, tested[0].roles)
     sample_ids, parts = numbered_alike(tested, classes)
-    episodes = _joined(parts, [len(run.episodes) for run in runs])
+    episodes = Episodes.empty()
+    buffers: Buffers = {}
+    for part in parts:
+        episodes = episodes.followed_by(part, buffers)
+    if len(parts) > 1:
+        part_of = np.repeat(np.arange(len(runs)), [len(run.episodes) for run in runs])
+        if are_ranks:
+            padding = _padding(episodes, part_of)
+            episodes, part_of = episodes.without(padding), np.delete(part_of, padding)
+        _refuse_shared_stretch(episodes, part_of)
+        episodes = without_repeated_ids(episodes)
     if len(sample_ids) and len(parts) > 1:
         check_one_class_each(episodes, sample_ids, classes.ids)
     return Run(classes, episodes, next(iter(ignored), None), metadata, sample_ids)
@@ -67,7 +86,7 @@ def numbered_alike(
     return sample_ids, parts
 
 
-def union(parts: Sequence[Classes]) -> Classes:
+def union(parts: Sequence[Classes], remedy: str = _ASSIGN) -> Classes:
     """Return every class of the parts, in order of appearance."""
     id_lists = dict.fromkeys(part.ids for part in parts)
     ids: tuple[Id, ...] = tuple(dict.fromkeys(i for each in id_lists for i in each))
@@ -77,11 +96,13 @@ def union(parts: Sequence[Classes]) -> Classes:
             "matched; collect every part with the same type of id"
         )
     check_class_count(len(ids))
-    names = agreed((part.name_of for part in parts), "class_names")
+    names = agreed((part.name_of for part in parts), "class_names", remedy)
     return Classes(ids, declared=False, name_of=names)
 
 
-def agreed(mappings: Iterable[Mapping[_Key, Any]], name: str) -> dict[_Key, Any]:
+def agreed(
+    mappings: Iterable[Mapping[_Key, Any]], name: str, remedy: str = _ASSIGN
+) -> dict[_Key, Any]:
     """Return the union of mappings that give no key two values."""
     merged: dict[_Key, Any] = {}
     for mapping in mappings:
@@ -90,8 +111,7 @@ def agreed(mappings: Iterable[Mapping[_Key, Any]], name: str) -> dict[_Key, Any]
         for key, value in mapping.items():
             if merged.setdefault(key, value) != value:
                 raise ValueError(
-                    f"{name}[{key!r}] is both {merged[key]!r} and {value!r}; if these "
-                    f"do belong together, assign them the same {name} first"
+                    f"{name}[{key!r}] is both {merged[key]!r} and {value!r}; {remedy}"
                 )
     return merged
 
@@ -124,26 +144,77 @@ def _summed(runs: Sequence[Run], classes: Classes) -> Run:
     return Run(classes, count_matrix(true, pred, count, len(classes)))
 
 
-def _joined(parts: Sequence[Episodes], sizes: list[int]) -> Episodes:
-    whole = Episodes.empty()
-    buffers: Buffers = {}
-    for part in parts:
-        whole = whole.followed_by(part, buffers)
-    if len(parts) > 1 and not whole.has_id.all():
-        whole = _without_padding(whole, starts_of(np.array(sizes)))
-    return without_repeated_ids(whole)
+def positions_by_id(episodes: Episodes, offset: int = 0) -> dict[Id | None, int]:
+    """Return where each id first stands, counting from `offset`."""
+    backwards = np.flatnonzero(episodes.has_id)[::-1]
+    ids, positions = episodes.ids[backwards].tolist(), (backwards + offset).tolist()
+    return dict(zip(ids, positions, strict=True))
 
 
-def _without_padding(whole: Episodes, starts: Array) -> Episodes:
-    """Drop what a sampler added to even out the parts, and refuse other repeats."""
-    results = result_fingerprints(whole)
-    if repeat := repeat_between(whole, results, starts):
-        a, b = np.searchsorted(starts, [repeat.source, repeat.start], "right") - 1
+def without_repeated_ids(episodes: Episodes) -> Episodes:
+    """Keep the first episode of each id, and refuse an id whose episodes differ."""
+    first_of = positions_by_id(episodes)
+    if len(first_of) == np.count_nonzero(episodes.has_id):
+        return episodes
+    repeats = {
+        position: first
+        for position, episode_id in enumerate(episodes.ids)
+        if (first := first_of.get(episode_id, position)) != position
+    }
+    later, firsts = np.array(list(repeats.items())).T
+    check_same(episodes.take(firsts), episodes.take(later))
+    return episodes.without(later)
+
+
+def check_same(recorded: Episodes, again: Episodes) -> None:
+    """Refuse episodes that come again under their ids, but with other content."""
+    differs = result_fingerprints(recorded) != result_fingerprints(again)
+    if differs.any():
         raise ValueError(
-            f"parts {a} and {b} hold the same episodes, at least {repeat.length} in a "
-            "row (one file given twice, a checkpoint and its continuation, ranks that "
-            "share a seed, or two models); drop one, or compare two models. With "
-            "episode_id=, repeats count once"
+            f"episode_id {again.ids[differs][0]!r} was already recorded with other "
+            "classes or counts, or other samples; an id must name one episode of one "
+            "model, across all processes"
         )
-    padding = padded_positions(whole.ids, results, starts)
-    return whole.take(np.delete(np.arange(len(whole)), padding)) if padding else whole
+
+
+def _refuse_shared_stretch(episodes: Episodes, part_of: Array) -> None:
+    if episodes.has_id.all():
+        return
+    sources = Evidence.of(episodes).stretch_sources()
+    if (shared := (sources >= 0) & (part_of[sources] != part_of)).any():
+        first = shared.argmax()
+        raise ValueError(
+            f"parts {part_of[sources[first]]} and {part_of[first]} hold the same "
+            f"episodes with the same answers, at least {STRETCH} in a row (one file "
+            "given twice, a checkpoint and its continuation, or ranks that share a "
+            "seed); drop one. With episode_id=, such episodes count once"
+        )
+
+
+def _padding(episodes: Episodes, rank_of: Array) -> Array:
+    """Find the episodes that a distributed sampler handed out a second time."""
+    sizes, tasks = np.bincount(rank_of), task_fingerprints(episodes)
+    if episodes.has_id.all():
+        first_of = positions_by_id(episodes)
+        firsts = np.array([first_of[episode_id] for episode_id in episodes.ids])
+        # Ranks that each number their own episodes from 0 must not pass for padding.
+        if (tasks == tasks[0]).all() and len(first_of) == sizes.max():
+            return firsts[:0]
+        return np.flatnonzero(
+            (firsts < np.arange(len(firsts))) & (tasks[firsts] == tasks)
+        )
+    if episodes.has_id.any() or sizes.min() < sizes.max():
+        return rank_of[:0]
+
+    # Known samples identify a task even if the model answers it in another way.
+    content = tasks if len(roles_of(episodes)) == 2 else result_fingerprints(episodes)
+    keys = scrambled(content, list_fingerprints(episodes)).reshape(len(sizes), -1)
+    # In the order of handing out, a row for each step and a column for each rank.
+    firsts = first_places(keys.T.ravel()).reshape(keys.T.shape)
+    places = np.arange(keys.size).reshape(firsts.shape)
+    is_copy, is_copied = firsts < places, np.isin(places, firsts[firsts < places])
+    copies_are_last = (is_copy[1:] >= is_copy[:-1]).all()
+    originals_are_first = (is_copied[1:] <= is_copied[:-1]).all()
+    in_later_steps = (firsts < places[:, :1])[is_copy].all()
+    is_padding = copies_are_last and originals_are_first and in_later_steps
+    return np.flatnonzero(is_copy.T & is_padding)

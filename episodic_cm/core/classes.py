@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
+from episodic_cm.core import Array, Id
 from episodic_cm.core.text import one_line, preview, printable
-from episodic_cm.core.types import Array, Id
 
 NAME_WIDTH = 22  # terminal columns
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
-from episodic_cm.core import ragged
+from episodic_cm.core import Array, Id, ragged
 from episodic_cm.core.ragged import (
     Buffers,
     Ragged,
@@ -18,9 +20,35 @@ from episodic_cm.core.ragged import (
     starts_of,
     tally,
 )
-from episodic_cm.core.types import Array
 
 _SAMPLE_COLUMN = {"queries": "query", "supports": "support"}
+
+
+@dataclass(slots=True)
+class Samples:
+    """The queries or the supports of a batch, end to end."""
+
+    ids: Array
+    offers: Array  # the place of each one's class in the batch's `classes`
+    sizes: list[int]  # how many each episode has
+
+
+@dataclass(slots=True)
+class Batch:
+    """The episodes of one call, which share a way: checked, but not counted yet.
+
+    Each field holds those of all episodes, end to end. The store replaces the ids of
+    classes and samples by its own numbers.
+    """
+
+    ids: list[Id | None]
+    classes: Sequence[Any]
+    sizes: list[int]  # the items of `cells` that each episode has
+    cells: Array  # true * way + pred of each query
+    weights: Array | None = None  # for masks, the queries that each item stands for
+    queries: Samples | None = None
+    supports: Samples | None = None
+    end: int = 0  # the length of the run, once it holds this batch
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,53 +73,74 @@ class Episodes:
     derived: dict[str, Array] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
+    def from_batches(cls, batches: Sequence[Batch]) -> Episodes:
+        """Count batches, all of which have samples in the same roles."""
+        lengths = [len(batch.ids) for batch in batches]
+        ways = np.repeat([len(b.classes) // len(b.ids) for b in batches], lengths)
+        weights = query_samples = supports = None
+        if any(batch.weights is not None for batch in batches):
+            weights = _joined(
+                np.ones_like(b.cells) if b.weights is None else b.weights
+                for b in batches
+            )
+        if asked := [batch.queries for batch in batches if batch.queries]:
+            query_samples = _joined(each.ids for each in asked)
+        if shown := [batch.supports for batch in batches if batch.supports]:
+            sizes = _listed(each.sizes for each in shown)
+            supports = Ragged.from_sizes(
+                sizes,
+                support=_joined(each.ids for each in shown),
+                support_label=_joined(s.offers for s in shown) % ways.repeat(sizes),
+            )
+        return cls.from_queries(
+            np.fromiter(chain.from_iterable(batch.ids for batch in batches), object),
+            Ragged.from_sizes(ways, classes=_listed(b.classes for b in batches)),
+            _listed(batch.sizes for batch in batches),
+            _joined(batch.cells for batch in batches),
+            weights,
+            query_samples,
+            supports,
+        )
+
+    @classmethod
     def from_queries(
         cls,
         ids: Array,
-        ways: Array,
-        classes: Array,
+        offers: Ragged,
         sizes: Array,
-        codes: Array,
+        cells: Array,
+        weights: Array | None = None,
         query_samples: Array | None = None,
         supports: Ragged | None = None,
     ) -> Episodes:
-        """Count queries, given as ``true * way + pred``, `sizes` for each episode."""
+        """Count queries, given as the fields of a `Batch` give them."""
+        ways = offers.sizes
         matrix_starts = starts_of(ways * ways)
         if len(ids) > 1:  # number the cells of all matrices end to end
-            codes = codes + np.repeat(matrix_starts[:-1], sizes)
+            cells = cells + np.repeat(matrix_starts[:-1], sizes)
         samples = {}
         if query_samples is not None:
             # Narrow numbers sort in linear time.
-            by_cell = query_samples[narrowed(codes).argsort(kind="stable")]
+            by_cell = query_samples[narrowed(cells).argsort(kind="stable")]
             samples["queries"] = Ragged.from_sizes(sizes, query=by_cell)
         if supports is not None:
             samples["supports"] = supports
-        codes, count = tally(codes, matrix_starts[-1])
-        num_cells = np.diff(np.searchsorted(codes, matrix_starts))
-        codes = codes - np.repeat(matrix_starts[:-1], num_cells)
-        true, pred = np.divmod(codes, np.repeat(ways, num_cells))
-        offers = Ragged.from_sizes(ways, classes=classes)
-        cells = Ragged.from_sizes(num_cells, true=true, pred=pred, count=count)
-        return cls(ids, {"offers": offers, "cells": cells, **samples})
-
-    @classmethod
-    def from_tables(cls, ids: Array, classes: Array, tables: Array) -> Episodes:
-        """Take a way x way table of counts for each, and the classes end to end."""
-        episode, true, pred = tables.nonzero()
-        offers = Ragged.from_sizes(np.full(len(ids), tables.shape[1]), classes=classes)
-        cells = Ragged.from_sizes(
-            np.bincount(episode),
-            true=true,
-            pred=pred,
-            count=tables[episode, true, pred],
-        )
-        return cls(ids, {"offers": offers, "cells": cells})
+        if weights is None:
+            cells, count = tally(cells, matrix_starts[-1])
+        else:
+            cells, _, count = tally(cells, matrix_starts[-1], weights)
+        num_cells = np.diff(np.searchsorted(cells, matrix_starts))
+        cells = cells - np.repeat(matrix_starts[:-1], num_cells)
+        true, pred = np.divmod(cells, np.repeat(ways, num_cells))
+        counted = Ragged.from_sizes(num_cells, true=true, pred=pred, count=count)
+        return cls(ids, {"offers": offers, "cells": counted, **samples})
 
     @classmethod
     def empty(cls) -> Episodes:
         """Return no episodes."""
         nothing = np.zeros(0, np.int64)
-        return cls.from_queries(np.zeros(0, object), nothing, nothing, nothing, nothing)
+        offers = Ragged.from_sizes(nothing, classes=nothing)
+        return cls.from_queries(np.zeros(0, object), offers, nothing, nothing)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -217,6 +266,11 @@ class Episodes:
         tables = {name: t.take(positions) for name, t in self.tables.items()}
         return Episodes(self.ids[positions], tables)
 
+    def without(self, unwanted: Array) -> Episodes:
+        """Return all episodes but those at some positions, or under a mask."""
+        kept = np.delete(np.arange(len(self)), unwanted)
+        return self if len(kept) == len(self) else self.take(kept)
+
     def chunks(self) -> Iterator[Episodes]:
         """Yield the episodes in ranges of bounded size: at least one range."""
         if sum(table.starts[-1] for table in self.tables.values()) <= ragged.CHUNK_SIZE:
@@ -260,3 +314,12 @@ class Episodes:
         """Return the same episodes with only those of their tables that are named."""
         tables = {name: table for name, table in self.tables.items() if name in names}
         return self if len(tables) == len(self.tables) else Episodes(self.ids, tables)
+
+
+def _joined(arrays: Iterable[Any]) -> Array:
+    """Join many short, contiguous int64 arrays, faster than np.concatenate does."""
+    return np.frombuffer(b"".join(arrays), np.int64)
+
+
+def _listed(lists: Iterable[Sequence[int]]) -> Array:
+    return np.fromiter(chain.from_iterable(lists), np.int64)

@@ -1,6 +1,6 @@
 """The sizes past which we refuse, rather than exhaust the machine."""
 
-from episodic_cm.core.types import Array
+from episodic_cm.core import Array
 
 MAX_CLASSES = 1_000_000
 MAX_DENSE_CLASSES = 10_000

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from episodic_cm.core.types import Array
+from episodic_cm.core import Array
 
 # Work on this many items at a time, so that temporaries stay small in any run.
 CHUNK_SIZE = 500_000
@@ -86,6 +86,12 @@ class Ragged:
         items = ranges(self.starts[rows], sizes)
         columns = {name: column[items] for name, column in self.columns.items()}
         return Ragged(starts_of(sizes), columns)
+
+    def where(self, keep: Array) -> Ragged:
+        """Return all rows, with only the items that a mask keeps."""
+        items = np.flatnonzero(keep)
+        columns = {name: column[items] for name, column in self.columns.items()}
+        return Ragged(items.searchsorted(self.starts), columns)
 
     def translated(self, name: str, new_values: Array) -> Ragged:
         """Return a copy with each value v of a column replaced by ``new_values[v]``."""
@@ -166,3 +172,10 @@ def chunk_bounds(sizes: Array) -> Iterator[tuple[int, int]]:
     chunk = starts_of(sizes)[:-1] // CHUNK_SIZE
     firsts = np.flatnonzero(np.diff(chunk, prepend=-1))
     return pairwise([*firsts.tolist(), len(sizes)])
+
+
+def first_places(keys: Array) -> Array:
+    """Return, for each key, the first place at which it stands."""
+    _, firsts, kind = np.unique(keys, return_index=True, return_inverse=True)
+    places: Array = firsts[kind]
+    return places

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
+from episodic_cm.core import Array
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.limits import check_dense
 from episodic_cm.core.samples import roles_of, sample_classes
 from episodic_cm.core.text import counted, one_line, span
-from episodic_cm.core.types import Array
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

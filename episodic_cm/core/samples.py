@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from episodic_cm.core import Array, Id
 from episodic_cm.core.episodes import Episodes
-from episodic_cm.core.types import Array, Id
 
 ROLES = {"queries": "query_ids", "supports": "support_ids"}
 

@@ -7,9 +7,9 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from episodic_cm.core.types import Array
+from episodic_cm.core import Array
 from episodic_cm.inputs.arrays import as_id, as_int
-from episodic_cm.inputs.classes import declare, id_list
+from episodic_cm.inputs.class_lists import declare, id_list
 
 Checkpoint: TypeAlias = Literal["final", "early"]
 _SIDE = 105

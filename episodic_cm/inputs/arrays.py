@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from episodic_cm.core import Array, Id
 from episodic_cm.core.limits import MAX_COUNT
-from episodic_cm.core.types import Array, Id
 
-INT64 = np.dtype(np.int64)
 _SCALAR_TYPES = frozenset({int, float, str})
 
 
@@ -20,12 +19,12 @@ def as_array(values: object, name: str, *, booleans: bool = False) -> Array:
     where the caller allows it.
     """
     array = values if type(values) is np.ndarray else _convert(values, name, booleans)
-    if array.dtype is INT64:  # by far the most common case, and the cheapest test
-        return array
     dtype = array.dtype
+    if dtype.kind in "iuU":
+        return array
     if dtype.isbuiltin == 2 and "float" in dtype.name:  # JAX's bfloat16 and float8
         return _widened(array, sys.modules["ml_dtypes"].finfo(dtype).eps)
-    if dtype.kind in "iufU":
+    if dtype.kind == "f":
         return array
     if dtype.kind == "S":  # h5py and TensorFlow keep strings this way
         return _decoded(array, name)
@@ -44,12 +43,11 @@ def as_array(values: object, name: str, *, booleans: bool = False) -> Array:
 
 
 def _convert(values: Any, name: str, booleans: bool) -> Array:
-    torch = sys.modules.get("torch")
-    if torch is not None and isinstance(values, torch.Tensor):
+    if hasattr(values, "is_cuda"):  # a torch tensor
         try:
             array: Array = values.numpy(force=True)
         except TypeError:  # numpy has no bfloat16 and no float8
-            epsilon = torch.finfo(values.dtype).eps
+            epsilon = sys.modules["torch"].finfo(values.dtype).eps
             return _widened(values.float().numpy(force=True), epsilon)
         return array
     if isinstance(values, list | tuple):
@@ -70,7 +68,10 @@ def _convert_sequence(values: Any, name: str, booleans: bool) -> Array:
     else:
         values = [as_array(value, name, booleans=booleans) for value in values]
         is_text = {value.dtype.kind == "U" for value in values}
-        if len({value.shape for value in values}) > 1:
+        shapes = {value.shape for value in values}
+        if shapes == {(), (1,)}:  # a DataLoader makes a tensor of each id that it had
+            values = [value.reshape(()) for value in values]
+        elif len(shapes) > 1:
             raise ValueError(
                 f"{name} has rows of unequal length; "
                 "add episodes of different sizes one at a time"
@@ -145,14 +146,12 @@ def as_integers(array: Array, name: str, remedy: str = "") -> Array:
 
 def refuse_nan(array: Array, name: str) -> None:
     """Raise if a float array holds NaN, which argmax would pick without a word."""
-    if np.isnan(array).any():
+    if np.count_nonzero(np.isnan(array)):
         raise ValueError(f"{name} holds NaN; check the code that produced it")
 
 
 def as_ids(values: object, name: str) -> Array:
     """Return ids as an array of integers or of strings."""
-    if type(values) is np.ndarray and values.dtype is INT64:
-        return values
     array = as_array(values, name)
     if array.dtype.kind in "iU":
         return array
@@ -183,3 +182,8 @@ def check_choice(value: object, name: str, *choices: object) -> None:
     if not any(isinstance(value, type(each)) and value == each for each in choices):
         *others, last = map(repr, choices)
         raise ValueError(f"{name} must be {', '.join(others)} or {last}, not {value!r}")
+
+
+def is_default_index(index: Any) -> bool:
+    """Tell whether pandas numbered an axis itself, so that it only gives positions."""
+    return (getattr(index, "start", None), getattr(index, "step", None)) == (0, 1)

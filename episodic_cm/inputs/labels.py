@@ -1,15 +1,17 @@
-"""Check labels, and bring them into the local label space."""
+"""From labels or scores to the cells of an episode's own matrix."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
+from episodic_cm.core import Array, Id
 from episodic_cm.core.limits import MAX_COUNT
 from episodic_cm.core.text import preview
-from episodic_cm.core.types import Array, Id
-from episodic_cm.inputs.arrays import INT64, as_ids, as_integers, check_choice
+from episodic_cm.inputs.arrays import as_ids, as_integers, check_choice
+from episodic_cm.inputs.scores import check_wiring, winners
 
 _LOCAL_REMEDY = (
     "; local labels are 0..way-1, scores need one column for each class, "
@@ -19,32 +21,82 @@ _LOCAL_REMEDY = (
 _FEW_LABELS = 2000
 # Class ids that lie closer together than this are looked up in a table.
 _WIDEST_TABLE = 20_000
+# An episode of so many queries and so few classes is counted on the way in.
+FEWEST_MASK_QUERIES, MOST_MASK_CLASSES = 40_000, 181
+# Several passes over this many labels stay in the processor's cache.
+_BLOCK = 2**15
+_PROBE = 2000
 
 
-def local_labels(
-    labels: dict[str, Array],
-    class_lists: Sequence[Sequence[Id]],
-    sizes: Sequence[int],
-    label_space: str,
-) -> list[Array]:
-    """Return some named arguments as integer local labels, of unchecked range.
+@dataclass(frozen=True, slots=True)
+class Rules:
+    """What the caller has stated about the labels."""
 
-    Each holds the labels of some episodes end to end, `sizes` for each.
+    label_space: str
+    ignore_index: int | None
+    name_of: Mapping[Id, str]
+    is_first: bool  # whether the run has no episode yet
+
+    def __post_init__(self) -> None:
+        check_choice(self.label_space, "label_space", "local", "global")
+
+
+def read_cells(
+    gt: Array, pred: Array, classes: Sequence[Id], sizes: Sequence[int], rules: Rules
+) -> tuple[Array, Array]:
+    """Return the true local label and the cell of each query.
+
+    The arguments hold some episodes end to end, with `sizes` queries each.
     """
-    if label_space == "local":
-        return [
-            each if each.dtype is INT64 else as_integers(each, name, _LOCAL_REMEDY)
-            for name, each in labels.items()
-        ]
-    if label_space != "global":
-        check_choice(label_space, "label_space", "local", "global")
+    way = len(classes) // len(sizes)
+    if pred.ndim == 2:
+        if rules.is_first:
+            check_wiring(pred[: sizes[0]], classes[:way], "pred")
+        pred = winners(pred, "pred")
+        if rules.label_space == "global":
+            [gt] = positions_of({"gt": gt}, classes, sizes)
+    elif rules.label_space == "global":
+        gt, pred = positions_of({"gt": gt, "pred": pred}, classes, sizes)
+    if len(gt) <= _FEW_LABELS:
+        try:  # one call checks the type and both bounds, widens and copies
+            return gt, np.ravel_multi_index((gt, pred), (way, way))
+        except (TypeError, ValueError):
+            pass
+    gt = local_labels(gt, way, "gt")
+    return gt, gt * way + local_labels(pred, way, "pred")
+
+
+def positions_of(
+    labels: dict[str, Array], classes: Sequence[Id], sizes: Sequence[int]
+) -> list[Array]:
+    """Return the local labels of the class ids in some named arguments."""
     if len(sizes) == 1:
-        return _positions_in(class_lists[0], labels)
+        return _positions_in(classes, labels)
+    way = len(classes) // len(sizes)
     local = np.empty((len(labels), sum(sizes)), np.int64)
-    for classes, stop, size in zip(class_lists, accumulate(sizes), sizes, strict=True):
-        own = slice(stop - size, stop)
-        local[:, own] = _positions_in(classes, {n: labels[n][own] for n in labels})
+    for episode, stop in enumerate(accumulate(sizes)):
+        own = slice(stop - sizes[episode], stop)
+        offered = classes[episode * way : (episode + 1) * way]
+        local[:, own] = _positions_in(offered, {n: labels[n][own] for n in labels})
     return list(local)
+
+
+def local_labels(labels: Array, way: int, name: str) -> Array:
+    """Return labels as int64, refusing any outside 0..way-1."""
+    labels = as_integers(labels, name, _LOCAL_REMEDY).astype(np.int64, copy=False)
+    # Read as unsigned, a negative label is too large. argmax is faster than max.
+    unsigned = labels.view(np.uint64)
+    if labels.size and unsigned.item(unsigned.argmax()) >= way:
+        stray = labels[(labels < 0) | (labels >= way)][0]
+        remedy = "set ignore_index= to skip such samples"
+        if name == "pred":
+            remedy = "set no_answer= if it means that the model gave none"
+        raise ValueError(
+            f"{name} holds {stray}, but the labels of a {way}-way episode are "
+            f"0..{way - 1}; pass label_space='global' for class ids, {remedy}, or add "
+            "an id for an extra label to episode_classes"
+        )
+    return labels
 
 
 def _positions_in(classes: Sequence[Any], labels: dict[str, Array]) -> list[Array]:
@@ -59,42 +111,13 @@ def _positions_in(classes: Sequence[Any], labels: dict[str, Array]) -> list[Arra
         for position, class_id in enumerate(classes):
             table[class_id - before] = position
     for name, ids in labels.items():
-        if table is not None and ids.dtype is INT64 and len(ids):
+        if table is not None and ids.dtype == np.int64 and len(ids):
             local = table.take(ids - before if before else ids, mode="clip")
             if local.item(local.argmin()) >= 0:
                 found.append(local)
                 continue
         found.append(_searched(as_ids(ids, name), classes, name))
     return found
-
-
-def cell_codes(true: Array, pred: Array, way: int) -> Array:
-    """Return ``true * way + pred`` as a new array, refusing labels out of range."""
-    if len(true) <= _FEW_LABELS:
-        try:  # one call checks both bounds, widens narrow integers and copies
-            return np.ravel_multi_index((true, pred), (way, way))
-        except ValueError:
-            pass
-    check_range(true, way, "gt")
-    check_range(pred, way, "pred")
-    codes: Array = np.multiply(true, way, dtype=np.int64)
-    codes += pred
-    return codes
-
-
-def check_range(labels: Array, way: int, name: str) -> None:
-    """Refuse a local label outside 0..way-1."""
-    if not labels.size:
-        return
-    # Read as unsigned, a negative label is too large. argmax is faster than max.
-    unsigned = labels.astype(INT64, copy=False).view(np.uint64)
-    if unsigned.item(unsigned.argmax()) >= way:
-        stray = labels[(labels < 0) | (labels >= way)][0]
-        raise ValueError(
-            f"{name} holds {stray}, but the labels of a {way}-way episode are "
-            f"0..{way - 1}; pass label_space='global' for class ids, set ignore_index= "
-            "to skip queries, or add an id for an extra label to episode_classes"
-        )
 
 
 def _searched(ids: Array, classes: Sequence[Id], name: str) -> Array:
@@ -113,3 +136,32 @@ def _searched(ids: Array, classes: Sequence[Id], name: str) -> Array:
             "every label must be a class on offer"
         )
     return local
+
+
+def count_mask(gt: Array, pred: Array, classes: Sequence[Id], rules: Rules) -> Array:
+    """Check the labels of one episode, and return the queries of each of its cells."""
+    table = np.zeros(len(classes) ** 2, np.int64)
+    for true, answers, weights in _pieces(gt, pred):
+        if rules.ignore_index is not None:
+            keep = true != rules.ignore_index
+            true, answers = true[keep], answers[keep]
+            weights = None if weights is None else weights[keep]
+        _, cells = read_cells(true, answers, classes, [len(true)], rules)
+        table += np.bincount(cells, weights, len(table)).astype(np.int64, copy=False)
+    return table
+
+
+def _pieces(gt: Array, pred: Array) -> Iterator[tuple[Array, Array, Array | None]]:
+    """Yield all labels in small pieces, with how many each stands for, if not one."""
+    # Most neighbours in a mask are equal, and then the first can stand for them all.
+    probe = slice(len(gt) // 2, len(gt) // 2 + _PROBE)
+    if len(_changes(gt[probe], pred[probe])) < _PROBE / 10:
+        edges = np.concatenate([[0], _changes(gt, pred) + 1, [len(gt)]])
+        yield gt[edges[:-1]], pred[edges[:-1]], edges[1:] - edges[:-1]
+        return
+    for start in range(0, len(gt), _BLOCK):
+        yield gt[start : start + _BLOCK], pred[start : start + _BLOCK], None
+
+
+def _changes(gt: Array, pred: Array) -> Array:
+    return np.flatnonzero((gt[1:] != gt[:-1]) | (pred[1:] != pred[:-1]))

@@ -18,7 +18,8 @@ def as_metadata(metadata: object) -> dict[str, Any]:
         copy: dict[str, Any] = json.loads(json.dumps(plain, allow_nan=False))
     except (TypeError, ValueError) as error:
         raise type(error)(
-            f"metadata must be JSON ({error}); convert that value with str()"
+            f"metadata must be JSON ({error}); convert a tensor with .item() or "
+            ".tolist(), and anything else with str()"
         ) from None
     return copy
 
@@ -28,6 +29,10 @@ class Metadata(dict[str, Any]):
 
     def __setitem__(self, key: str, value: object) -> None:
         self.update({key: value})
+
+    def __ior__(self, other: Any) -> "Metadata":  # type: ignore[override,misc]
+        self.update(other)
+        return self
 
     def update(self, *args: Any, **kwargs: Any) -> None:
         """Set several values, or none of them."""

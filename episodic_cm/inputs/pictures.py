@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from episodic_cm.core.types import Array, Id
+from episodic_cm.core import Array, Id
 from episodic_cm.inputs.arrays import as_array
 
 _CHANNELS = 1, 3, 4

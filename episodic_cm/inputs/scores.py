@@ -5,87 +5,44 @@ from typing import Any
 
 import numpy as np
 
-from episodic_cm.core.ragged import starts_of
+from episodic_cm.core import Array, Id
 from episodic_cm.core.text import preview
-from episodic_cm.core.types import Array, Id
-from episodic_cm.inputs.arrays import refuse_nan
+from episodic_cm.inputs.arrays import as_array, refuse_nan
 
 
-def winners(
-    scores: Array, class_lists: Sequence[Sequence[Id]], sizes: Sequence[int], name: str
-) -> Array:
-    """Return the column of the highest score in each row, the first on a tie.
-
-    The rows are the queries of some episodes, `sizes` of each.
-    """
-    kind = scores.dtype.kind
-    if kind == "U":
+def winners(scores: Array, name: str) -> Array:
+    """Return the column of the highest score in each row, the first on a tie."""
+    if scores.dtype.kind == "U":
         raise TypeError(f"{name} has the shape of scores but holds strings")
-    if kind != "f":
-        _refuse_rankings(scores, class_lists, sizes, name)
-    elif np.count_nonzero(np.isfinite(scores)) < scores.size:
-        _refuse_rows_without_numbers(scores, name)
+    if scores.dtype.kind == "f":
+        refuse_nan(scores, name)
     best: Array = scores.argmax(axis=1)
-    # Ties go to label 0, so only an episode of nothing but zeros needs a closer look.
-    if len(sizes) > 1:
-        starts = starts_of(np.array(sizes))
-        for episode in np.flatnonzero(np.add.reduceat(best, starts[:-1]) == 0):
-            _refuse_all_ties(scores[starts[episode] : starts[episode + 1]], name)
-    elif not np.count_nonzero(best):
-        _refuse_all_ties(scores, name)
     return best
 
 
-def in_class_order(
-    frame: Any, classes: Sequence[Id], name_of: Mapping[Id, str], name: str
-) -> Any:
-    """Return a DataFrame of scores with its columns in the order of the classes."""
-    if frame.shape[1] != len(classes) or is_default_index(frame.columns):
-        return frame
-    columns = [str(column) for column in frame.columns]
-    positions = [str(position) for position in range(len(classes))]
-    ids = [str(class_id) for class_id in classes]
-    names = [name_of.get(class_id, str(class_id)) for class_id in classes]
-    if columns == positions:
-        if set(columns) != set(ids):
-            return frame
-        # A CSV file turns the default columns into these strings.
-        if ids != positions and type(classes[0]) is int and frame.columns[0] == "0":
-            raise ValueError(
-                f"the columns of {name} may be positions or class ids; pass "
-                ".to_numpy() for positions, or .rename(columns=int) for ids"
-            )
-    for labels in ids, names, positions:
-        if sorted(labels) == sorted(columns) and len(set(columns)) == len(columns):
-            place_of = {column: place for place, column in enumerate(columns)}
-            return frame.iloc[:, [place_of[label] for label in labels]]
-    if columns != names and {*ids, *names} & set(columns):
+def check_wiring(scores: Array, classes: Sequence[Id], name: str) -> None:
+    """Refuse scores that show a fault in the loop.
+
+    This is for the first episode of a run. A later one may look like this by chance.
+    """
+    if scores.dtype.kind == "U" or not len(scores):
+        return
+    way, ties = len(classes), (scores == scores[:, :1]).all(axis=1)
+    if scores.dtype.kind == "f" and np.isinf(scores[ties, 0]).any():
         raise ValueError(
-            f"the columns of {name} are {preview(columns)}, only some of the classes "
-            f"{preview(classes)}; name every column after its class"
+            f"{name} has a row that is all inf or all -inf, so no class wins; "
+            "check for an overflow, or a mask that hides every class"
         )
-    return frame
-
-
-def is_default_index(index: Any) -> bool:
-    """Tell whether pandas numbered an axis itself, so that it only gives positions."""
-    return (getattr(index, "start", None), getattr(index, "step", None)) == (0, 1)
-
-
-def _refuse_rankings(
-    scores: Array, class_lists: Sequence[Sequence[Id]], sizes: Sequence[int], name: str
-) -> None:
-    way = scores.shape[1]
-    if way < 3 or not len(scores):  # in 2-way, [1, 0] is also a one-hot label
+    if len(scores) > 1 and ties.all():
+        raise ValueError(
+            f"{name} gives every class the same score for each query of an episode, "
+            "so no class wins; check for collapsed features or an unfilled buffer"
+        )
+    if scores.dtype.kind == "f" or way < 3:  # in 2-way, [1, 0] is also a one-hot label
         return
-    first = sorted(scores[0].tolist())
-    if first == list(range(way)):
-        listed: Array = np.arange(way)
-    elif first == sorted(class_lists[0]):
-        listed = np.repeat(np.sort(np.array(class_lists)), sizes, axis=0)
-    else:
-        return
-    if (np.sort(scores) == listed).all():
+    ordered = np.sort(scores)
+    is_ranking = ordered[0].tolist() in (list(range(way)), sorted(classes))
+    if is_ranking and (ordered == ordered[0]).all():
         raise ValueError(
             f"each row of {name} lists every label once, as topk().indices and argsort "
             "do; pass the scores themselves, or the best label alone (if these are "
@@ -93,18 +50,50 @@ def _refuse_rankings(
         )
 
 
-def _refuse_rows_without_numbers(scores: Array, name: str) -> None:
-    refuse_nan(scores, name)
-    if (np.isinf(scores[:, 0]) & (scores == scores[:, :1]).all(axis=1)).any():
-        raise ValueError(
-            f"{name} has a row that is all inf or all -inf, so no class wins; "
-            "check for an overflow, or a mask that hides every class"
-        )
+def columns_of(table: Any) -> list[Any] | None:
+    """Return the column labels of a pandas, polars or Arrow table, or else None."""
+    if not hasattr(table, "columns"):
+        return None
+    labels = list(getattr(table, "column_names", table.columns))
+    return labels if len(labels) > 1 else None  # one column holds labels
 
 
-def _refuse_all_ties(scores: Array, name: str) -> None:
-    if len(scores) > 1 and (scores == scores[:, :1]).all():
-        raise ValueError(
-            f"{name} gives every class the same score for each query of an episode, "
-            "so no class wins; check for collapsed features or an unfilled buffer"
-        )
+def in_class_order(
+    table: Any,
+    classes: Sequence[Id],
+    name_of: Mapping[Id, str],
+    label_space: str,
+    name: str,
+) -> Array:
+    """Return a table of scores as an array, with its columns in the classes' order."""
+    scores, columns = as_array(table, name), columns_of(table)
+    if columns is None or len(columns) != len(classes):
+        return scores  # the check on shapes has the better message
+    found = [str(column) for column in columns]
+    positions = [str(position) for position in range(len(classes))]
+    ids = [str(class_id) for class_id in classes]
+    if isinstance(columns[0], str):
+        wanted = "the ids or the names of the classes"
+        readings = [ids, [name_of.get(i, str(i)) for i in classes]]
+        # A CSV file turns the default columns into these strings.
+        if found == positions and label_space == "local" and set(found) == set(ids):
+            readings.append(positions)
+    elif label_space == "local":
+        wanted = "local labels, which integers are unless label_space='global', of"
+        readings = [positions]
+    else:
+        wanted, readings = "the ids of the classes", [ids]
+
+    place_of = {label: place for place, label in enumerate(found)}
+    orders = {
+        tuple(map(place_of.__getitem__, labels))
+        for labels in readings
+        if len(place_of) == len(found) and place_of.keys() == set(labels)
+    }
+    if len(orders) == 1:
+        return scores[:, list(orders.pop())]
+    problem = "can be read in two ways for" if orders else f"are not {wanted}"
+    raise ValueError(
+        f"the columns of {name}, {preview(columns)}, {problem} {preview(classes)}; "
+        "label each by its class, or pass np.asarray() of it to go by position"
+    )

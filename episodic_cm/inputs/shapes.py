@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from episodic_cm.core.types import Array
-from episodic_cm.inputs.arrays import is_pandas
-from episodic_cm.inputs.scores import is_default_index
+from episodic_cm.core import Array
+from episodic_cm.inputs.arrays import is_default_index, is_pandas
 
 COLLATE_REMEDY = (
     "a default DataLoader turns the lists of a batch into one item for each position: "

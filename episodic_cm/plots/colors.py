@@ -14,8 +14,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 
-from episodic_cm.core.types import Array
-from episodic_cm.plots.typography import Type
+from episodic_cm.core import Array
+from episodic_cm.plots.typography import Typography
 from episodic_cm.plots.view import MANY_CLASSES, NO_DATA_COLOR, TENTATIVE, View
 
 HATCH, HATCH_COLOR = "////", (0.7, 0.7, 0.7, 0.6)
@@ -82,13 +82,13 @@ def _scale(
     )
 
 
-def colorbar_points(colors: Colors, font: Type) -> float:
+def colorbar_points(colors: Colors, font: Typography) -> float:
     """Estimate the width of the colour bars with their labels."""
     return (6.2 if colors.diagonal is None else 7.8) * font.key + 4
 
 
 def add_colorbars(
-    ax: Axes, view: View, colors: Colors, font: Type, points: float
+    ax: Axes, view: View, colors: Colors, font: Typography, points: float
 ) -> None:
     """Add a bar for each scale beside `ax`, which is so many points high.
 

@@ -10,16 +10,16 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from episodic_cm.core.classes import Classes
+from episodic_cm.core.repeats import without_repeats
 from episodic_cm.core.run import Run
 from episodic_cm.core.text import counted, level, printable
 from episodic_cm.inputs.arrays import as_int
 from episodic_cm.plots.layout import Frame, room_for
 from episodic_cm.plots.names import fit_names
-from episodic_cm.plots.typography import LINE, Type, escape
-from episodic_cm.stats import tables
-from episodic_cm.stats.comparison import Findings
-from episodic_cm.stats.coverage import FEW_MEETINGS
-from episodic_cm.stats.pairs import survey_of
+from episodic_cm.plots.typography import LINE, Typography, escape
+from episodic_cm.stats import frames
+from episodic_cm.stats.confusions import FEW_MEETINGS, survey_of
+from episodic_cm.stats.differences import Findings
 
 # Blue and vermilion stay apart in all common kinds of colour blindness.
 _BLUE, _VERMILION = "#0072b2", "#d55e00"
@@ -39,7 +39,7 @@ def recall(
     run: Run, k: int | None, confidence: float, over: str | None, place: Place
 ) -> Axes:
     """Draw the recalls, the weakest at the top."""
-    table = tables.per_class(run, confidence, over).query("queries > 0")
+    table = frames.per_class(run, confidence, over).query("queries > 0")
     rows = _first(table.sort_values("recall", kind="stable"), k).rename(
         columns={"recall": "value", "recall_low": "low", "recall_high": "high"}
     )
@@ -59,12 +59,12 @@ def confusions(
     run: Run, k: int, confidence: float, place: Place, *, searched: bool = False
 ) -> Axes:
     """Draw the strongest confusions, the surest at the top."""
-    rows, title = tables.top_confusions(run, k, confidence), run.protocol
+    rows, title = frames.top_confusions(run, k, confidence), run.protocol
     if run.has_episodes:
         xlabel = "Estimated rate when both are on offer"
         xlabel += _interval_note(rows, confidence, "episodes").replace(", ", ",\n")
         rows["value"] = rows["estimate"]
-        provisional = survey_of(run).coverage.provisional
+        provisional = survey_of(without_repeats(run)).coverage.provisional
         if searched:  # which leaves most pairs alone on purpose
             title = f"Search: {title}"
             provisional = bool((rows["meetings"] < FEW_MEETINGS).any())
@@ -145,7 +145,7 @@ def _begin(
         headings = place.title, *headings[1:]
     rows["y"], count = np.arange(len(rows)), max(len(rows), 1)
     room = room_for(place.ax, place.width)
-    font = Type([*headings, *(part for name in names for part in name)], room[0])
+    font = Typography([*headings, *(part for name in names for part in name)], room[0])
     down = min(_TALLEST, max(1.2 * room[0], 9 * count))
     if place.ax is not None:
         title, xlabel = (

@@ -10,14 +10,14 @@ from matplotlib.axes import Axes
 from matplotlib.transforms import Bbox
 from PIL import Image
 
+from episodic_cm.core import Array
 from episodic_cm.core.run import Run
 from episodic_cm.core.text import counted, one_line, wrapped
-from episodic_cm.core.types import Array
 from episodic_cm.inputs.arrays import as_id, as_int
 from episodic_cm.inputs.pictures import picture_of
 from episodic_cm.plots.layout import DPI, room_for
-from episodic_cm.plots.typography import LINE, SMALLEST, Type, escape
-from episodic_cm.stats.exhibits import Exhibit, exhibits
+from episodic_cm.plots.typography import LINE, SMALLEST, Typography, escape
+from episodic_cm.stats.mistakes import Exhibit, exhibits
 
 _MAX_SAMPLES, _PIXELS, _MOST_LINES = 100, 400, 8
 _QUERY_COLOR, _SUPPORT_COLOR = "#d55e00", "0.7"
@@ -49,13 +49,15 @@ def draw(
     groups = groups or [[_Tile("No mistakes", [], _SUPPORT_COLOR)]]
     tiles = [tile for group in groups for tile in group]
     texts = [tile.picture for tile in tiles if isinstance(tile.picture, str)]
-    font = Type([title, *texts, *(line for t in tiles for line in t.caption)], room)
+    font = Typography(
+        [title, *texts, *(line for t in tiles for line in t.caption)], room
+    )
 
     return _draw_groups(groups, title, font, width)
 
 
 def _draw_groups(
-    groups: list[list[_Tile]], title: str, font: Type, width: float | None
+    groups: list[list[_Tile]], title: str, font: Typography, width: float | None
 ) -> Array:
     """Lay the tiles out in a grid, each group side by side."""
     tiles, room = [tile for group in groups for tile in group], room_for(None, width)[0]

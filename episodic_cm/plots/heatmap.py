@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import Colormap, ListedColormap, Normalize
 
-from episodic_cm.core.types import Array
+from episodic_cm.core import Array
 from episodic_cm.inputs.arrays import check_choice
 from episodic_cm.plots import labels
 from episodic_cm.plots.colors import (
@@ -21,7 +21,7 @@ from episodic_cm.plots.colors import (
 )
 from episodic_cm.plots.layout import DPI, Frame, room_for
 from episodic_cm.plots.numbers import cell_texts, number_points, write_numbers
-from episodic_cm.plots.typography import LINE, Type
+from episodic_cm.plots.typography import LINE, Typography
 from episodic_cm.plots.view import FEW_CLASSES, MANY_CLASSES, NO_DATA_COLOR, View
 
 _VISIBLE_POINTS = 2.5  # a smaller cell is lost once the figure is on a page
@@ -58,7 +58,9 @@ def draw(
         "True class" if ylabel is None else ylabel,
     )
     groups = [group for group, _, _ in view.blocks]
-    font = Type([*headings, view.quantity, *labels.class_names(view), *groups], room[0])
+    font = Typography(
+        [*headings, view.quantity, *labels.class_names(view), *groups], room[0]
+    )
     if not len(view):
         frame = Frame(ax, width, (216, 216), font)
         frame.ax.set(xticks=[], yticks=[], facecolor=NO_DATA_COLOR)
@@ -109,7 +111,7 @@ def _switch(value: object, name: str, *, default: bool) -> bool:
 
 
 def _points_of_other_labels(
-    view: View, colors: Colors, font: Type, title: str, room: Array
+    view: View, colors: Colors, font: Typography, title: str, room: Array
 ) -> Array:
     """Estimate what all but the class names take, across and down."""
     axis_label = LINE * font.label + 10
@@ -122,7 +124,9 @@ def _points_of_other_labels(
     return np.array([axis_label + colorbar_points(colors, font), down])
 
 
-def _free_cell(view: View, numbers: dict[tuple[int, int], str], font: Type) -> Array:
+def _free_cell(
+    view: View, numbers: dict[tuple[int, int], str], font: Typography
+) -> Array:
     """Return the points of a cell in a figure that may grow: whole pixels each way."""
     rows = len(view)
     if numbers or rows <= FEW_CLASSES:

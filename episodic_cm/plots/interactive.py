@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from episodic_cm.core import Array
 from episodic_cm.core.text import display_width, percent, wrapped
-from episodic_cm.core.types import Array
-from episodic_cm.plots import tooltips
 from episodic_cm.plots.view import (
     FEW_CLASSES,
     MANY_CLASSES,
@@ -17,11 +16,14 @@ from episodic_cm.plots.view import (
     TENTATIVE,
     View,
 )
+from episodic_cm.stats.rates import ratio
 
 # As in the static heatmap, zero is white and the rarest error still shows.
 _ERROR_COLORS = [[0, "white"], [1e-9, "#fee391"], [0.5, "#ec7014"], [1, "#662506"]]
 _VEIL = "rgba(255, 255, 255, 0.6)"
 _NAME_COLUMNS, _NAME_LINES, _CHARACTER = 24, 3, 7  # the last in pixels
+_NAMES = "true: %{y}<br>predicted: %{x}<br>"
+_END = "<extra></extra>"  # or plotly adds the name of the trace
 
 
 def plotly_script() -> str:
@@ -77,7 +79,7 @@ def _layers(view: View) -> list[dict[str, Any]]:
             "colorscale": _ERROR_COLORS,
             **_scale(view, "errors", view.error_scale, 0),
             **_numbers(view, ~is_diagonal & ~view.tentative),
-            **tooltips.of_cells(view),
+            **of_cells(view),
         },
         {
             "z": np.where(is_diagonal, values, np.nan),
@@ -88,7 +90,7 @@ def _layers(view: View) -> list[dict[str, Any]]:
         },
     ]
     for mask, color, labels in (
-        (np.isnan(values), NO_DATA_COLOR, {"hovertemplate": tooltips.no_data(view)}),
+        (np.isnan(values), NO_DATA_COLOR, {"hovertemplate": no_data(view)}),
         (
             view.tentative,
             _VEIL,
@@ -261,3 +263,41 @@ def _names_width(labels: list[str]) -> int:
 def _escape(text: str) -> str:
     """Keep text from being read as plotly's subset of HTML, or as TeX."""
     return html.escape(text, quote=False).replace("$", "&#36;")
+
+
+def of_cells(view: View) -> dict[str, Any]:
+    """Return the properties of a trace that give both rates, with denominators."""
+    totals = np.broadcast_to(
+        view.run.true_totals[view.positions, None], view.counts.shape
+    )
+    details = [view.counts, totals, ratio(view.counts, totals)]
+    text = _NAMES + _rate(2, 1, "of the true class")
+    if view.exposure is not None:
+        # For the column "other", plotly shows the rate among all queries again.
+        exposure = np.column_stack([view.exposure, totals[:, len(view) :]])
+        details += [exposure, ratio(view.counts, exposure)]
+        text += "<br>" + _rate(4, 3, "with both on offer")
+    if view.by in ("pred", "all"):
+        text += f"<br>%{{z:.3~p}} as a {view.quantity}"
+    # Single precision halves a page, and holds counts below 2**24 exactly.
+    dtype = np.float32 if totals.max(initial=0) < 2**24 else np.float64
+    stacked = np.stack(details, axis=-1).astype(dtype)
+    return {"customdata": stacked, "hovertemplate": text + _END}
+
+
+def no_data(view: View) -> str:
+    """Return the tooltip of a grey cell."""
+    cause = "the true class had no queries"
+    if view.run.has_episodes:
+        cause = "never met: no query had both on offer"
+    if view.by == "pred":
+        cause += ",<br>or the other was never predicted"
+    return _NAMES + cause + _END
+
+
+def _rate(rate: int, denominator: int, among: str) -> str:
+    """Word the details at these places."""
+    return (
+        f"%{{customdata[{rate}]:.3~p}}: %{{customdata[0]:,d}} of the "
+        f"%{{customdata[{denominator}]:,d}} queries {among}"
+    )

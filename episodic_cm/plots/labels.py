@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
+from episodic_cm.core import Array
 from episodic_cm.core.text import one_line, printable
-from episodic_cm.core.types import Array
 from episodic_cm.plots.layout import thinned
 from episodic_cm.plots.names import RowNames, fit_names
-from episodic_cm.plots.typography import LINE, Type, escape
+from episodic_cm.plots.typography import LINE, Typography, escape
 from episodic_cm.plots.view import OTHER, View
 
 # The shares of a plot's room that the names of its rows and columns may take.
@@ -32,7 +32,7 @@ def class_names(view: View) -> list[str]:
 
 
 def plan_names(
-    view: View, font: Type, room: Array, others: Array, liked: Array
+    view: View, font: Typography, room: Array, others: Array, liked: Array
 ) -> Plan:
     """Fit the names into `room`, of which other labels take some points each way.
 
@@ -77,7 +77,9 @@ def plan_names(
     return best
 
 
-def label_classes(ax: Axes, view: View, plan: Plan, font: Type, room: Array) -> None:
+def label_classes(
+    ax: Axes, view: View, plan: Plan, font: Typography, room: Array
+) -> None:
     """Name the rows and the columns."""
     rows, width = plan.rows, plan.cell[0]
     labels = [*plan.columns, OTHER] if view.has_other else plan.columns
@@ -116,7 +118,7 @@ def label_classes(ax: Axes, view: View, plan: Plan, font: Type, room: Array) -> 
 
 
 def label_groups(
-    ax: Any, view: View, cell: Array, font: Type, room: Array, *, rows: bool
+    ax: Any, view: View, cell: Array, font: Typography, room: Array, *, rows: bool
 ) -> float:
     """Name the groups that have room, along the columns and maybe the rows.
 

@@ -16,8 +16,8 @@ from matplotlib.axes import Axes
 from matplotlib.legend import Legend
 from matplotlib.transforms import Bbox, ScaledTranslation
 
-from episodic_cm.core.types import Array
-from episodic_cm.plots.typography import Type, without_glyph_warnings
+from episodic_cm.core import Array
+from episodic_cm.plots.typography import Typography, without_glyph_warnings
 
 DPI = 200
 _BORDER = 4  # points
@@ -49,7 +49,11 @@ class Frame:
     """An Axes to draw in: the user's, or that of a new figure."""
 
     def __init__(
-        self, ax: Axes | None, width: float | None, points: Sequence[float], font: Type
+        self,
+        ax: Axes | None,
+        width: float | None,
+        points: Sequence[float],
+        font: Typography,
     ) -> None:
         """`points` is the size of new Axes, but `width` decides how wide they end."""
         self._own, self._width, self._font = ax is None, width, font

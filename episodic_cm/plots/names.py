@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from episodic_cm.core.text import display_width, wrapped
 from episodic_cm.plots.layout import thinned
-from episodic_cm.plots.typography import LINE, Type
+from episodic_cm.plots.typography import LINE, Typography
 
 _FREE_COLUMNS = 48  # where a figure can grow at will
 _MOST_LINES = 3
@@ -25,7 +25,7 @@ class RowNames(NamedTuple):
 
 
 def fit_names(
-    names: Sequence[Sequence[str]], font: Type, across: float, pitch: float
+    names: Sequence[Sequence[str]], font: Typography, across: float, pitch: float
 ) -> RowNames:
     """Wrap names into so many points across and down, in the largest type that can.
 

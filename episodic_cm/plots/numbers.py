@@ -5,9 +5,9 @@ import math
 import numpy as np
 from matplotlib.axes import Axes
 
+from episodic_cm.core import Array
 from episodic_cm.core.text import rounded
-from episodic_cm.core.types import Array
-from episodic_cm.plots.typography import Type, escape
+from episodic_cm.plots.typography import Typography, escape
 from episodic_cm.plots.view import View
 
 _NARROW = {"<0.01": "<.01", ">0.99": ">.99"}  # as wide as any other rate
@@ -32,13 +32,19 @@ def cell_texts(view: View, fmt: str | None) -> dict[tuple[int, int], str]:
     return texts
 
 
-def number_points(texts: dict[tuple[int, int], str], font: Type, size: float) -> float:
+def number_points(
+    texts: dict[tuple[int, int], str], font: Typography, size: float
+) -> float:
     """Return the width that a cell needs for numbers of this size."""
     return font.width(texts.values(), 10) / 10 * size / 0.92
 
 
 def write_numbers(
-    ax: Axes, texts: dict[tuple[int, int], str], colors: Array, cell: Array, font: Type
+    ax: Axes,
+    texts: dict[tuple[int, int], str],
+    colors: Array,
+    cell: Array,
+    font: Typography,
 ) -> None:
     """Write the numbers in black or white, whichever stands out, if they fit."""
     size = min(1.1 * font.tick, 0.8 * cell[1], cell[0] / number_points(texts, font, 1))

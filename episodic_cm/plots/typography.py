@@ -23,7 +23,7 @@ LINE = 1.2  # the height of a line, in font sizes
 _FEWEST_EMS = 22
 
 
-class Type:
+class Typography:
     """The fonts that can show some texts, and the size of each kind of label."""
 
     def __init__(self, texts: Iterable[str], across: float) -> None:
@@ -86,7 +86,7 @@ def escape(text: str) -> str:
 
 @contextmanager
 def without_glyph_warnings() -> Iterator[None]:
-    """Hide the warning for each missing glyph: `Type` gave one for them all."""
+    """Hide the warning for each missing glyph: `Typography` gave one for them all."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", r"Glyph \d+ .*missing")
         yield

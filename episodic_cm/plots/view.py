@@ -7,17 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from episodic_cm.core import Array
 from episodic_cm.core.limits import MAX_HEATMAP_CLASSES
 from episodic_cm.core.ragged import starts_of
 from episodic_cm.core.run import Run
-from episodic_cm.core.types import Array
 from episodic_cm.inputs.arrays import as_int, check_choice
-from episodic_cm.inputs.classes import id_list
-from episodic_cm.stats.coverage import FEW_MEETINGS
-from episodic_cm.stats.groups import number_groups
-from episodic_cm.stats.normalization import denominators, exposure_among
-from episodic_cm.stats.pairs import strongest_cells
-from episodic_cm.stats.rates import class_rates, ratio
+from episodic_cm.inputs.class_lists import id_list
+from episodic_cm.stats.confusions import FEW_MEETINGS, strongest_cells
+from episodic_cm.stats.pair_sums import denominators, exposure_among
+from episodic_cm.stats.rates import class_rates, number_groups, ratio
 
 OTHER = "other"
 TENTATIVE = f"met under {FEW_MEETINGS} times"

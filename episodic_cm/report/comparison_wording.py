@@ -6,8 +6,8 @@ import pandas as pd
 
 from episodic_cm.core.text import counted, level, percent, percent_range
 from episodic_cm.report import glossary
-from episodic_cm.report.section import SCOPE, Naming, Section
-from episodic_cm.stats.comparison import Findings
+from episodic_cm.report.sections import SCOPE, Naming, Section
+from episodic_cm.stats.differences import Findings
 
 _MAX_ROWS = 10
 

@@ -4,10 +4,10 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
+from episodic_cm.core import PathLike
 from episodic_cm.core.run import Run
-from episodic_cm.core.types import PathLike
-from episodic_cm.report import run_wording, text
-from episodic_cm.report.section import Naming, Section
+from episodic_cm.report import run_wording, sections
+from episodic_cm.report.sections import Naming, Section
 from episodic_cm.report.summary import summarize
 
 
@@ -58,7 +58,7 @@ class Report:
         ValueError
             If `show` fails for a sample, or the run has no sample ids.
         """
-        from episodic_cm.report.run_page import write_run_page
+        from episodic_cm.report.pages import write_run_page
 
         write_run_page(path, self._run, show)
 
@@ -66,7 +66,7 @@ class Report:
         return self._run == other._run if isinstance(other, Report) else NotImplemented
 
     def __repr__(self) -> str:
-        return text.render(self._sections(whole=False))
+        return sections.render(self._sections(whole=False))
 
     def _repr_html_(self) -> str:
         from episodic_cm.report import markup

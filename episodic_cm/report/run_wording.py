@@ -6,10 +6,10 @@ from typing import Any
 from episodic_cm.core.classes import NAME_WIDTH
 from episodic_cm.core.limits import MAX_SEARCH_CLASSES
 from episodic_cm.core.text import counted, percent, percent_range, span
-from episodic_cm.report import glossary, suspects
-from episodic_cm.report.section import SCOPE, Naming, Section, interval_text
+from episodic_cm.report import glossary
+from episodic_cm.report.sections import SCOPE, Naming, Section, interval_text
 from episodic_cm.stats.accuracy import Estimate
-from episodic_cm.stats.coverage import ENOUGH_MEETINGS
+from episodic_cm.stats.confusions import ENOUGH_MEETINGS
 
 NEEDS_IDS = "over new samples: pass query_ids, support_ids and support_labels"
 _GROUPS = 5
@@ -34,7 +34,7 @@ def sections(summary: dict[str, Any], names: Naming) -> list[Section]:
 def parts(summary: dict[str, Any], names: Naming) -> dict[str, Section]:
     """Return, by name, the parts of a report that have something to say."""
     bare = "num_episodes" not in summary
-    facts = [] if bare else [("Tested", _tested(summary))]
+    facts = [] if bare else [*_repeats(summary), ("Tested", _tested(summary))]
     if metadata := summary["metadata"]:
         pairs = ", ".join(f"{key}={value}" for key, value in metadata.items())
         facts.append(("Metadata", names.fit(pairs, 150)))
@@ -44,7 +44,7 @@ def parts(summary: dict[str, Any], names: Naming) -> dict[str, Section]:
         "groups": _groups(summary, names, bare),
         "weakest": _weakest(summary, names),
         "confusions": _confusions(summary, names, bare),
-        "suspects": suspects.section(summary.get("suspect_samples") or [], names),
+        "suspects": suspects(summary.get("suspect_samples") or [], names),
         "episodes": _worst_episodes(summary.get("worst_episodes", []), names),
     }
     return {
@@ -54,6 +54,21 @@ def parts(summary: dict[str, Any], names: Naming) -> dict[str, Section]:
         **{key: part for key, part in tables.items() if len(part.table) > 1},
         "scope": Section(note=_NO_EPISODES if bare else SCOPE),
     }
+
+
+def _repeats(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    facts = []
+    if repeats := summary["num_repeats"]:
+        others = summary["num_episodes"] - repeats
+        text = f"{counted(repeats, 'episode')} came before. The figures here are those "
+        facts.append(("Repeats", f"{text}of the other {others:,}."))
+    if (restart := summary["class_lists_restart"]) is not None:
+        text = (
+            f"The class lists start again at episode #{restart}, with other answers. "
+        )
+        text += "That is right for a cycle, and wrong if a second model was added."
+        facts.append(("Cycle", text))
+    return facts
 
 
 def _tested(summary: dict[str, Any]) -> str:
@@ -228,3 +243,25 @@ def _worst_episodes(rows: list[dict[str, Any]], names: Naming) -> Section:
             [episode, percent(row["accuracy"]), names.listed(row["classes"], 64)]
         )
     return Section("Worst episodes", table=table, align="<><")
+
+
+def suspects(
+    rows: list[dict[str, Any]], names: Naming, *, whole_ids: bool = False
+) -> Section:
+    """List samples with their errors."""
+    table = [["sample", "class", "wrong", "taken for"]] + [
+        [
+            str(row["id"]) if whole_ids else names.fit(str(row["id"]), NAME_WIDTH),
+            names.of(row["class_id"]),
+            f"{row['errors']:,}/{row['queries']:,}",
+            names.of(row["taken_for"]),
+        ]
+        for row in rows
+    ]
+    return Section(
+        "Most suspect samples",
+        table=table,
+        align="<<><",
+        explanation=glossary.SUSPECTS,
+        links=[names.link(row["class_id"], row["taken_for"]) for row in rows],
+    )

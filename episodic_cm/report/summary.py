@@ -1,29 +1,31 @@
 """The figures of a report, as JSON values."""
 
+import math
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from episodic_cm.core.repeats import repeats_among, restart_of, without_repeats
 from episodic_cm.core.run import Run, kept_on_run
-from episodic_cm.report import suspects
-from episodic_cm.report.json_values import as_json
-from episodic_cm.stats import tables
-from episodic_cm.stats.chance import is_below_chance
-from episodic_cm.stats.metrics import summary_metrics
-from episodic_cm.stats.pairs import survey_of
+from episodic_cm.stats import frames, mistakes
+from episodic_cm.stats.confusions import survey_of
+from episodic_cm.stats.headline import is_below_chance
 from episodic_cm.stats.populations import accuracy_over, choose_over
+from episodic_cm.stats.rates import summary_metrics
 
 _CLASSES, _CONFUSIONS, _EPISODES, _SAMPLES = 5, 10, 3, 5
 
 
 @kept_on_run
-def summarize(run: Run) -> dict[str, Any]:
+def summarize(whole: Run) -> dict[str, Any]:
     """Compute all that a report says; docs/reference.md lists the keys."""
-    per_class = tables.per_class(run)
+    run = without_repeats(whole)
+    per_class = frames.per_class(run)
     queries = per_class["queries"]
     weakest = per_class.query("recall < 1").nsmallest(_CLASSES, "recall")
     summary = {
-        "protocol": run.protocol,
+        "protocol": whole.protocol,
         "num_classes": len(run.classes),
         "num_queries": int(queries.sum()),
         "metadata": run.metadata,
@@ -31,24 +33,27 @@ def summarize(run: Run) -> dict[str, Any]:
         "queries_per_class": _spread(queries[queries > 0]),
         "classes_without_queries": per_class.index[queries == 0].tolist(),
         "weakest_classes": weakest.reset_index(),
-        "top_confusions": tables.top_confusions(run, _CONFUSIONS),
-        "groups": tables.per_group(run).reset_index() if run.classes.groups else None,
+        "top_confusions": frames.top_confusions(run, _CONFUSIONS),
+        "groups": frames.per_group(run).reset_index() if run.classes.groups else None,
         "below_chance": is_below_chance(run),
     }
     if run.has_episodes:
-        summary |= _about_episodes(run)
+        summary |= _about_episodes(whole)
     return {key: as_json(value) for key, value in summary.items()}
 
 
-def _about_episodes(run: Run) -> dict[str, Any]:
+def _about_episodes(whole: Run) -> dict[str, Any]:
+    run, repeats = without_repeats(whole), repeats_among(whole.episodes)
     classes, episodes, coverage = run.classes, run.episodes, survey_of(run).coverage
     accuracy = episodes.accuracy
     drawn = episodes.sum_by_class(np.ones(len(episodes)), len(classes))
     worst = np.argsort(accuracy, kind="stable")[:_EPISODES]
-    worst = worst[accuracy[worst] < 1]
+    worst = np.flatnonzero(~repeats)[worst[accuracy[worst] < 1]]
     pairs, provisional = coverage.pairs, coverage.provisional
     return {
-        "num_episodes": len(episodes),
+        "num_episodes": len(whole.episodes),
+        "num_repeats": int(repeats.sum()),
+        "class_lists_restart": restart_of(whole.episodes),
         "way": _spread(episodes.ways),
         "queries_per_episode": _spread(episodes.queries),
         "episode_accuracy": _accuracy(run, "episodes"),
@@ -57,7 +62,7 @@ def _about_episodes(run: Run) -> dict[str, Any]:
         else None,
         "accuracy_over_classes": _accuracy(run, "classes"),
         "recall_over": choose_over(None, run),
-        "suspect_samples": suspects.records(run, _SAMPLES)
+        "suspect_samples": suspect_records(run, _SAMPLES)
         if "queries" in run.roles
         else None,
         "classes_never_drawn": [classes.ids[i] for i in np.flatnonzero(drawn == 0)],
@@ -68,7 +73,7 @@ def _about_episodes(run: Run) -> dict[str, Any]:
         "episodes_needed": coverage.episodes_needed(len(episodes))
         if provisional
         else None,
-        "worst_episodes": tables.episode_table(run, worst).reset_index(
+        "worst_episodes": frames.episode_table(whole, worst).reset_index(
             names="position"
         ),
     }
@@ -85,3 +90,17 @@ def _spread(values: Any) -> dict[str, float] | None:
         return None
     median = float(np.median(values))
     return {"min": int(values.min()), "median": median, "max": int(values.max())}
+
+
+def suspect_records(run: Run, k: int) -> list[dict[str, Any]]:
+    """Return the most suspect samples that had errors."""
+    return list(as_json(mistakes.suspects(run, k).reset_index()))
+
+
+def as_json(value: Any) -> Any:
+    """Turn tables into lists of records, and NaN into None."""
+    if isinstance(value, pd.DataFrame):
+        return [as_json(record) for record in value.to_dict("records")]
+    if isinstance(value, dict):
+        return {key: as_json(item) for key, item in value.items()}
+    return None if isinstance(value, float) and math.isnan(value) else value

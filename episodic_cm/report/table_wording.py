@@ -6,8 +6,8 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from episodic_cm.core.text import level, printable, rounded, span
-from episodic_cm.report.section import Section
-from episodic_cm.stats.results_table import ACCURACY, Cell, Layout, place_of
+from episodic_cm.report.sections import Section
+from episodic_cm.stats.table_cells import ACCURACY, Cell, TableSpec, place_of
 
 _MISSING = "–"
 
@@ -42,16 +42,16 @@ class Grid(NamedTuple):
         return lines
 
 
-def grid(cells: Sequence[Cell], layout: Layout) -> Grid:
+def grid(cells: Sequence[Cell], spec: TableSpec) -> Grid:
     """Arrange the cells, with rows and columns in their order of appearance."""
     rows = {place_of(cell.row): cell.row for cell in cells}
     columns = {place_of(cell.column): cell.column for cell in cells}
     mixed = len({cell.estimate.over for cell in cells}) > 1
     entries = {(place_of(c.row), place_of(c.column)): _entry(c, mixed) for c in cells}
     return Grid(
-        layout.rows,
+        spec.rows,
         [
-            list(map(_heading, layout.columns, values)) or [_measure(layout)]
+            list(map(_heading, spec.columns, values)) or [_measure(spec)]
             for values in columns.values()
         ],
         [
@@ -67,9 +67,9 @@ def grid(cells: Sequence[Cell], layout: Layout) -> Grid:
     )
 
 
-def caption(cells: Sequence[Cell], layout: Layout, mark: str) -> str:
+def caption(cells: Sequence[Cell], spec: TableSpec, mark: str) -> str:
     """Say what the numbers, the ± and the `mark` of the best cells mean."""
-    sentences = [f"{_measure(layout)} (%)."]
+    sentences = [f"{_measure(spec)} (%)."]
     sizes: dict[str, list[int]] = {}
     for estimate in (cell.estimate for cell in cells):
         if not math.isnan(estimate.half_width):
@@ -80,20 +80,20 @@ def caption(cells: Sequence[Cell], layout: Layout, mark: str) -> str:
     if overs:
         scope = " or ".join(overs.values())
         sentences.append(
-            f"± gives the {level(layout.confidence)} confidence interval over {scope}."
+            f"± gives the {level(spec.confidence)} confidence interval over {scope}."
         )
         sentences.append(
             f"{mark}: the best of a column, and those that were tested against it and "
-            f"are not significantly lower (Holm, {level(1 - layout.confidence)})."
+            f"are not significantly lower (Holm, {level(1 - spec.confidence)})."
         )
     else:
         sentences.append(f"{mark}: the highest of a column; nothing could be tested.")
     return " ".join(sentences)
 
 
-def sections(cells: Sequence[Cell], layout: Layout) -> list[Section]:
+def sections(cells: Sequence[Cell], spec: TableSpec) -> list[Section]:
     """Return the table for a terminal."""
-    table = grid(cells, layout)
+    table = grid(cells, spec)
     lines = [table.header] + [
         [*names, *(entry.text + (" *" if entry.best else "") for entry in entries)]
         for names, entries in table.rows
@@ -101,7 +101,7 @@ def sections(cells: Sequence[Cell], layout: Layout) -> list[Section]:
     lines = [list(map(printable, line)) for line in lines]
     return [
         Section(table=lines, align="<" * len(lines[0])),
-        Section(note=caption(cells, layout, "*")),
+        Section(note=caption(cells, spec, "*")),
     ]
 
 
@@ -122,11 +122,11 @@ def _heading(key: str, value: Any) -> str:
     return f"{value}-{key}" if key in ("way", "shot") else f"{key} {value}"
 
 
-def _measure(layout: Layout) -> str:
-    if layout.metric == ACCURACY:
+def _measure(spec: TableSpec) -> str:
+    if spec.metric == ACCURACY:
         return "Accuracy"
     return (
-        layout.metric.replace("_", " ")
+        spec.metric.replace("_", " ")
         .capitalize()
         .replace("f1", "F1")
         .replace("iou", "IoU")

@@ -1,1 +1,1 @@
-"""Drawing episodes: evenly, or where they tell most about the worst confusions."""
+"""Drawing episodes from a labelled data set."""

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from episodic_cm.core import Array
 from episodic_cm.core.ragged import starts_of
 from episodic_cm.core.text import counted, preview
-from episodic_cm.core.types import Array
 from episodic_cm.inputs.arrays import as_ids, as_int
 
 
@@ -37,6 +37,12 @@ class Episode(NamedTuple):
     support_labels: Array
     query_ids: Array
     gt: Array
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Episode) and all(map(np.array_equal, self, other))
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
 
 
 class Pool:

@@ -1,20 +1,25 @@
-"""The mean accuracy over episodes, with Student's t interval."""
+"""Means over episodes, with Student's interval and Student's and Welch's tests."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import astuple, dataclass
+import threading
+from dataclasses import astuple, dataclass, replace
 from numbers import Real
+from typing import TypeAlias
 
 import numpy as np
 
+from episodic_cm.core import Array
 from episodic_cm.core.episodes import Episodes
+from episodic_cm.core.repeats import RepeatWatch
 from episodic_cm.core.text import level, percent
-from episodic_cm.core.types import Array
+from episodic_cm.stats.rates import ratio
 
 # Accuracies are summed as integers in these units. Float sums would depend on the
 # order of the episodes, and their variance would not be zero when all are equal.
 _ONE = 2**80
+Numbers: TypeAlias = Array | float
 
 
 @dataclass(frozen=True)
@@ -121,17 +126,25 @@ class RunningAccuracy:
     """The accuracy of a growing run, at a cost that depends on what is new."""
 
     def __init__(self) -> None:
-        self._last = 0, Moments()
+        self._watch, self._lock = RepeatWatch(), threading.RLock()
+        self._last = 0, True, Moments()  # episodes seen, and whether all had ids
 
-    def of(self, episodes: Episodes, edition: int) -> Moments:
-        """Return the moments. Within an edition, episodes are only ever added."""
-        last_edition, moments = self._last
-        if edition != last_edition or moments.n > len(episodes):
-            moments = Moments()
-        for chunk in episodes.between(moments.n, len(episodes)).chunks():
-            moments = moments.plus(chunk.accuracy)
-        self._last = edition, moments
-        return moments
+    def of(self, episodes: Episodes) -> Moments:
+        """Return the moments of episodes that begin with those of the last call."""
+        with self._lock:
+            seen, have_ids, moments = self._last
+            if len(episodes) <= seen:
+                return moments
+            new = episodes.between(seen, len(episodes))
+            have_ids = have_ids and bool(new.has_id.all())
+            repeats = np.zeros(0, bool) if have_ids else self._watch.repeats(episodes)
+            if len(repeats) > seen:  # it had another look
+                kept = np.delete(episodes.accuracy, np.flatnonzero(repeats))
+                moments = Moments().plus(kept)
+            else:
+                moments = moments.plus(new.accuracy)
+            self._last = len(episodes), have_ids, moments
+            return moments
 
 
 def mean_of(values: Array, confidence: float = 0.95) -> Estimate:
@@ -158,3 +171,52 @@ def error_level(confidence: float) -> float:
             f"confidence must lie between 0 and 1, such as 0.95, not {confidence}"
         )
     return 1 - float(confidence)
+
+
+def t_test(
+    difference: Numbers, variance: Numbers, freedom: Numbers, confidence: float = 0.95
+) -> tuple[Array, Array]:
+    """Return the half-width and the two-sided p-value; NaN if there can be no test."""
+    from scipy.special import stdtr
+
+    half_width = t_half_width(variance, freedom, confidence)
+    p_value = 2 * stdtr(freedom, -np.abs(ratio(difference, np.sqrt(variance))))
+    identical = np.equal(variance, 0) & np.equal(difference, 0)
+    return np.where(identical, 0, half_width), np.where(identical, 1, p_value)
+
+
+def welch(
+    a: Array, b: Array, if_unvaried: list[float] | None = None
+) -> tuple[Estimate, float, float]:
+    """Return a difference of means without its interval, its variance and freedom.
+
+    `if_unvaried` replaces the variances of the two means if both are zero.
+    """
+    first, second = mean_of(a), mean_of(b)
+    variances = [sample.std**2 / sample.n for sample in (first, second)]
+    if sum(variances) == 0 and if_unvaried:
+        variances = if_unvaried
+    freedom = welch_freedom(variances[0], first.n, variances[1], second.n)
+    mean, std = first.mean - second.mean, math.hypot(first.std, second.std)
+    return (
+        Estimate(mean, math.nan, std, first.n + second.n),
+        sum(variances),
+        float(freedom),
+    )
+
+
+def welch_test(a: Array, b: Array, confidence: float) -> tuple[Estimate, float]:
+    """Return the difference of two means with its interval, and the p-value."""
+    estimate, variance, freedom = welch(a, b)
+    half_width, p_value = t_test(estimate.mean, variance, freedom, confidence)
+    return replace(
+        estimate, half_width=float(half_width), confidence=confidence
+    ), float(p_value)
+
+
+def welch_freedom(
+    variance_a: Numbers, n_a: Numbers, variance_b: Numbers, n_b: Numbers
+) -> Array:
+    """Return the degrees of freedom of a sum of two variances of means."""
+    spread = ratio(variance_a**2, n_a - 1) + ratio(variance_b**2, n_b - 1)
+    return ratio((variance_a + variance_b) ** 2, spread)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
+from episodic_cm.core import Array
 from episodic_cm.core.episodes import Episodes
-from episodic_cm.core.types import Array
 from episodic_cm.stats.rates import ratio
 
 

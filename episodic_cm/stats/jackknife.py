@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from episodic_cm.core import Array
 from episodic_cm.core.run import Run, kept_on_run
-from episodic_cm.core.types import Array
+from episodic_cm.stats.mistakes import mistakes_of, uses_of
 from episodic_cm.stats.rates import ratio
-from episodic_cm.stats.samples import mistakes_of, uses_of
 
 # After this many episodes of a class, supports that never changed are no accident.
 _FIXED_SUPPORT_EPISODES = 10

@@ -6,13 +6,13 @@ Both must number their classes and samples alike.
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import stdtr
 
+from episodic_cm.core import Array
 from episodic_cm.core.episodes import Episodes
-from episodic_cm.core.fingerprints import scrambled, task_fingerprints
+from episodic_cm.core.fingerprints import list_fingerprints, task_fingerprints
+from episodic_cm.core.repeats import repeats_among
 from episodic_cm.core.text import preview
-from episodic_cm.core.types import Array
-from episodic_cm.stats.t_tests import t_test, welch
+from episodic_cm.stats.accuracy import t_test, welch
 
 # A p-value under this is more than sampling explains.
 _BEYOND_CHANCE = 1e-4
@@ -44,49 +44,40 @@ def check_ways(a: Episodes, b: Episodes, name_a: str, name_b: str) -> None:
         )
 
 
-def shared_episodes(a: Episodes, b: Episodes) -> tuple[Episodes, Episodes] | None:
-    """Return the episodes that both runs hold, in one order, if that is most of one."""
-    by_id = []
-    if a.ids.tolist() != b.ids.tolist():  # or else ids and positions say the same
-        in_b = {i: position for position, i in enumerate(b.ids) if i is not None}
-        by_id = [(n, in_b[i]) for n, i in enumerate(a.ids) if i in in_b]
+def shared_episodes(
+    a: Episodes, b: Episodes, *, stated: bool
+) -> tuple[Episodes, Episodes] | None:
+    """Return the episodes that both runs hold, in one order, if that is most of one.
+
+    Unless the caller has `stated` that they pair, something must show it.
+    """
     shorter = min(len(a), len(b))
+    in_b = {i: position for position, i in enumerate(b.ids) if i is not None}
+    by_id = [(position, in_b[i]) for position, i in enumerate(a.ids) if i in in_b]
+    candidates = [(np.tile(np.arange(shorter), (2, 1)), stated)]
     if 2 * len(by_id) >= shorter:
-        first, second = map(Episodes.take, (a, b), np.array(by_id).T)
-        if _are_the_same(first, second):
-            return first, second
-    first, second = a.between(0, shorter), b.between(0, shorter)
-    return (first, second) if _are_the_same(first, second) else None
+        candidates.insert(0, (np.array(by_id).T, True))
+    for (of_a, of_b), is_known in candidates:
+        tasks = task_fingerprints(a.with_tables(b.tables))[of_a]
+        if not np.array_equal(tasks, task_fingerprints(b.with_tables(a.tables))[of_b]):
+            continue
+        if is_known or _varies(tasks) or _share_samples_or_orders(a, b, shorter):
+            repeats = repeats_among(a)[of_a] | repeats_among(b)[of_b]
+            return _taken(a, of_a[~repeats]), _taken(b, of_b[~repeats])
+    return None
 
 
-def _are_the_same(a: Episodes, b: Episodes) -> bool:
-    tasks = task_fingerprints(a.with_tables(b.tables))
-    if not np.array_equal(tasks, task_fingerprints(b.with_tables(a.tables))):
-        return False
-    if _varies(tasks):
+def _share_samples_or_orders(a: Episodes, b: Episodes, count: int) -> bool:
+    """Look for evidence where all episodes have the same classes, which shows none."""
+    if "queries" in a.tables and "queries" in b.tables:
         return True
-    # Every episode has the same classes, so agreeing on them shows nothing.
-    have_ids = a.has_id.all() and b.has_id.all()
-    if have_ids and a.ids.tolist() != b.ids.tolist():
-        return False
-    orders = _label_orders(a)
-    if np.array_equal(orders, _label_orders(b)) and (have_ids or _varies(orders)):
-        return True
-    return _rise_and_fall_together(a.accuracy, b.accuracy)
+    first, second = (list_fingerprints(each)[:count] for each in (a, b))
+    return _varies(first) and np.array_equal(first, second)
 
 
-def _label_orders(episodes: Episodes) -> Array:
-    offers = episodes.offers
-    labels = np.arange(offers.starts[-1]) - offers.spread(offers.starts[:-1])
-    return offers.sum(scrambled(offers["classes"], labels))
-
-
-def _rise_and_fall_together(a: Array, b: Array) -> bool:
-    if not (_varies(a) and _varies(b)):  # then pairing changes no test
-        return True
-    correlation, freedom = np.corrcoef(a, b)[0, 1], len(a) - 2
-    t = correlation * np.sqrt(freedom / max(1 - correlation**2, 1e-12))
-    return bool(freedom and stdtr(freedom, -t) < _BEYOND_CHANCE)
+def _taken(episodes: Episodes, positions: Array) -> Episodes:
+    is_all = np.array_equal(positions, np.arange(len(episodes)))
+    return episodes if is_all else episodes.take(positions)
 
 
 def _varies(values: Array) -> bool:

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit, logit
 
+from episodic_cm.core import Array
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.run import Run, kept_on_run
-from episodic_cm.core.types import Array
 from episodic_cm.inputs.arrays import check_choice
 from episodic_cm.stats import jackknife
 from episodic_cm.stats.accuracy import Estimate, error_level, mean_of, t_half_width

@@ -1,9 +1,13 @@
 """Rates that follow from the summed matrix alone."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from episodic_cm.core.run import Run
-from episodic_cm.core.types import Array
+from episodic_cm.core import Array
+from episodic_cm.core.run import Run, kept_on_run
+
+NO_GROUP = "(no group)"
 
 
 def ratio(numerator: Array | float, denominator: Array | float) -> Array:
@@ -24,3 +28,55 @@ def class_rates(run: Run) -> dict[str, Array]:
         "f1": ratio(2 * correct, true + pred),
         "iou": ratio(correct, true + pred - correct),
     }
+
+
+def number_groups(groups: Sequence[str | None]) -> tuple[Array, list[str]]:
+    """Return each class's group number, and the groups in order of appearance."""
+    number_of = {group: n for n, group in enumerate(dict.fromkeys(groups))}
+    names = [NO_GROUP if group is None else group for group in number_of]
+    return np.array([number_of[group] for group in groups], int), names
+
+
+@kept_on_run
+def groups_of(run: Run) -> tuple[Array, list[str]]:
+    """Return `number_groups` for a run, which must have some."""
+    if run.classes.groups is None:
+        raise ValueError("this needs groups of classes; assign class_groups first")
+    return number_groups(run.classes.groups)
+
+
+def group_recalls(run: Run) -> tuple[Array, Array]:
+    """Return the queries of each group, and the share that got their own class."""
+    group, names = groups_of(run)
+    queries, correct = np.zeros((2, len(names)), np.int64)
+    np.add.at(queries, group, run.true_totals)
+    np.add.at(correct, group, run.correct_totals)
+    return queries, ratio(correct, queries)
+
+
+def harmonic_recall(run: Run) -> float:
+    """Return the harmonic mean of the named groups' recalls; NaN below two."""
+    queries, recall = group_recalls(run)
+    recall = recall[(queries > 0) & (np.array(groups_of(run)[1], object) != NO_GROUP)]
+    if len(recall) < 2:
+        return np.nan
+    return float(len(recall) / np.sum(1 / recall)) if recall.all() else 0.0
+
+
+def summary_metrics(run: Run) -> dict[str, float]:
+    """Return accuracy and the averages, by scikit-learn's conventions."""
+    rates, queries = class_rates(run), run.true_totals
+    occurs = (queries > 0) | (run.pred_totals > 0)
+    metrics = {
+        "accuracy": float(ratio(int(run.correct_totals.sum()), int(queries.sum())))
+    }
+    for average, weights, names in (
+        ("macro", occurs, ("precision", "recall", "f1", "iou")),
+        ("weighted", queries, ("precision", "recall", "f1")),
+    ):
+        for name in names:
+            total = float(np.nansum(rates[name] * weights))
+            metrics[f"{average}_{name}"] = float(ratio(total, int(weights.sum())))
+    if run.classes.groups is not None:
+        metrics["harmonic_group_recall"] = harmonic_recall(run)
+    return metrics

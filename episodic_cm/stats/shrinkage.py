@@ -11,8 +11,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import gammaln, softmax
 
+from episodic_cm.core import Array
 from episodic_cm.core.fingerprints import scrambled
-from episodic_cm.core.types import Array
 from episodic_cm.stats.intervals import RateSums
 from episodic_cm.stats.rates import ratio
 

@@ -1,14 +1,30 @@
-"""Class ids, names and groups, as users give them."""
+"""Class ids, names and groups, as users give them or as their labels imply."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set, Sized
+from collections.abc import (
+    Callable,
+    Collection,
+    Iterable,
+    Mapping,
+    Sequence,
+    Set,
+    Sized,
+)
 from dataclasses import replace
 from typing import Any, TypeAlias
 
+from episodic_cm.core import Id
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.limits import MAX_WAY, check_class_count
-from episodic_cm.core.types import Id
-from episodic_cm.inputs.arrays import as_id, as_ids, as_int, is_pandas
+from episodic_cm.core.text import preview
+from episodic_cm.inputs.arrays import (
+    as_array,
+    as_id,
+    as_ids,
+    as_int,
+    as_integers,
+    is_pandas,
+)
 
 Labels: TypeAlias = Iterable[str | int | None] | Mapping[Any, str | int | None]
 
@@ -84,6 +100,18 @@ def check_key_types(classes: Classes, class_id: Id) -> None:
     _check_key_type(classes.group_of, class_id, "class_groups")
 
 
+def check_seen_ids(
+    ids: Collection[Id], total: int, ignore_index: int | None, name: str
+) -> None:
+    """Refuse ids that cannot become classes, of which there would be `total`."""
+    if ignore_index in ids:
+        raise ValueError(
+            f"{name} holds {ignore_index}, the ignore_index; leave it out, or if it is "
+            "a real class, declare it with class_ids="
+        )
+    check_class_count(total)
+
+
 def _check_key_type(text_of: Mapping[Id, object], class_id: Id, name: str) -> None:
     if text_of and not any(type(key) is type(class_id) for key in text_of):
         raise TypeError(
@@ -150,3 +178,69 @@ def _by_id(labels: Labels | None, ids: Sequence[Id], name: str) -> dict[Id, str]
         for key, text in text_of.items()
         if text is not None
     }
+
+
+def infer_classes(local_labels: object, global_labels: object) -> list[Any]:
+    """Recover an episode's class list from the two labels of the same samples.
+
+    A class list in the wrong order leaves accuracy unchanged, so it is easy to
+    miss. Use this where the loop has no list at hand.
+
+    Parameters
+    ----------
+    local_labels : array-like of shape (n,) or (B, n)
+        Labels in 0..way-1. Use the support set's: it has every class.
+    global_labels : array-like of the same shape
+        The class ids of the same samples.
+
+    Returns
+    -------
+    list
+        The class id of each local label, or one such list for each of B episodes.
+
+    Raises
+    ------
+    ValueError
+        If the labels do not pair one to one, or a local label has no sample.
+
+    Examples
+    --------
+    >>> infer_classes([1, 1, 0, 0, 2, 2], [83, 83, 97, 97, 80, 80])
+    [97, 83, 80]
+    """
+    local = as_integers(as_array(local_labels, "local_labels"), "local_labels")
+    ids = as_ids(global_labels, "global_labels")
+    if local.shape != ids.shape or local.ndim not in (1, 2) or not local.size:
+        raise ValueError(
+            "local_labels and global_labels must share a non-empty shape (n,) or "
+            f"(B, n), but have {local.shape} and {ids.shape}"
+        )
+    if local.ndim == 1:
+        return _class_list(local.tolist(), ids.tolist())
+    return list(map(_class_list, local.tolist(), ids.tolist()))
+
+
+def _class_list(local: list[int], ids: list[Id]) -> list[Id]:
+    id_of = dict(zip(local, ids, strict=True))
+    labels = sorted(id_of)
+    if labels[0] != 0 or labels[-1] != len(labels) - 1:
+        raise ValueError(
+            f"local_labels must cover 0..way-1 but are {preview(labels)}; "
+            "pass the local labels first, and use the support set's"
+        )
+    classes = list(map(id_of.__getitem__, labels))
+    if list(map(classes.__getitem__, local)) != ids:
+        label, other = next(
+            pair for pair in zip(local, ids, strict=True) if id_of[pair[0]] != pair[1]
+        )
+        raise ValueError(
+            f"local label {label} is paired with both {other!r} and {id_of[label]!r}; "
+            "reshape the labels of several episodes to (B, n)"
+        )
+    if len(set(classes)) < len(classes):
+        [(repeated, _)] = Counter(classes).most_common(1)
+        raise ValueError(
+            f"global label {repeated!r} is paired with several local labels; both "
+            "arguments must describe the same samples"
+        )
+    return classes

@@ -1,20 +1,23 @@
-"""The results that are tables."""
+"""The results that are DataFrames."""
 
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
+from episodic_cm.core import Array
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.limits import check_dense
+from episodic_cm.core.ragged import tally
+from episodic_cm.core.repeats import repeats_among, without_repeats
 from episodic_cm.core.run import Run, count_matrix
-from episodic_cm.core.types import Array
 from episodic_cm.inputs.arrays import as_int
 from episodic_cm.stats.accuracy import error_level
-from episodic_cm.stats.groups import group_figures, groups_of
-from episodic_cm.stats.pairs import exposure, pair_figures, strongest_cells
+from episodic_cm.stats.confusions import pair_figures, strongest_cells
+from episodic_cm.stats.intervals import rate_interval, sums_by_class
+from episodic_cm.stats.pair_sums import exposure
 from episodic_cm.stats.populations import choose_over, recall_intervals
-from episodic_cm.stats.rates import class_rates, ratio
+from episodic_cm.stats.rates import class_rates, group_recalls, groups_of, ratio
 
 
 def class_table(
@@ -33,6 +36,7 @@ def per_class(
 ) -> pd.DataFrame:
     """Return the rates of each class, with intervals where there are episodes."""
     error_level(confidence)
+    run = without_repeats(run)
     columns = {"queries": run.true_totals, **class_rates(run)}
     if not run.has_episodes and over is None:
         return class_table(run.classes, columns, None)
@@ -49,6 +53,7 @@ def top_confusions(
 ) -> pd.DataFrame:
     """Return the strongest confusions, with their names."""
     k, alpha = as_int(k, "k", minimum=0), error_level(confidence)
+    run = without_repeats(run)
     classes, totals = run.classes, run.true_totals
     true, pred, count = strongest_cells(run, k, alpha)
     columns = pair_figures(run, k, alpha) if run.has_episodes else {}
@@ -80,6 +85,7 @@ def episode_table(run: Run, rows: Array | None = None) -> pd.DataFrame:
             "correct": episodes.correct[rows],
             "accuracy": episodes.accuracy[rows],
             "classes": [offered[a:b] for a, b in pairwise(offers.starts.tolist())],
+            "repeat": repeats_among(episodes)[rows],
         }
     )
     if "supports" in run.roles:
@@ -89,7 +95,7 @@ def episode_table(run: Run, rows: Array | None = None) -> pd.DataFrame:
 
 def per_group(run: Run, confidence: float = 0.95) -> pd.DataFrame:
     """Return the figures of each group."""
-    columns = group_figures(run, error_level(confidence))
+    columns = group_figures(without_repeats(run), error_level(confidence))
     return pd.DataFrame(columns, pd.Index(groups_of(run)[1], name="group"))
 
 
@@ -106,3 +112,28 @@ def group_rates(run: Run) -> pd.DataFrame:
         index=pd.Index(names, name="true"),
         columns=pd.Index(names, name="pair rate: taken for one given class of"),
     )
+
+
+def group_figures(run: Run, alpha: float) -> dict[str, Array]:
+    """Return the columns of `per_group`."""
+    (group, names), (queries, recall) = groups_of(run), group_recalls(run)
+    size, strayed = len(names), np.zeros(len(names))
+    for true, pred, count in run.cell_chunks():
+        strayed += np.bincount(group[true], count * (group[true] != group[pred]), size)
+    columns = {
+        "classes": np.bincount(group, minlength=size),
+        "queries": queries,
+        "recall": recall,
+        "to_other_groups": ratio(strayed, queries),
+    }
+    if run.has_episodes:
+        episodes, offers = run.episodes, run.episodes.offers
+        keys, _, asked, hits = tally(
+            offers.rows * size + group[offers.columns["classes"]],
+            len(episodes) * size,
+            episodes.offer_queries,
+            episodes.offer_correct,
+        )
+        sums = sums_by_class(keys % max(size, 1), asked, hits, size)
+        columns["recall_low"], columns["recall_high"] = rate_interval(sums, alpha)
+    return columns

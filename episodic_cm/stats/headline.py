@@ -1,11 +1,22 @@
-"""Whether a model does worse than guessing, which points to a fault in its loop."""
+"""The headline figures of a run."""
 
-from scipy.special import betainc
-
+from episodic_cm.core.repeats import without_repeats
 from episodic_cm.core.run import Run
 from episodic_cm.stats.accuracy import mean_of
+from episodic_cm.stats.rates import summary_metrics
 
 _BEYOND_LUCK = 0.001
+
+
+def all_metrics(run: Run) -> dict[str, float]:
+    """Add the mean over episodes, where there are episodes."""
+    if not run.has_episodes:
+        return summary_metrics(run)
+    accuracy = mean_of(without_repeats(run).episodes.accuracy)
+    return summary_metrics(run) | {
+        "episode_accuracy": accuracy.mean,
+        "episode_accuracy_ci95": accuracy.half_width,
+    }
 
 
 def chance_level(run: Run) -> float:
@@ -17,6 +28,8 @@ def chance_level(run: Run) -> float:
 
 def is_below_chance(run: Run) -> bool:
     """Tell whether the accuracy is lower than bad luck explains."""
+    from scipy.special import betainc
+
     queries, correct = int(run.true_totals.sum()), int(run.correct_totals.sum())
     if not queries:
         return False

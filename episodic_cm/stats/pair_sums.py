@@ -13,30 +13,32 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from episodic_cm.core import Array
+from episodic_cm.core.episodes import Episodes
+from episodic_cm.core.limits import check_dense
 from episodic_cm.core.ragged import chunk_bounds, narrowed, ranges, starts_of, tally
 from episodic_cm.core.run import Run
-from episodic_cm.core.types import Array
 from episodic_cm.stats.intervals import RateSums
+from episodic_cm.stats.rates import ratio
 
-# Rough costs in nanoseconds, which only choose among ways to the same result.
-_SPARSE_TERM, _DENSE_TERM, _DENSE_CELL, _LOOKUP = 5, 0.05, 15, 14
-_FEWEST_DENSE_WAYS = 16
+# Looking one pair up in one episode costs as much as summing this many for all pairs.
+_LOOKUP_COST = 3
 
 
-class Pairs(NamedTuple):
+class PairSums(NamedTuple):
     """Some pairs of different classes, in matrix order, and their sums."""
 
     true: Array
     pred: Array
     sums: RateSums
 
-    def where(self, keep: Array) -> Pairs:
+    def where(self, keep: Array) -> PairSums:
         """Return those that a mask or a list of places keeps."""
         sums = RateSums(*(column[keep] for column in self.sums))
-        return Pairs(self.true[keep], self.pred[keep], sums)
+        return PairSums(self.true[keep], self.pred[keep], sums)
 
     @classmethod
-    def join(cls, parts: list[Pairs]) -> Pairs:
+    def join(cls, parts: list[PairSums]) -> PairSums:
         """Return the pairs of one part or more, in turn."""
         true, pred, *sums = map(
             np.concatenate,
@@ -60,15 +62,8 @@ class Meetings:
         most = int(queries.max(initial=1))
         self._only_n = most if queries.sum() == most * len(asked) else None
 
-        offers, way = len(class_of), len(class_of) / max(len(episodes), 1)
         self.count = float(np.sum(episodes.ways.astype(float) ** 2))  # about
-        self._row_work = np.diff(self._starts) * int(self.count / max(offers, 1))
-        sparse = _SPARSE_TERM * self.count
-        dense = (_DENSE_TERM * len(episodes) + _DENSE_CELL) * size**2
-        self._is_dense = way >= _FEWEST_DENSE_WAYS and dense < sparse
-        self.cost_of_all_rows = dense if self._is_dense else sparse
-        if self._is_dense:
-            self._row_work = np.full(size, size + len(episodes))
+        self._row_work = np.diff(self._starts) * int(self.count / max(len(class_of), 1))
 
     def histogram(self) -> Array:
         """Return how many pairs met once, twice and so on, at those places."""
@@ -79,7 +74,7 @@ class Meetings:
             histogram[: len(found)] += found
         return histogram
 
-    def all_pairs(self, classes: Array) -> Iterator[Pairs]:
+    def all_pairs(self, classes: Array) -> Iterator[PairSums]:
         """Yield every pair that met and has one of these as its true class."""
         for rows in self._blocks(classes, self._row_work[classes]):
             keys, exposures = self._exposures_of_rows(rows)
@@ -89,13 +84,13 @@ class Meetings:
             pairs = self._pairs(rows, keys, RateSums(*exposures, *sums))
             yield pairs.where(pairs.true != pairs.pred)
 
-    def confused_pairs(self) -> Iterator[Pairs]:
+    def confused_pairs(self) -> Iterator[PairSums]:
         """Yield every pair with an error."""
         cells = self._episodes.cells.columns
         errors = int(np.count_nonzero(cells["true"] != cells["pred"]))
         episodes_each = np.diff(self._starts)
         lookups = min(errors, self._size**2) * len(self._asked) / max(self._size, 1)
-        by_lookup = _LOOKUP * lookups < self.cost_of_all_rows
+        by_lookup = _LOOKUP_COST * lookups < self.count
         work = self._row_work
         if by_lookup:
             work = episodes_each * (1 + 2 * int(lookups / max(len(self._asked), 1)))
@@ -112,10 +107,10 @@ class Meetings:
     def _blocks(self, classes: Array, work: Array) -> list[Array]:
         return [classes[start:stop] for start, stop in chunk_bounds(work)] or [classes]
 
-    def _pairs(self, rows: Array, keys: Array, sums: RateSums) -> Pairs:
+    def _pairs(self, rows: Array, keys: Array, sums: RateSums) -> PairSums:
         """Name pairs whose keys are (their place in `rows`) * size + pred."""
         row, pred = np.divmod(keys, max(self._size, 1))
-        return Pairs(rows[row], pred, sums)
+        return PairSums(rows[row], pred, sums)
 
     def _offers(self, rows: Array) -> tuple[Array, Array]:
         """Return the offers with queries of some classes, and how many each has."""
@@ -173,8 +168,6 @@ class Meetings:
     def _product(self, rows: Array, power: int) -> csr_array[np.float64]:
         """Return Σnᵖ for some true classes and every class on offer beside them."""
         queries = self._queries(rows, power)
-        if self._is_dense:
-            return csr_array(queries.toarray() @ self._dense_offers)
         # Picking the episodes first keeps scipy from copying all of them to floats.
         picked = self._offer_table[queries.indices]
         places = np.arange(queries.nnz, dtype=np.int32)
@@ -205,10 +198,6 @@ class Meetings:
         return _table(ones, offers.columns["classes"], offers.starts, self._size)
 
     @cached_property
-    def _dense_offers(self) -> Array:
-        return self._offer_table.toarray().astype(float)
-
-    @cached_property
     def _episodes_of(self) -> csr_array[np.int8]:
         return self._offer_table.T.tocsr()
 
@@ -217,3 +206,53 @@ def _table(values: Array, columns: Array, starts: Array, width: int) -> csr_arra
     index = np.int32 if starts[-1] < 2**31 else np.int64
     arrays = values, columns.astype(index), starts.astype(index)
     return csr_array(arrays, shape=(len(starts) - 1, width))
+
+
+def exposure(episodes: Episodes, index_of: Array, *, meetings: bool = False) -> Array:
+    """Count the queries of i with j on offer, or the episodes that had some.
+
+    Class c counts toward row and column ``index_of[c]``, or not at all if that is
+    negative, so one function serves the whole matrix, a zoom and groups.
+    """
+    index = index_of[episodes.offers.columns["classes"]]
+    kept = index >= 0
+    places = episodes.offers.rows[kept], index[kept]
+    shape = len(episodes), int(index_of.max(initial=-1)) + 1
+    queries = episodes.offer_queries[kept]
+    weights = np.minimum(queries, 1) if meetings else queries
+    asked = csr_array((weights, places), shape=shape)
+    offered = csr_array((np.ones_like(queries), places), shape=shape)
+    return np.asarray((asked.T @ offered).toarray(order="C"))
+
+
+def normalized(run: Run, by: str) -> Array:
+    """Return the whole matrix as rates."""
+    check_dense(len(run.classes))
+    divisor = denominators(run, by, np.arange(len(run.classes)))
+    return ratio(run.dense(), divisor)
+
+
+def pair_counts(run: Run, *, meetings: bool) -> Array:
+    """Return the exposure, or the meetings, of all pairs of classes."""
+    check_dense(len(run.classes))
+    return exposure_among(run, np.arange(len(run.classes)), meetings=meetings)
+
+
+def denominators(run: Run, by: str, positions: Array) -> Array:
+    """Return what divides the cells among `positions`, taken from the whole run."""
+    if by == "true":
+        return run.true_totals[positions, None]
+    if by == "pred":
+        return run.pred_totals[None, positions]
+    if by == "all":
+        return np.asarray(run.counts.sum())
+    if by == "pair":
+        return exposure_among(run, positions)
+    raise ValueError(f"normalise by 'true', 'pred', 'all' or 'pair', not {by!r}")
+
+
+def exposure_among(run: Run, positions: Array, *, meetings: bool = False) -> Array:
+    """Return the exposure, or the meetings, of the cells among `positions`."""
+    index_of = np.full(len(run.classes), -1)
+    index_of[positions] = np.arange(len(positions))
+    return exposure(run.episodes, index_of, meetings=meetings)

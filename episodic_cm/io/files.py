@@ -1,4 +1,6 @@
-"""Write a file so that neither a failure nor a slip in its name destroys another."""
+"""What all our files share: safe writing, the header, and errors that name them."""
+
+from __future__ import annotations
 
 import errno
 import os
@@ -6,10 +8,17 @@ import secrets
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
-from episodic_cm.core.types import PathLike
+from episodic_cm.core import PathLike
+from episodic_cm.core.classes import Classes
+from episodic_cm.inputs.class_lists import declare, with_groups, with_names
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _SUFFIXES = {
     "run file": ".npz",
@@ -72,3 +81,63 @@ def _create(draft: Path, like: Path) -> BinaryIO:
     with suppress(OSError):
         draft.chmod(mode)
     return file
+
+
+def save_figure(ax: Axes, path: Path) -> None:
+    """Write the figure of `ax` in the format that the suffix names, and close it."""
+    import matplotlib.pyplot as plt
+
+    figure = cast("Figure", ax.figure)
+    try:
+        with atomic_write(path, "figure") as file:
+            figure.savefig(file, format=path.suffix[1:].lower() or "png")
+    finally:
+        plt.close(figure)
+
+
+@contextmanager
+def errors_with_path(path: PathLike) -> Iterator[None]:
+    """Put the path in front of the message of any ValueError."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+class NewerFormatError(ValueError):
+    """A later release wrote this file."""
+
+
+def make_header(kind: str, version: int, classes: Classes) -> dict[str, Any]:
+    """Return the fields that every header starts with."""
+    return {
+        "format": kind,
+        "version": version,
+        "class_ids": list(classes.ids),
+        "declared": classes.declared,
+        # PairSums, because JSON would turn integer keys into strings.
+        "class_names": list(classes.name_of.items()),
+        "class_groups": list(classes.group_of.items()),
+    }
+
+
+def read_header(header: dict[str, Any], kind: str, newest: int) -> Classes:
+    """Return the classes of a header, checked as a user's would be."""
+    if header["format"] != kind:
+        raise ValueError(f"its format is {header['format']!r}")
+    check_version(header["version"], newest)
+    ids = declare(class_ids=header["class_ids"]).ids if header["class_ids"] else ()
+    classes = with_names(Classes(), dict(header["class_names"]))
+    classes = with_groups(classes, dict(header["class_groups"]))
+    return replace(classes, ids=ids, declared=bool(header["declared"]))
+
+
+def check_version(version: int, newest: int) -> None:
+    """Refuse a format version that this release does not know."""
+    if version > newest:
+        raise NewerFormatError(
+            f"it has format version {version} and this release reads up to "
+            f"{newest}; upgrade episodic_cm to open newer files"
+        )
+    if version not in range(1, newest + 1):
+        raise ValueError(f"there is no format version {version}")

@@ -1,17 +1,20 @@
-"""A part of a report, in a form that can become text or HTML."""
+"""The parts of a report, in a form that can become text or HTML, and that text."""
 
 import math
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from episodic_cm.core import Id
 from episodic_cm.core.classes import Classes
-from episodic_cm.core.text import one_line, percent
-from episodic_cm.core.types import Id
+from episodic_cm.core.text import display_width, one_line, percent
 
 SCOPE = (
     "An interval over episodes holds for this test set, not new images or classes. "
     "Every rate holds only for the way that was tested."
 )
+_WIDTH = 88
+_LABEL_WIDTH = 10
 
 
 class Section(NamedTuple):
@@ -61,3 +64,33 @@ def interval_text(low: float | None, high: float | None, digits: int = 1) -> str
     if low is None or high is None or math.isnan(low):
         return "too few data"
     return f"{percent(max(low, 0), digits)} to {percent(min(high, 1), digits)}"
+
+
+def render(sections: list[Section]) -> str:
+    """Return the sections, a blank line apart."""
+    return "\n\n".join("\n".join(_lines(section)) for section in sections)
+
+
+def _lines(section: Section) -> Iterator[str]:
+    if section.heading:
+        yield section.heading
+    for label, fact in section.facts:
+        yield textwrap.fill(
+            fact,
+            _WIDTH,
+            initial_indent=f"  {label:{_LABEL_WIDTH}}",
+            subsequent_indent=" " * (2 + _LABEL_WIDTH),
+        )
+    widths = [max(map(display_width, c)) for c in zip(*section.table, strict=True)]
+    for row in section.table:
+        cells = map(_padded, row, widths, section.align)
+        yield ("  " + "  ".join(cells)).rstrip()
+    indent = "  " if section.heading else ""
+    yield from textwrap.wrap(
+        section.note, _WIDTH, initial_indent=indent, subsequent_indent=indent
+    )
+
+
+def _padded(cell: str, width: int, align: str) -> str:
+    padding = " " * (width - display_width(cell))
+    return cell + padding if align == "<" else padding + cell

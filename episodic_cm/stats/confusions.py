@@ -1,49 +1,77 @@
-"""How often classes met, and how often they were confused when they did."""
+"""The strongest confusions, and whether pairs met often enough to rank them."""
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.special import softmax
 
-from episodic_cm.core.episodes import Episodes
+from episodic_cm.core import Array
 from episodic_cm.core.run import Run, kept_on_run
-from episodic_cm.core.types import Array
-from episodic_cm.stats.coverage import Coverage
 from episodic_cm.stats.intervals import rate_interval
-from episodic_cm.stats.meetings import Meetings, Pairs
+from episodic_cm.stats.pair_sums import Meetings, PairSums
 from episodic_cm.stats.shrinkage import Prior
 
+FEW_MEETINGS = 5
+ENOUGH_MEETINGS = 20
 # The intervals of the top confusions allow for picking a list of this length.
 _LIST_LENGTH = 10
 _MOST_SURVEYED_PAIRS = 100_000
-# Counting the meetings of all pairs may take this long, or this long for each offer.
-_NANOSECONDS, _NANOSECONDS_EACH = 2e8, 100
+# All meetings are counted if they are this few, or this few for each offer.
+_MOST_MEETINGS, _MOST_MEETINGS_EACH = 40_000_000, 20
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """How many ordered pairs of different classes met 0, 1, 2, ... times."""
+
+    histogram: Array
+    is_exact: bool  # or else scaled up from a sample of the classes
+
+    @property
+    def pairs(self) -> int:
+        """The number of pairs."""
+        return int(self.histogram.sum())
+
+    @property
+    def pairs_met(self) -> int:
+        """The number of pairs that have exposure."""
+        return int(self.histogram[1:].sum())
+
+    @property
+    def mean(self) -> float:
+        """The meetings of the average pair. There must be a pair."""
+        return float(self.histogram @ np.arange(len(self.histogram)) / self.pairs)
+
+    @property
+    def median(self) -> float:
+        """The meetings of the median pair. There must be a pair."""
+        middle = [(self.pairs - 1) // 2, self.pairs // 2]
+        return float(np.searchsorted(self.histogram.cumsum(), middle, "right").mean())
+
+    @property
+    def provisional(self) -> bool:
+        """Whether the ranking of confusions rests on too few meetings."""
+        return self.pairs > 0 and self.median < FEW_MEETINGS
+
+    def episodes_needed(self, episodes: int) -> int | None:
+        """Estimate when the median pair will have met enough; None if it may never."""
+        # With classes drawn evenly, meetings are close to Poisson: the median stays
+        # within one of the mean, and the mean is the finer guide.
+        typical = self.mean if abs(self.mean - self.median) < 1 else self.median
+        if not typical:
+            return None
+        needed = episodes * ENOUGH_MEETINGS / typical
+        return math.ceil(float(f"{needed:.2g}"))
 
 
 class Survey(NamedTuple):
     """All pairs that met, in every row of the matrix or in a sample of rows."""
 
-    pairs: Pairs
+    pairs: PairSums
     weight: float  # the rows that each one stands for
     coverage: Coverage
-
-
-def exposure(episodes: Episodes, index_of: Array, *, meetings: bool = False) -> Array:
-    """Count the queries of i with j on offer, or the episodes that had some.
-
-    Class c counts toward row and column ``index_of[c]``, or not at all if that is
-    negative, so one function serves the whole matrix, a zoom and groups.
-    """
-    index = index_of[episodes.offers.columns["classes"]]
-    kept = index >= 0
-    places = episodes.offers.rows[kept], index[kept]
-    shape = len(episodes), int(index_of.max(initial=-1)) + 1
-    queries = episodes.offer_queries[kept]
-    weights = np.minimum(queries, 1) if meetings else queries
-    asked = csr_array((weights, places), shape=shape)
-    offered = csr_array((np.ones_like(queries), places), shape=shape)
-    return np.asarray((asked.T @ offered).toarray(order="C"))
 
 
 @kept_on_run
@@ -56,12 +84,12 @@ def survey_of(run: Run) -> Survey:
     count = min(size, max(math.ceil(share * size), 20))
     rows = np.sort(by_queries[(2 * np.arange(count) + 1) * size // max(2 * count, 1)])
     pairs, weight = (
-        Pairs.join(list(meetings.all_pairs(rows))),
+        PairSums.join(list(meetings.all_pairs(rows))),
         size / count if count else 1,
     )
 
-    budget = max(_NANOSECONDS, _NANOSECONDS_EACH * len(run.episodes.offer_queries))
-    if weight > 1 and meetings.cost_of_all_rows <= budget:
+    budget = max(_MOST_MEETINGS, _MOST_MEETINGS_EACH * len(run.episodes.offer_queries))
+    if weight > 1 and meetings.count <= budget:
         histogram, is_exact = meetings.histogram(), True
     else:
         found = np.bincount(pairs.sums.episodes.astype(np.int64), minlength=1)
@@ -77,11 +105,11 @@ def prior_of(run: Run) -> Prior:
     return Prior.fit(survey.pairs.sums, survey.weight)
 
 
-def pairs_that_met(run: Run) -> Pairs:
+def pairs_that_met(run: Run) -> PairSums:
     """Return every one of them, however many there are."""
     if (survey := survey_of(run)).weight == 1:
         return survey.pairs
-    return Pairs.join(list(_meetings(run).all_pairs(np.arange(len(run.classes)))))
+    return PairSums.join(list(_meetings(run).all_pairs(np.arange(len(run.classes)))))
 
 
 def errors_of_rows(run: Run, classes: Array, k: int) -> dict[str, Array]:
@@ -91,7 +119,7 @@ def errors_of_rows(run: Run, classes: Array, k: int) -> dict[str, Array]:
         true = classes[cells.row]
         kept = _commonest(true, cells.data * (true != cells.col), k)
         return {"true": true[kept], "pred": cells.col[kept], "count": cells.data[kept]}
-    true, pred, sums = Pairs.join(
+    true, pred, sums = PairSums.join(
         [
             pairs.where(_commonest(pairs.true, pairs.sums.x, k))
             for pairs in _meetings(run).all_pairs(classes)
@@ -117,13 +145,13 @@ def adjusted(run: Run, alpha: float) -> float:
 
 
 @kept_on_run
-def strongest_pairs(run: Run, k: int, alpha: float) -> Pairs:
+def strongest_pairs(run: Run, k: int, alpha: float) -> PairSums:
     """Return the k confusions with the highest lower bounds at an error level."""
     survey = survey_of(run)
     best = survey.pairs.where(np.zeros(0, int))
     whole = [survey.pairs.where(survey.pairs.sums.x > 0)]
     for pairs in whole if survey.weight == 1 else _meetings(run).confused_pairs():
-        best = Pairs.join([best, pairs])
+        best = PairSums.join([best, pairs])
         low, _ = rate_interval(best.sums, alpha)
         best = best.where(_largest(k, low, best.sums.x, best.true, best.pred))
     return best
@@ -169,3 +197,22 @@ def _largest(k: int, score: Array, count: Array, true: Array, pred: Array) -> Ar
     cutoff = np.partition(score, -k)[-k] if 0 < k < len(score) else -np.inf
     near = np.flatnonzero(score >= cutoff)
     return near[np.lexsort((pred[near], true[near], -count[near], -score[near]))[:k]]
+
+
+def top_probabilities(run: Run, k: int) -> Array:
+    """Return P(rate > c) for all pairs, where c is such that these add up to k."""
+    pairs, prior, size = pairs_that_met(run), prior_of(run), len(run.classes)
+    posteriors, kind_of = prior.posterior(pairs.sums)
+    # The last kind is that of the pairs that never met.
+    masses = np.vstack([posteriors, softmax(prior.log_mass)])
+    times = np.append(np.bincount(kind_of), size * (size - 1) - len(kind_of))
+    tails = np.pad(
+        masses[:, ::-1].cumsum(axis=1), ((0, 0), (1, 0))
+    )  # from the top down
+    place = np.interp(k, times @ tails, np.arange(tails.shape[1]))
+    step = min(int(place), tails.shape[1] - 2)
+    between = tails[:, step : step + 2] @ [step + 1 - place, place - step]
+    probability = np.clip(between, 0, 1)
+    matrix = np.full((size, size), probability[-1], np.float32)
+    matrix[pairs.true, pairs.pred] = probability[kind_of]
+    return matrix

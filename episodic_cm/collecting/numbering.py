@@ -1,0 +1,202 @@
+"""Number the ids of classes and samples, as episodes arrive with them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from episodic_cm.core import Array, Id
+from episodic_cm.core.classes import Classes
+from episodic_cm.core.episodes import Batch, Episodes, Samples
+from episodic_cm.core.samples import (
+    check_same_type,
+    id_array,
+    leak_error,
+    sample_classes,
+)
+from episodic_cm.inputs.class_lists import check_key_types, check_seen_ids
+
+# Ids from 0 up to here are their own numbers, and take 5 bytes each, used or not.
+_OWN_NUMBERS = 2**23
+
+
+class ClassNumbers:
+    """A number for each class: its position if declared, or its order of arrival.
+
+    A number means nothing until an episode refers to it, so a refused episode may leave
+    some behind.
+    """
+
+    def __init__(self, classes: Classes, ignore_index: int | None) -> None:
+        self.classes = classes  # its ids are out of date unless they were declared
+        self._ignore_index = ignore_index
+        # Ids 0..N-1 are their own numbers. Looking them up in a large dict would miss
+        # the processor's cache, and make an episode cost more as N grows.
+        numbered = classes.declared and classes.ids == tuple(range(len(classes)))
+        self._own_numbers = len(classes) if numbered else 0
+        self._number_of = {} if numbered else dict(classes.position_of)
+
+    def numbers_of(self, ids: Sequence[Any], first: bool) -> Sequence[int]:
+        """Return the numbers of some ids; `first` says that no number is in use yet."""
+        own = self._own_numbers
+        if own and type(ids[0]) is int:
+            ordered = sorted(ids)  # for a few, cheaper than min and max together
+            if ordered[0] >= 0 and ordered[-1] < own:
+                return ids
+        numbers: list[Any] = list(map(self._number_of.get, ids))
+        return self._with_new_ids(ids, first) if None in numbers else numbers
+
+    def id_of(self, number: int) -> Id:
+        """Return the id that has a number."""
+        return (
+            self.classes.ids[number]
+            if self.classes.declared
+            else list(self._number_of)[number]
+        )
+
+    def in_matrix_order(self, episodes: Episodes) -> tuple[Classes, Episodes]:
+        """Return the classes of some episodes, and the episodes numbered like them."""
+        if self.classes.declared:
+            return self.classes, episodes
+        ids = list(self._number_of)
+        used = np.flatnonzero(np.bincount(episodes.offers["classes"])).tolist()
+        used.sort(key=ids.__getitem__)
+        positions = np.zeros(len(ids), np.int64)
+        positions[used] = np.arange(len(used))
+        classes = replace(self.classes, ids=tuple(ids[number] for number in used))
+        return classes, episodes.with_classes(positions)
+
+    def _with_new_ids(self, ids: Sequence[Id], first: bool) -> list[int]:
+        classes, number_of = self.classes, self._number_of
+        if classes.declared:
+            return list(classes.positions(ids, "episode_classes"))
+        if first:
+            number_of.clear()
+            check_key_types(classes, ids[0])
+        earlier = next(iter(number_of), ids[0])
+        if type(earlier) is not type(ids[0]):
+            raise TypeError(
+                f"episode_classes holds {ids[0]!r} but earlier episodes had ids "
+                f"like {earlier!r}; ids must be all integers or all strings"
+            )
+        new = set(ids).difference(number_of)
+        check_seen_ids(
+            new, len(number_of) + len(new), self._ignore_index, "episode_classes"
+        )
+        return [number_of.setdefault(class_id, len(number_of)) for class_id in ids]
+
+
+class ClaimedTwiceError(Exception):
+    """Its arguments are a sample id, and the two class numbers that it was given."""
+
+
+class SampleNumbers:
+    """A number for each sample id, and the class number that it was claimed for.
+
+    A refused episode may leave numbers and claims behind. Numbers mean nothing until an
+    episode refers to them, and `recall` drops the claims.
+    """
+
+    def __init__(self) -> None:
+        self._class_of: Array = np.zeros(0, np.int32)
+        self._is_support: Array = np.zeros(0, bool)  # scratch space
+        # Empty while all ids are their own numbers, as a data set's indices are.
+        self._number_of: dict[Id, int] = {}
+        self._first_new_number = 0
+
+    def numbered(self, batch: Batch) -> tuple[Samples | None, Samples | None]:
+        """Return the queries and supports with numbers, if they pass every check."""
+        queries, supports = (
+            given and Samples(self.numbers_of(given.ids), given.offers, given.sizes)
+            for given in (batch.queries, batch.supports)
+        )
+        if batch.queries and queries and supports:
+            self._refuse_leaks(queries, supports, batch.queries.ids)
+        on_offer = np.array(batch.classes, np.int32)
+        for given, found in (batch.queries, queries), (batch.supports, supports):
+            if given and found:
+                self._claim(given.ids, found.ids, on_offer[given.offers])
+        return queries, supports
+
+    def numbers_of(self, ids: Array) -> Array:
+        """Return the numbers of some ids, as a new int64 array."""
+        if not self._number_of:
+            try:  # one call checks both bounds, widens narrow integers and copies
+                return np.ravel_multi_index((ids,), self._class_of.shape)
+            except (TypeError, ValueError):
+                if (
+                    ids.dtype.kind in "iu"
+                    and ids.size
+                    and 0 <= ids.min() <= ids.max() < _OWN_NUMBERS
+                ):
+                    self._make_room(int(ids.max()))
+                    return ids.astype(np.int64)
+        listed = ids.tolist()
+        try:
+            return np.fromiter(map(self._number_of.__getitem__, listed), np.int64)
+        except KeyError:
+            return self._with_new_ids(listed)
+
+    def recall(self, episodes: Episodes) -> None:
+        """Keep the claims of these episodes, and no others."""
+        self._class_of = sample_classes(episodes, len(self._class_of))
+
+    def in_sorted_order(self, episodes: Episodes) -> tuple[Array, Episodes]:
+        """Return the sorted ids of some episodes, and them numbered like these."""
+        used = np.zeros(len(self._class_of), bool)
+        for column in episodes.sample_columns:
+            used[column] = True
+        ids = numbers = np.flatnonzero(used)
+        if self._number_of:
+            own = numbers[numbers < self._first_new_number].tolist()
+            others = [pair for pair in self._number_of.items() if used[pair[1]]]
+            pairs = sorted([*zip(own, own, strict=True), *others])
+            ids = id_array([sample_id for sample_id, _ in pairs])
+            numbers = np.array([number for _, number in pairs], np.int64)
+        positions = np.zeros(len(used), np.int64)
+        positions[numbers] = np.arange(len(numbers))
+        return ids, episodes.with_samples(positions)
+
+    def _refuse_leaks(self, queries: Samples, supports: Samples, ids: Array) -> None:
+        is_support, first_query, first_support = self._is_support, 0, 0
+        for size, shots in zip(queries.sizes, supports.sizes, strict=True):
+            asked = queries.ids[first_query : first_query + size]
+            is_support[asked] = False
+            is_support[supports.ids[first_support : first_support + shots]] = True
+            if np.count_nonzero(leaks := is_support[asked]):
+                raise leak_error(ids.item(first_query + leaks.argmax()))
+            first_query, first_support = first_query + size, first_support + shots
+
+    def _claim(self, ids: Any, numbers: Array, classes: Array) -> None:
+        known = self._class_of[numbers]
+        if known.tobytes() == classes.tobytes():  # the fastest test of equality
+            return
+        if not np.count_nonzero((known != classes) & (known >= 0)):
+            self._class_of[numbers] = classes
+            known = self._class_of[numbers]  # a new number may have come twice
+            if known.tobytes() == classes.tobytes():
+                return
+        place = ((known != classes) & (known >= 0)).argmax()
+        raise ClaimedTwiceError(ids.item(place), known[place], classes[place])
+
+    def _with_new_ids(self, ids: list[Id]) -> Array:
+        if not self._number_of:
+            self._first_new_number = len(self._class_of)
+        number_of, first = self._number_of, self._first_new_number
+        check_same_type(ids[0], 0 if first else next(iter(number_of), ids[0]))
+        self._make_room(first + len(number_of) + len(ids))
+        numbers = [
+            # The ids that were their own numbers so far stay so.
+            each
+            if isinstance(each, int) and 0 <= each < first
+            else number_of.setdefault(each, first + len(number_of))
+            for each in ids
+        ]
+        return np.array(numbers, np.int64)
+
+    def _make_room(self, number: int) -> None:
+        if (missing := number + 1 - len(self._class_of)) > 0:
+            spare = np.full(missing + number // 2, -1, np.int32)
+            self._is_support = np.zeros(len(self._class_of) + len(spare), bool)
+            self._class_of = np.concatenate([self._class_of, spare])

@@ -1,0 +1,263 @@
+"""Read the arguments of `add_episode`, `add_episodes` and `add` into one `Batch`."""
+
+from collections.abc import Sequence
+from itertools import compress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from episodic_cm.core import Array, Id
+from episodic_cm.core.episodes import Batch, Samples
+from episodic_cm.core.limits import check_way
+from episodic_cm.inputs.arrays import as_array, as_id, as_ids
+from episodic_cm.inputs.class_lists import id_list
+from episodic_cm.inputs.labels import (
+    FEWEST_MASK_QUERIES,
+    MOST_MASK_CLASSES,
+    Rules,
+    count_mask,
+    local_labels,
+    positions_of,
+    read_cells,
+)
+from episodic_cm.inputs.scores import columns_of, in_class_order
+from episodic_cm.inputs.shapes import (
+    query_shapes,
+    refuse_collated,
+    refuse_shuffled_rows,
+)
+
+SEARCH_MARK = "search-"
+
+
+class SampleArguments(NamedTuple):
+    """The arguments on samples, each of which may be None."""
+
+    query_ids: Any
+    support_ids: Any
+    support_labels: Any
+
+
+def read_episode(
+    episode_classes: object,
+    gt: Any,
+    pred: Any,
+    episode_id: Id | None,
+    samples: SampleArguments | None,
+    rules: Rules,
+) -> Batch | None:
+    """Return one episode as a batch, or None if all its queries are ignored."""
+    classes = id_list(episode_classes, "episode_classes", check_way)
+    if episode_id is not None:
+        episode_id = as_id(episode_id, "episode_id")
+    if hasattr(pred, "index") or hasattr(pred, "columns"):
+        refuse_shuffled_rows(gt, pred, ("gt", "pred"))
+        pred = in_class_order(pred, classes, rules.name_of, rules.label_space, "pred")
+    gt, pred = as_array(gt, "gt"), as_array(pred, "pred")
+    if gt.ndim != 1 or gt.shape != pred.shape or not gt.size:
+        gt, pred = query_shapes(gt, pred, (), len(classes))
+    samples = samples and _sample_arrays(samples, gt.shape)
+    batch = _batch([episode_id], classes, gt, pred, samples, rules)
+    return batch if len(batch.cells) else None
+
+
+def read_batch(
+    episode_classes: object,
+    gt: Any,
+    pred: Any,
+    episode_ids: object,
+    samples: SampleArguments | None,
+    rules: Rules,
+) -> Batch | None:
+    """Return the episodes of a meta-batch that have a query that counts, if any."""
+    answers = as_array(pred, "pred")
+    count = len(answers) if answers.ndim > 1 else None
+    refuse_collated(episode_classes, count, "episode_classes")
+    refuse_collated(gt, count, "gt")
+    classes = _class_lists(episode_classes)
+    count, way = classes.shape
+    ids = _episode_ids(episode_ids, count)
+    gt, answers = query_shapes(as_array(gt, "gt"), answers, (count,), way)
+    if isinstance(pred, list | tuple) and any(map(columns_of, pred)):
+        answers = np.array(
+            [
+                in_class_order(table, offered, rules.name_of, rules.label_space, "pred")
+                for table, offered in zip(pred, classes.tolist(), strict=True)
+            ]
+        )
+    if gt.ndim == 1:
+        gt = np.tile(gt, (count, 1))
+    samples = samples and _sample_arrays(samples, gt.shape)
+
+    if rules.ignore_index is not None:
+        kept = (gt != rules.ignore_index).any(axis=1)
+        if not kept.any():
+            return None
+        if not kept.all():
+            ids = list(compress(ids, kept))
+            classes, gt, answers = classes[kept], gt[kept], answers[kept]
+            samples = samples and SampleArguments._make(
+                None if each is None else each[kept] for each in samples
+            )
+    samples = samples and SampleArguments._make(
+        None if each is None else each.ravel() for each in samples
+    )
+    answers = answers.reshape(-1, *answers.shape[2:])
+    return _batch(ids, classes.ravel().tolist(), gt.ravel(), answers, samples, rules)
+
+
+def _batch(
+    ids: list[Id | None],
+    classes: list[Id],
+    gt: Array,
+    pred: Array,
+    samples: SampleArguments | None,
+    rules: Rules,
+) -> Batch:
+    """Check episodes of one size, whose arguments stand end to end."""
+    count = len(ids)
+    sizes, way = [len(gt) // count] * count, len(classes) // count
+    is_mask = sizes[0] >= FEWEST_MASK_QUERIES and way <= MOST_MASK_CLASSES
+    if is_mask and pred.ndim == 1 and not samples:
+        return _masks(ids, classes, gt, pred, rules)
+    query_ids = samples and samples.query_ids
+    if rules.ignore_index is not None:
+        sizes, gt, pred, query_ids = _not_ignored(count, rules, gt, pred, query_ids)
+    true, cells = read_cells(gt, pred, classes, sizes, rules)
+    batch = Batch(ids, classes, sizes, cells)
+    if query_ids is not None:
+        batch.queries = Samples(query_ids, _offers(true, sizes, way), sizes)
+    if samples and samples.support_ids is not None:
+        batch.supports = _supports(samples, classes, count, rules)
+    return batch
+
+
+def _masks(
+    ids: list[Id | None], classes: list[Id], gt: Array, pred: Array, rules: Rules
+) -> Batch:
+    """Return a batch with one item for each cell that has queries."""
+    count = len(ids)
+    lists = np.array(classes, object).reshape(count, -1).tolist()
+    masks = zip(gt.reshape(count, -1), pred.reshape(count, -1), lists, strict=True)
+    tables = np.array([count_mask(true, said, on, rules) for true, said, on in masks])
+    episode, cells = tables.nonzero()
+    sizes = np.bincount(episode).tolist()
+    return Batch(ids, classes, sizes, cells.copy(), tables[episode, cells])
+
+
+def _supports(
+    samples: SampleArguments, classes: list[Id], count: int, rules: Rules
+) -> Samples:
+    ids, labels, way = (
+        samples.support_ids,
+        samples.support_labels,
+        len(classes) // count,
+    )
+    sizes = [len(ids) // count] * count
+    if rules.ignore_index is not None:
+        sizes, labels, ids = _not_ignored(count, rules, labels, ids)
+    if rules.label_space == "global":
+        [labels] = positions_of({"support_labels": labels}, classes, sizes)
+    labels = local_labels(labels, way, "support_labels").copy()
+    return Samples(ids, _offers(labels, sizes, way), sizes)
+
+
+def _not_ignored(count: int, rules: Rules, labels: Array, *others: Any) -> list[Any]:
+    """Return how many labels of each episode count, and the arrays without the rest."""
+    keep = labels != rules.ignore_index
+    sizes = [np.count_nonzero(row) for row in keep.reshape(count, len(keep) // count)]
+    return [sizes, *(None if a is None else a[keep] for a in (labels, *others))]
+
+
+def _offers(labels: Array, sizes: Sequence[int], way: int) -> Array:
+    """Return the place of each local label's class in the lists of a batch."""
+    if len(sizes) == 1:
+        return labels
+    offers: Array = labels.astype(int) + np.repeat(np.arange(len(sizes)) * way, sizes)
+    return offers
+
+
+def _sample_arrays(given: SampleArguments, shape: tuple[int, ...]) -> SampleArguments:
+    """Return the arguments as arrays, for queries of shape (Q,) or (B, Q)."""
+    batch = shape[:-1]
+    if batch:
+        for name, values in given._asdict().items():
+            refuse_collated(values, batch[0], name)
+    query_ids, ids, labels = given
+    if query_ids is not None:
+        query_ids = as_ids(query_ids, "query_ids")
+        if query_ids.shape != shape:
+            raise ValueError(
+                f"query_ids has shape {query_ids.shape}, but the queries have {shape}; "
+                "give one id for each query"
+            )
+    if ids is None and labels is None:
+        return SampleArguments(query_ids, None, None)
+    if ids is None or labels is None:
+        raise ValueError(
+            "support_ids and support_labels come together: the id and the label of "
+            "each sample in the support set"
+        )
+    ids, labels = as_ids(ids, "support_ids"), as_array(labels, "support_labels")
+    if batch and labels.ndim == 1:
+        labels = np.tile(labels, (*batch, 1))
+    if not ids.ndim or ids.shape[:-1] != batch or ids.shape != labels.shape:
+        wanted = f"({batch[0]}, S)" if batch else "(S,)"
+        raise ValueError(
+            f"support_ids and support_labels must share a shape {wanted}, but have "
+            f"{ids.shape} and {labels.shape}; give one of each for every sample"
+        )
+    return SampleArguments(query_ids, ids, labels)
+
+
+def _class_lists(episode_classes: object) -> Array:
+    classes = as_ids(episode_classes, "episode_classes")
+    if classes.ndim != 2 or not classes.size:
+        raise ValueError(
+            f"episode_classes must have shape (B, way), not {classes.shape}; "
+            "each episode has its own class list, and add_episode takes a single one"
+        )
+    check_way(classes.shape[1])
+    ordered = np.sort(classes)
+    if np.count_nonzero(ordered[:, 1:] == ordered[:, :-1]):
+        for row, ids in enumerate(classes):
+            id_list(ids, f"episode_classes[{row}]")  # raises, naming the id
+    return classes
+
+
+def _episode_ids(episode_ids: object, count: int) -> list[Id | None]:
+    if episode_ids is None:
+        return [None] * count
+    if isinstance(episode_ids, list | tuple):  # may mix integers and strings
+        ids = np.array([as_id(i, "each of episode_ids") for i in episode_ids], object)
+    else:
+        ids = as_ids(episode_ids, "episode_ids")
+    if ids.shape != (count,):
+        raise ValueError(
+            f"episode_ids has shape {ids.shape}; give one id for each of the "
+            f"{count} episodes"
+        )
+    return list(ids.tolist())
+
+
+def ids_of(episode: Any) -> list[str]:
+    """Return the id of an episode, or the ids of a batch that a DataLoader made."""
+    if not all(hasattr(episode, field) for field in ("id", "classes", "query_ids")):
+        raise TypeError(
+            f"episode must be an Episode, not a {type(episode).__name__}; "
+            "add_episode takes the class list and labels of your own sampler"
+        )
+    ids = list(episode.id) if is_batch(episode) else [episode.id]
+    return [str(episode_id) for episode_id in ids]
+
+
+def is_batch(episode: Any) -> bool:
+    """Tell whether a DataLoader gave an episode's fields a batch axis."""
+    return isinstance(episode.id, list | tuple)
+
+
+def class_lists_of(batch: Any) -> Any:
+    """Return the classes of a batch, whose lists of strings came out transposed."""
+    return (
+        np.array(batch.classes).T if isinstance(batch.classes, list) else batch.classes
+    )

@@ -1,0 +1,314 @@
+"""What happened to each sample, as a query and as a support."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from episodic_cm.core import Array
+from episodic_cm.core.episodes import Episodes
+from episodic_cm.core.ragged import Ragged, chunk_bounds, ranges, starts_of
+from episodic_cm.core.run import Run, kept_on_run
+from episodic_cm.inputs.arrays import as_id
+from episodic_cm.stats.rates import ratio
+
+# A sample's error rate leans toward the run's by this many queries.
+_PRIOR_QUERIES = 2
+_SUPPORTS = 2
+
+
+class Mistakes(NamedTuple):
+    """Every wrong query, in the order of the episodes."""
+
+    episode: Array
+    sample: Array
+    true_offer: Array
+    pred_offer: Array
+
+
+class Uses(NamedTuple):
+    """How often each sample was a query, a wrong one, and a support."""
+
+    queries: Array
+    errors: Array
+    supports: Array
+
+
+def require_query_ids(run: Run) -> None:
+    """Refuse to speak of samples without knowing them."""
+    if "queries" not in run.roles:
+        raise ValueError(
+            "this needs the ids of the samples; pass query_ids= to add_episode, "
+            "and support_ids= with support_labels= to see the supports too"
+        )
+
+
+@kept_on_run
+def mistakes_of(run: Run) -> Mistakes:
+    """Return the wrong queries of a run."""
+    parts, episodes_done, offers_done = [], 0, 0
+    for chunk in run.episodes.chunks():
+        cells = chunk.cells
+        wrong = np.flatnonzero(cells.columns["true"] != cells.columns["pred"])
+        count = cells["count"]
+        queries = ranges(starts_of(count)[wrong], count[wrong])
+        cell = wrong.repeat(count[wrong])
+        parts.append(
+            (
+                cells.rows[cell] + episodes_done,
+                chunk.tables["queries"].columns["query"][queries].astype(np.int64),
+                chunk.offers_of("true")[cell] + offers_done,
+                chunk.offers_of("pred")[cell] + offers_done,
+            )
+        )
+        episodes_done += len(chunk)
+        offers_done += chunk.offers.starts[-1]
+    return Mistakes(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+@kept_on_run
+def uses_of(run: Run) -> Uses:
+    """Count the uses of each sample."""
+    size = len(run.sample_ids)
+    queries, *supports = (_histogram(c, size) for c in run.episodes.sample_columns)
+    errors = np.bincount(mistakes_of(run).sample, minlength=size)
+    return Uses(queries, errors, supports[0] if supports else np.zeros(size, np.int64))
+
+
+def most_suspect_first(uses: Uses) -> Array:
+    """Order the samples by their error rate, pulled toward that of the run."""
+    overall = uses.errors.sum() / uses.queries.sum()
+    score = (uses.errors + _PRIOR_QUERIES * overall) / (uses.queries + _PRIOR_QUERIES)
+    return np.argsort(-score, kind="stable")
+
+
+def commonest(groups: Array, values: Array, size: int) -> Array:
+    """Return the most common value in each group, the lowest on a tie; -1 if none."""
+    span = int(values.max(initial=0)) + 1
+    pairs, counts = np.unique(groups * span + values, return_counts=True)
+    group, value = np.divmod(pairs, span)
+    order = np.lexsort((-counts, group))
+    firsts = order[np.flatnonzero(np.diff(group[order], prepend=-1))]
+    winners = np.full(size, -1)
+    winners[group[firsts]] = value[firsts]
+    return winners
+
+
+def support_effects(run: Run) -> Array:
+    """Return how much better its class did while each sample was a support."""
+    episodes, uses, size = run.episodes, uses_of(run), len(run.sample_ids)
+    if "supports" not in run.roles:
+        return np.full(size, np.nan)
+    own_mean = 1 - ratio(uses.errors, uses.queries)
+
+    def expected_correct(chunk: Episodes) -> Array:
+        offers = np.arange(chunk.offers.starts[-1]).repeat(chunk.offer_queries)
+        means = own_mean[chunk.tables["queries"].columns["query"]]
+        return np.bincount(offers, means, chunk.offers.starts[-1])
+
+    surplus = episodes.offer_correct - episodes.by_chunk(expected_correct)
+    samples, offers = episodes.tables["supports"]["support"], episodes.support_offers
+    mean = ratio(
+        np.bincount(samples, surplus[offers], size),
+        np.bincount(samples, episodes.offer_queries[offers], size),
+    )
+    # The queries' own means include the episodes with this support, which hides a part.
+    offered = np.bincount(episodes.offers["classes"])[run.sample_classes]
+    effects: Array = mean * ratio(offered, np.maximum(offered - uses.supports, 0))
+    return effects
+
+
+def _histogram(values: Array, size: int) -> Array:
+    counts = np.zeros(size, np.int64)
+    np.add.at(counts, values, 1)  # bincount would first copy them to int64
+    return counts
+
+
+def per_sample(run: Run) -> pd.DataFrame:
+    """Return every sample, the most suspect first."""
+    require_query_ids(run)
+    order = most_suspect_first(uses_of(run))
+    table = _sample_table(run, order)
+    table["support_effect"] = support_effects(run)[order]
+    return table
+
+
+def suspects(run: Run, k: int) -> pd.DataFrame:
+    """Return the k most suspect samples that had errors, without their effects."""
+    require_query_ids(run)
+    uses = uses_of(run)
+    order = most_suspect_first(uses)
+    return _sample_table(run, order[uses.errors[order] > 0][:k])
+
+
+def mistakes(run: Run, true: object, pred: object) -> pd.DataFrame:
+    """Return the wrong queries of a cell, a class, or the whole run."""
+    found = chosen_mistakes(run, true, pred)
+    class_ids, class_of = np.array(run.classes.ids), run.episodes.offers["classes"]
+    return pd.DataFrame(
+        {
+            "episode": found.episode,
+            "sample": run.sample_ids[found.sample],
+            "true": class_ids[class_of[found.true_offer]],
+            "pred": class_ids[class_of[found.pred_offer]],
+            "true_support": _support_lists(run, found.true_offer),
+            "pred_support": _support_lists(run, found.pred_offer),
+        }
+    )
+
+
+def chosen_mistakes(run: Run, true: object, pred: object) -> Mistakes:
+    """Return the mistakes with these class ids, where None stands for any."""
+    require_query_ids(run)
+    found, class_of = mistakes_of(run), run.episodes.offers.columns["classes"]
+    keep = np.ones(len(found.sample), bool)
+    for name, class_id, offers in (
+        ("true", true, found.true_offer),
+        ("pred", pred, found.pred_offer),
+    ):
+        if class_id is not None:
+            [position] = run.classes.positions([as_id(class_id, name)], name)
+            keep &= class_of[offers] == position
+    return Mistakes(*(column[keep] for column in found))
+
+
+def supports_of(run: Run, offers: Array) -> Ragged:
+    """Return the supports of some offers, as a row for each."""
+    if "supports" not in run.roles:
+        return Ragged.from_sizes(np.zeros_like(offers), support=offers[:0])
+    episodes = run.episodes
+    by_offer = episodes.support_offers.argsort(kind="stable")
+    support = episodes.tables["supports"].columns["support"][by_offer]
+    return Ragged.from_sizes(episodes.offer_supports, support=support).take(offers)
+
+
+def _support_lists(run: Run, offers: Array) -> pd.Series:
+    supports = supports_of(run, offers)
+    ids = run.sample_ids[supports["support"]].tolist()
+    lists = [ids[start:stop] for start, stop in pairwise(supports.starts.tolist())]
+    return pd.Series(lists, dtype=object)
+
+
+def _sample_table(run: Run, chosen: Array) -> pd.DataFrame:
+    classes, uses, found = run.classes, uses_of(run), mistakes_of(run)
+    is_chosen = np.zeros(len(run.sample_ids), bool)
+    is_chosen[chosen] = True
+    own = is_chosen[found.sample]
+    answers = run.episodes.offers["classes"][found.pred_offer[own]]
+    taken_for = commonest(found.sample[own], answers, len(is_chosen))[chosen]
+    index, class_of = (
+        pd.Index(run.sample_ids[chosen], name="id"),
+        run.sample_classes[chosen],
+    )
+    return pd.DataFrame(
+        {
+            "class_id": np.array(classes.ids)[class_of],
+            "name": np.array(classes.names, object)[class_of],
+            "queries": uses.queries[chosen],
+            "errors": uses.errors[chosen],
+            "error_rate": ratio(uses.errors, uses.queries)[chosen],
+            # As objects, or pandas would turn ids beside a None into floats.
+            "taken_for": pd.Series(
+                np.array([*classes.ids, None], object)[taken_for], index, object
+            ),
+            "supports": uses.supports[chosen],
+        },
+        index,
+    )
+
+
+class Exhibit(NamedTuple):
+    """A mistaken sample. Samples and classes are positions in the run's lists."""
+
+    sample: int
+    errors: int  # among the chosen mistakes
+    chances: int  # the queries in which it could have made one of those
+    taken_for: int
+    supports: list[tuple[int, int]]  # each support that drew it, and how often
+
+
+def exhibits(run: Run, k: int, true: object, pred: object) -> list[Exhibit]:
+    """Return the most suspect samples, or the most mistaken in a row, column or cell.
+
+    Only those of a cell come with supports.
+    """
+    found = chosen_mistakes(run, true, pred)
+    if pred is None:
+        return _most_suspect(run, found, k)
+    chosen = _most_mistaken(run, found, k)[:k]
+    return [e._replace(supports=[]) for e in chosen] if true is None else chosen
+
+
+def exhibits_of_cells(
+    run: Run, true: Array, pred: Array, k: int
+) -> dict[tuple[int, int], list[Exhibit]]:
+    """Return the k most mistaken samples of each of some cells, in their order."""
+    found, size = chosen_mistakes(run, None, None), len(run.classes)
+    class_of = run.episodes.offers["classes"]
+    cells = class_of[found.true_offer] * size + class_of[found.pred_offer]
+    wanted = np.isin(cells, true.astype(np.int64) * size + pred)
+    by_cell: dict[tuple[int, int], list[Exhibit]] = {
+        cell: [] for cell in zip(true.tolist(), pred.tolist(), strict=True)
+    }
+    for each in _most_mistaken(run, Mistakes(*(c[wanted] for c in found)), k):
+        by_cell[int(run.sample_classes[each.sample]), each.taken_for].append(each)
+    return by_cell
+
+
+def _most_suspect(run: Run, found: Mistakes, k: int) -> list[Exhibit]:
+    uses, size = uses_of(run), len(run.sample_ids)
+    errors = np.bincount(found.sample, minlength=size)
+    answers = run.episodes.offers["classes"][found.pred_offer]
+    order = most_suspect_first(uses)
+    chosen = order[errors[order] > 0][:k]
+    columns = errors, uses.queries, commonest(found.sample, answers, size)
+    rows = np.column_stack([chosen, *(column[chosen] for column in columns)]).tolist()
+    return [Exhibit._make([*row, []]) for row in rows]
+
+
+def _most_mistaken(run: Run, found: Mistakes, k: int) -> list[Exhibit]:
+    """Return up to k samples for each cell: most errors first, then fewest chances."""
+    answers = run.episodes.offers["classes"][found.pred_offer]
+    wrong = pd.DataFrame({"sample": found.sample, "pred": answers})
+    table = wrong.groupby(["sample", "pred"]).size().reset_index(name="errors")
+    sample, pred = table["sample"].to_numpy(), table["pred"].to_numpy()
+    table["true"] = run.sample_classes[sample]
+    table["chances"] = _queries_beside(run, sample, pred)
+    table = table.sort_values(["errors", "chances"], ascending=[False, True])
+    table = table.groupby(["true", "pred"]).head(k)
+    chosen = {
+        (sample, pred): Exhibit(sample, errors, chances, pred, [])
+        for sample, pred, errors, _, chances in table.to_numpy().tolist()
+    }
+
+    wrong = wrong.assign(offer=found.pred_offer).merge(table[["sample", "pred"]])
+    supports = supports_of(run, wrong["offer"].to_numpy())
+    drew = wrong.iloc[supports.rows].assign(support=supports["support"])
+    times = drew.groupby(["sample", "pred", "support"], sort=False).size()
+    times = times.sort_values(ascending=False, kind="stable")
+    times = times.groupby(["sample", "pred"]).head(_SUPPORTS)
+    for *key, support, count in times.reset_index().to_numpy().tolist():
+        chosen[key[0], key[1]].supports.append((support, count))
+    return list(chosen.values())
+
+
+def _queries_beside(run: Run, sample: Array, rival: Array) -> Array:
+    """Count the queries of each sample, in order, in which its rival was on offer."""
+    episodes, num_samples = run.episodes, len(run.sample_ids)
+    asked = _by_episode(episodes.tables["queries"], "query", num_samples).T.tocsr()
+    offered = _by_episode(episodes.offers, "classes", len(run.classes))
+    distinct, row = np.unique(sample, return_inverse=True)
+    work = uses_of(run).queries[distinct] * int(episodes.ways.max(initial=0))
+    counts = np.zeros(len(sample), np.int64)
+    for start, stop in chunk_bounds(work):
+        own = slice(*row.searchsorted([start, stop]))
+        beside = asked[distinct[start:stop]] @ offered
+        counts[own] = beside[row[own] - start, rival[own]]
+    return counts
+
+
+def _by_episode(table: Ragged, column: str, size: int) -> "csr_array[np.int32]":
+    ones = np.ones(table.starts[-1], np.int32)
+    return csr_array((ones, table[column], table.starts), shape=(len(table), size))
