@@ -17,8 +17,9 @@ def saved_size(ax, file_format):
 
 
 def draw_and_save(draw):
+    size = saved_size(draw(), "png")
     plt.close("all")
-    return saved_size(draw(), "png")
+    return size
 
 
 def main():

@@ -1,5 +1,6 @@
 """What the benchmarks share: synthetic episodes, and a fair clock."""
 
+import gc
 import platform
 import time
 
@@ -52,6 +53,7 @@ def race(contenders, rounds):
     seconds, results = dict.fromkeys(contenders, np.inf), {}
     for _ in range(rounds):
         for name, function in contenders.items():
+            gc.collect()  # or one pays for the garbage of another
             start = time.perf_counter()
             results[name] = function()
             seconds[name] = min(seconds[name], time.perf_counter() - start)

@@ -232,7 +232,7 @@ def _parser() -> argparse.ArgumentParser:
     option(
         "--normalize", choices=["true", "pred", "all", "pair", "none"], default="true"
     )
-    option("--classes", metavar="ID", nargs="+", help="show only these classes")
+    option("--classes", metavar="ID", nargs="+", help="show only these ids or names")
     option("--top", metavar="N", type=int, help="show the N most confused classes")
     option("--order", choices=["matrix", "recall", "group", "cluster"])
     option("--annotate", action=argparse.BooleanOptionalAction, help="numbers in cells")

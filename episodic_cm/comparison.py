@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from episodic_cm.aggregator import EpisodeAggregator, tested_runs
 from episodic_cm.core import PathLike
-from episodic_cm.inputs.arrays import check_choice
+from episodic_cm.inputs.arrays import as_switch
 from episodic_cm.results import Order, Scope
 from episodic_cm.stats.accuracy import Estimate
 
@@ -84,7 +84,7 @@ class Comparison:
         """
         from episodic_cm.plots import dots
 
-        return dots.differences(self._findings, k, dots.Place(title, width, ax))
+        return dots.differences(self._findings, k, title, width, ax)
 
     def plot_matrix(
         self,
@@ -218,7 +218,7 @@ def compare(
     is_list = isinstance(names, list | tuple | np.ndarray)
     if not is_list or [isinstance(name, str) for name in names] != [True, True]:
         raise TypeError(f"names must be two strings, not {names!r}")
-    check_choice(paired, "paired", True, False, None)
+    paired = as_switch(paired, "paired")
     sides = str(names[0]), str(names[1])
     if not isinstance(a, Sequence) and not isinstance(b, Sequence):
         [first], [second] = tested_runs([a], "a"), tested_runs([b], "b")

@@ -18,6 +18,8 @@ from episodic_cm.inputs.records import count_labels
 from episodic_cm.io import log
 from episodic_cm.results import Results, from_run
 
+_MOST_CLASSES_SHOWN = 20  # as a table of cells, in a notebook
+
 
 class ConfusionMatrix(Results):
     """A confusion matrix alone: no episodes, so no exposure and no intervals.
@@ -109,6 +111,15 @@ class ConfusionMatrix(Results):
         classes = counted(len(self._classes), "class")
         queries = counted(int(self._run.true_totals.sum()), "query")
         return f"<ConfusionMatrix: {classes}, {queries}>"
+
+    def _repr_html_(self) -> str:
+        from episodic_cm.report import markup, run_wording
+
+        summary = super()._repr_html_()
+        if not 0 < len(self._classes) <= _MOST_CLASSES_SHOWN:
+            return summary
+        cells = run_wording.cells(self._classes.distinct_names, self.matrix.tolist())
+        return markup.render("notebook.html", sections=[cells]) + summary
 
     def _start_from(self, run: Run) -> None:
         self._content = run

@@ -168,6 +168,27 @@ class Results(ABC):
 
         return normalized(self._run, by)
 
+    def to_frame(self, normalize: Normalization | None = None) -> pd.DataFrame:
+        """Return the matrix with the class names on both axes.
+
+        Parameters
+        ----------
+        normalize : {"true", "pred", "all", "pair"}, optional
+            Give rates, as `normalized` does, in place of the counts.
+
+        Returns
+        -------
+        DataFrame
+            A name that several classes share is followed by the id.
+        """
+        import pandas as pd
+
+        names = self._classes.distinct_names
+        values = self.matrix if normalize is None else self.normalized(normalize)
+        return pd.DataFrame(
+            values, pd.Index(names, name="true"), pd.Index(names, name="predicted")
+        )
+
     def metrics(self) -> dict[str, float]:
         """Return the headline figures, flat, for a logger.
 
@@ -283,6 +304,7 @@ class Results(ABC):
         ylabel: str | None = None,
         width: float | None = None,
         ax: Axes | None = None,
+        **keywords: Any,
     ) -> Axes:
         """Draw the matrix as a heatmap, with cells that have no data in grey.
 
@@ -290,7 +312,7 @@ class Results(ABC):
         ----------
         normalize : {"true", "pred", "all", "pair"}, bool or None
             As in `normalized`. True means "true"; None and False show counts.
-        classes : list of ids, optional
+        classes : list of ids or of names, optional
             Show only these. Rates keep their whole-run denominators, and with
             "true" an "other" column holds the rest of each row.
         top : int, optional
@@ -300,11 +322,13 @@ class Results(ABC):
             together. By default `classes` keep their order, and otherwise groups
             are used if there are any.
         annotate : bool, optional
-            Write the numbers in the cells, if they fit. The default up to 30 classes.
+            Write the numbers in the cells. By default they are there if they fit: all
+            up to 15 classes, and up to 30 the diagonal and the largest errors.
         fmt : str, optional
             Their format, such as ".0%" for rates or ",d" for counts.
         split_colors : bool, optional
-            Give the errors a colour scale of their own. The default above 30.
+            Give the errors a colour scale of their own. This is the default above 30
+            classes, and above 15 if no other option sets the colours.
         vmax : float, optional
             The top of the colour scale (the errors' if split), to share it
             between figures.
@@ -318,6 +342,10 @@ class Results(ABC):
             The width of the whole figure in inches, such as a paper's column.
         ax : Axes, optional
             Draw here, instead of in a new figure that is sized to fit.
+        **keywords
+            ``figsize``, or any keyword of `seaborn.heatmap`, such as ``annot``,
+            ``cbar``, ``cbar_ax`` or ``linewidths``. They win over our defaults. Give
+            lists and arrays in matrix order; they follow `classes`, `top` and `order`.
 
         Returns
         -------
@@ -339,6 +367,7 @@ class Results(ABC):
             xlabel=xlabel,
             ylabel=ylabel,
             ax=ax,
+            **keywords,
         )
 
     def plot_recall(
@@ -374,7 +403,7 @@ class Results(ABC):
         """
         from episodic_cm.plots import dots
 
-        return dots.recall(self._run, k, confidence, over, dots.Place(title, width, ax))
+        return dots.recall(self._run, k, confidence, over, title, width, ax)
 
     def plot_confusions(
         self,
@@ -406,7 +435,7 @@ class Results(ABC):
         """
         from episodic_cm.plots import dots
 
-        return dots.confusions(self._run, k, confidence, dots.Place(title, width, ax))
+        return dots.confusions(self._run, k, confidence, title, width, ax)
 
     def plot_interactive(
         self,

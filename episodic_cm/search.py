@@ -168,7 +168,7 @@ class ConfusionSearch:
 
         k = self._k if k is None else k
         return dots.confusions(
-            self._run, k, confidence, dots.Place(title, width, ax), searched=True
+            self._run, k, confidence, title, width, ax, searched=True
         )
 
     def mistakes(self, true: Id | None = None, pred: Id | None = None) -> pd.DataFrame:

@@ -98,3 +98,19 @@ def test_a_show_that_fails_names_the_sample_and_leaves_no_figure(show, message):
 def test_a_perfect_run():
     [ax] = collect([([0], [0], [0], {"query_ids": [1]})]).plot_samples(str)
     assert ax.texts[0].get_text() == "No mistakes"
+
+
+def test_a_lone_surrogate_saves():
+    [ax] = AGG.plot_samples(lambda _: "cut \ud83d off", 1)
+    ax.figure.savefig("gallery.png")
+    assert ax.texts[0].get_text() == "cut off"
+
+
+def test_a_photo_is_upright_as_a_path_and_as_an_image():
+    exif = Image.Exif()
+    exif[0x0112] = 6  # turned by a quarter
+    Image.fromarray(RGB).save("photo.jpg", exif=exif)
+    with Image.open("photo.jpg") as image:
+        for given in Path("photo.jpg"), image:
+            [ax] = AGG.plot_samples(lambda _, given=given: given, 1)
+            assert ax.images[0].get_array().shape[:2] == (6, 5)

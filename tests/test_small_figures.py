@@ -77,7 +77,7 @@ def test_a_figure_fits_its_width(plot, style, width, monkeypatch):
         assert_legible(ax.figure, monkeypatch)
 
 
-@pytest.mark.parametrize("layout", [None, "constrained"])
+@pytest.mark.parametrize("layout", ["tight", "constrained"])
 @pytest.mark.parametrize("plot", PLOTS)
 def test_equal_subplots_get_equal_type_and_stay_legible(plot, layout, monkeypatch):
     figure, axes = plt.subplots(1, 2, figsize=(6.9, 3.3), layout=layout)
@@ -145,7 +145,7 @@ def test_fmt_and_norm():
     assert cm.plot(fmt=".1%").texts[3].get_text() == "10.0%"
     norm = LogNorm()
     ax = cm.plot(None, norm=norm, annotate=False)
-    assert (ax.collections[-1].get_clim(), norm.vmin) == ((1, 1200), None)
+    assert (ax.collections[0].get_clim(), norm.vmin) == ((1, 1200), None)
     ax.figure.canvas.draw()
     pixels = np.asarray(ax.figure.canvas.buffer_rgba())[::-1]
     zero, no_data = (

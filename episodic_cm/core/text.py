@@ -1,9 +1,13 @@
 """Numbers and users' names as short, honest text."""
 
 import math
-import textwrap
+import re
 import unicodedata
 from collections.abc import Sequence
+
+# Thai, Chinese and Japanese have no spaces, and may break after any character.
+_UNSPACED = "\u0e00-\u0eff\u3000-\u9fff\uff00-\uffef"
+_WORD = re.compile(f"(?:[{_UNSPACED}]|[_/-]*[^ _/{_UNSPACED}-]+[_/-]*|[_/-]+) *")
 
 
 def rounded(value: float, digits: int, whole: float = 1) -> str:
@@ -84,13 +88,24 @@ def one_line(text: str, width: int) -> str:
 
 
 def wrapped(text: str, width: int, most_lines: int | None = None) -> list[str]:
-    """Break a text into lines of a width, cutting its middle if they are too many."""
+    """Break a text into lines of a width, between words.
+
+    A word that is wider, or a text of too many lines, loses its middle.
+    """
     room = display_width(text) if most_lines is None else width * most_lines
     while True:
         short = one_line(text, max(room, 1))
-        # Wide scripts take two columns for each character.
-        characters = width * len(short) // max(display_width(short), len(short), 1)
-        lines = textwrap.wrap(short, max(characters, 1)) or [""]
+        lines = [one_line(line, width) for line in whole_lines(short, width)]
         if most_lines is None or len(lines) <= most_lines:
             return lines
         room = min(room, display_width(short)) - 1
+
+
+def whole_lines(text: str, width: int) -> list[str]:
+    """Break a text at spaces and after _, - and /. A line may be one longer word."""
+    lines = [""]
+    for word in _WORD.findall(text):
+        if lines[-1] and display_width(lines[-1] + word.rstrip()) > width:
+            lines.append("")
+        lines[-1] += word
+    return [line.rstrip() for line in lines]

@@ -187,3 +187,10 @@ def check_choice(value: object, name: str, *choices: object) -> None:
 def is_default_index(index: Any) -> bool:
     """Tell whether pandas numbered an axis itself, so that it only gives positions."""
     return (getattr(index, "start", None), getattr(index, "step", None)) == (0, 1)
+
+
+def as_switch(value: object, name: str) -> bool | None:
+    """Return an option that is on, off, or left to us."""
+    if not isinstance(value, np.bool_):
+        check_choice(value, name, True, False, None)
+    return None if value is None else bool(value)

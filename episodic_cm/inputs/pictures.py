@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from episodic_cm.core import Array, Id
+from episodic_cm.core.text import printable
 from episodic_cm.inputs.arrays import as_array
 
 _CHANNELS = 1, 3, 4
@@ -25,10 +26,10 @@ def picture_of(
     try:
         shown = show(sample_id)
         if isinstance(shown, str):
-            return shown
+            return printable(shown)
         if isinstance(shown, os.PathLike):
             with Image.open(os.fspath(shown)) as file:
-                image = _from_pil(ImageOps.exif_transpose(file))
+                image = _from_pil(file)
         elif isinstance(shown, Image.Image):
             image = _from_pil(shown)
         else:
@@ -42,6 +43,7 @@ def picture_of(
 
 
 def _from_pil(image: Image.Image) -> Image.Image:
+    image = ImageOps.exif_transpose(image)
     if image.mode[0] in "IF":  # converting would clip 16-bit and float pixels
         return _from_array(np.asarray(image))
     return image.convert("L" if image.mode in ("1", "L") else "RGBA")

@@ -1,22 +1,30 @@
 """Sorted dot-and-interval plots."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
+import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.repeats import without_repeats
 from episodic_cm.core.run import Run
 from episodic_cm.core.text import counted, level, printable
 from episodic_cm.inputs.arrays import as_int
-from episodic_cm.plots.layout import Frame, room_for
-from episodic_cm.plots.names import fit_names
-from episodic_cm.plots.typography import LINE, Typography, escape
+from episodic_cm.plots import figure
+from episodic_cm.plots.typography import (
+    LINE,
+    NAME_SPACING,
+    Names,
+    Typography,
+    cut_names,
+    escape,
+    whole_names,
+)
 from episodic_cm.stats import frames
 from episodic_cm.stats.confusions import FEW_MEETINGS, survey_of
 from episodic_cm.stats.differences import Findings
@@ -27,16 +35,14 @@ _NAME_SHARE = 0.52  # of a plot's width
 _TALLEST = 700  # points
 
 
-class Place(NamedTuple):
-    """The user's choice of title, and of a figure's width or an Axes."""
-
-    title: str | None
-    width: float | None
-    ax: Axes | None
-
-
 def recall(
-    run: Run, k: int | None, confidence: float, over: str | None, place: Place
+    run: Run,
+    k: int | None,
+    confidence: float,
+    over: str | None,
+    title: str | None,
+    width: float | None,
+    ax: Axes | None,
 ) -> Axes:
     """Draw the recalls, the weakest at the top."""
     table = frames.per_class(run, confidence, over).query("queries > 0")
@@ -47,45 +53,56 @@ def recall(
     if "low" in rows:
         xlabel += _interval_note(rows, confidence, table.attrs["over"])
     names = [[_name(run.classes, class_id)] for class_id in rows.index]
-    frame = _begin(rows, names, (run.protocol, xlabel, ""), "No queries yet", place)
-    _plot(frame.ax, rows, _BLUE)
-    left, right = frame.ax.get_xlim()
-    frame.ax.set_xlim(max(left, -0.02), min(right, 1.02))
-    frame.fit()
-    return frame.ax
+    headings = run.protocol if title is None else title, xlabel, ""
+    with _rows(rows, names, headings, "No queries yet", width, ax) as ax:
+        _plot(ax, rows, _BLUE)
+        left, right = ax.get_xlim()
+        ax.set_xlim(max(left, -0.02), min(right, 1.02))
+    return ax
 
 
 def confusions(
-    run: Run, k: int, confidence: float, place: Place, *, searched: bool = False
+    run: Run,
+    k: int,
+    confidence: float,
+    title: str | None,
+    width: float | None,
+    ax: Axes | None,
+    *,
+    searched: bool = False,
 ) -> Axes:
     """Draw the strongest confusions, the surest at the top."""
-    rows, title = frames.top_confusions(run, k, confidence), run.protocol
+    rows, usual = frames.top_confusions(run, k, confidence), run.protocol
     if run.has_episodes:
         xlabel = "Estimated rate when both are on offer"
         xlabel += _interval_note(rows, confidence, "episodes").replace(", ", ",\n")
         rows["value"] = rows["estimate"]
         provisional = survey_of(without_repeats(run)).coverage.provisional
         if searched:  # which leaves most pairs alone on purpose
-            title = f"Search: {title}"
+            usual = f"Search: {usual}"
             provisional = bool((rows["meetings"] < FEW_MEETINGS).any())
         if len(rows) and provisional:
-            title += " (provisional)"
+            usual += " (provisional)"
     else:
         xlabel, rows["value"] = "Share of the true class", rows["row_rate"]
     names = [
         [_name(run.classes, true), f"→ {_name(run.classes, pred)}"]
         for true, pred in zip(rows["true"], rows["pred"], strict=True)
     ]
-    frame = _begin(
-        rows, names, (title, xlabel, "True → predicted"), "No confusions", place
-    )
-    _plot(frame.ax, rows, _VERMILION)
-    frame.ax.set_xlim(left=0)
-    frame.fit()
-    return frame.ax
+    headings = usual if title is None else title, xlabel, "True → predicted"
+    with _rows(rows, names, headings, "No confusions", width, ax) as ax:
+        _plot(ax, rows, _VERMILION)
+        ax.set_xlim(left=0)
+    return ax
 
 
-def differences(findings: Findings, k: int | None, place: Place) -> Axes:
+def differences(
+    findings: Findings,
+    k: int | None,
+    title: str | None,
+    width: float | None,
+    ax: Axes | None,
+) -> Axes:
     """Draw the clearest differences in recall, a's largest gain at the top."""
     overall, (a, b) = findings.difference, findings.names
     table = findings.per_class.dropna(subset="difference").rename(
@@ -93,31 +110,19 @@ def differences(findings: Findings, k: int | None, place: Place) -> Axes:
     )
     clearest = table.iloc[np.lexsort((-table["value"].abs(), table["p_adjusted"]))]
     rows = _first(clearest, k).sort_values("value", ascending=False, kind="stable")
-    title = f"{a} − {b} = {overall}\n{'paired' if findings.paired else 'unpaired'}"
+    usual = f"{a} − {b}: {100 * overall.mean:+.2f} points".replace(": -", ": −")
     if len(rows) < len(table):
-        title += f"; the clearest {len(rows)} of {counted(len(table), 'class')}"
+        usual += f"\nclearest {len(rows)} of {counted(len(table), 'class')}"
     xlabel = f"Recall of {a} − recall of {b}"
     xlabel += _interval_note(rows, overall.confidence, findings.per_class_over)
     names = [[_name(findings.classes, class_id)] for class_id in rows.index]
-    frame = _begin(
-        rows, names, (title, xlabel, ""), "No class has queries in both runs", place
-    )
-    frame.ax.axvline(0, color="0.3", linewidth=0.8)
-    significant = rows["significant"]
-    frame.explain(
-        [
-            _plot(frame.ax, rows[significant], _VERMILION, label="significant"),
-            _plot(
-                frame.ax,
-                rows[~significant],
-                "0.45",
-                label="not significant",
-                mfc="white",
-            ),
-        ]
-    )
-    frame.fit()
-    return frame.ax
+    headings = usual if title is None else title, xlabel, ""
+    if_empty, found = "No class has queries in both runs", rows["significant"]
+    with _rows(rows, names, headings, if_empty, width, ax) as ax:
+        ax.axvline(0, color="0.5", linewidth=0.8)
+        _plot(ax, rows[found], _VERMILION, label="significant")
+        _plot(ax, rows[~found], "0.5", label="not significant", mfc=ax.get_facecolor())
+    return ax
 
 
 def _name(classes: Classes, class_id: Any) -> str:
@@ -133,60 +138,69 @@ def _first(table: pd.DataFrame, k: int | None) -> pd.DataFrame:
     return table if k is None else table.head(as_int(k, "k", minimum=0))
 
 
-def _begin(
+@contextmanager
+def _rows(
     rows: pd.DataFrame,
     names: Sequence[Sequence[str]],
     headings: tuple[str, str, str],
     if_empty: str,
-    place: Place,
-) -> Frame:
-    """Give `rows` their places, and set up Axes with their names."""
-    if place.title is not None:
-        headings = place.title, *headings[1:]
+    width: float | None,
+    given: Axes | None,
+) -> Iterator[Axes]:
+    """Give `rows` their places, and yield Axes with their names to draw on."""
     rows["y"], count = np.arange(len(rows)), max(len(rows), 1)
-    room = room_for(place.ax, place.width)
+    room = figure.room_for(given, width)
     font = Typography([*headings, *(part for name in names for part in name)], room[0])
     down = min(_TALLEST, max(1.2 * room[0], 9 * count))
-    if place.ax is not None:
+    if given is not None:  # less what the headings take
         title, xlabel = (
-            font.wrap(text, font.title, room[0]).count("\n") + 1
+            font.wrap(text, font.title, 0.55 * room[0]).count("\n") + 1
             for text in headings[:2]
         )
-        down = (
-            room[1]
-            - LINE * (title * font.title + xlabel * font.label + 2.5 * font.tick)
-            - 20
+        down = room[1] - LINE * (
+            title * font.title + xlabel * font.label + 3 * font.tick
         )
-    labels = fit_names(
-        names, font, _NAME_SHARE * room[0], max(down, 20) / (count + 0.2)
-    )
-    height = np.clip(count * (labels.height + 0.3 * labels.size), 80, max(down, 80))
+    widest, pitch = _NAME_SHARE * room[0], max(down, 20) / (count + 0.2)
+    forms = whole_names(names, font) if pitch >= font.smallest else ()
+    fitting = (f for f in forms if f.width <= widest and _spaced(f) <= pitch)
+    labels = next(fitting, None) or cut_names(names, font, widest, pitch)
+    height = np.clip(count * (_spaced(labels) + 0.4 * labels.size), 80, max(down, 80))
     across = 324 if room[0] == math.inf else room[0] - labels.width - 30
-    frame = Frame(place.ax, place.width, (across, height), font)
+    points = np.array([across, height])
 
-    ax = frame.ax
-    frame.label(*headings)
-    ax.tick_params(labelfontfamily=font.families, top=False, right=False)
-    ax.tick_params(axis="x", labelsize=font.tick)
-    ax.tick_params(axis="y", labelsize=labels.size, length=0, pad=4)
-    ax.minorticks_off()
-    ax.set_yticks(labels.shown, list(map(escape, labels.labels)), usetex=False)
-    margin = max(0.6, count / 100)
-    ax.set_ylim(count - 1 + margin, -margin)
-    ax.spines[["top", "right", "left"]].set_visible(False)
-    ax.grid(color="0.92", linewidth=0.6)
-    ax.set_axisbelow(True)
-    ticks = int(np.clip(across / (5 * font.tick), 2, 5))
-    ax.locator_params(axis="x", nbins=ticks, steps=[1, 2, 5, 10])
-    if rows.empty:
-        text = font.wrap(if_empty, font.tick, across)
-        ax.text(
-            0.5, 0.5, text, ha="center", transform=ax.transAxes, **font.at(font.tick)
-        )
-    return frame
+    with figure.axes_for(given, room, points) as ax:
+        ax.tick_params(labelfontfamily=font.families, top=False, right=False)
+        ax.tick_params(axis="x", labelsize=font.tick)
+        ax.tick_params(axis="y", labelsize=labels.size, length=0, pad=4)
+        ax.minorticks_off()
+        texts = list(map(escape, labels.labels))
+        ax.set_yticks(labels.shown, texts, linespacing=NAME_SPACING, usetex=False)
+        margin = max(0.6, count / 100)
+        ax.set_ylim(count - 1 + margin, -margin)
+        ax.spines[["top", "right", "left"]].set_visible(False)
+        ax.grid(color=mpl.rcParams["text.color"], alpha=0.1, linewidth=0.6)
+        ax.set_axisbelow(True)
+        ticks = int(np.clip(across / (5 * font.tick), 2, 5))
+        ax.locator_params(axis="x", nbins=ticks, steps=[1, 2, 5, 10])
+        if rows.empty:
+            text = font.wrap(if_empty, font.tick, across)
+            style = font.at(font.tick)
+            ax.text(0.5, 0.5, text, ha="center", transform=ax.transAxes, **style)
+        yield ax
+        # In a figure of ours, the headings may reach over the names too.
+        span = across + (labels.width + 20 if given is None else 0.3 * labels.width)
+        figure.add_headings(ax, headings, font, np.array([span, max(height, 100)]))
+        figure.add_legend(ax, ax.get_legend_handles_labels()[0], font, span)
+        if given is None:
+            figure.fit(ax, room, points)
 
 
-def _plot(ax: Axes, rows: pd.DataFrame, color: str, **marker: Any) -> Line2D:
+def _spaced(labels: Names) -> float:
+    """Return the points that a row needs. Without cells, gaps set the names apart."""
+    return 1.3 * labels.height - 0.33 * labels.size
+
+
+def _plot(ax: Axes, rows: pd.DataFrame, color: str, **marker: Any) -> None:
     many = len(rows) > 500
     if "low" in rows:
         ax.hlines(
@@ -199,7 +213,4 @@ def _plot(ax: Axes, rows: pd.DataFrame, color: str, **marker: Any) -> Line2D:
             rasterized=many,
         )
     size = 1.5 if many else 4
-    [dots] = ax.plot(
-        rows["value"], rows["y"], "o", c=color, ms=size, rasterized=many, **marker
-    )
-    return dots
+    ax.plot(rows["value"], rows["y"], "o", c=color, ms=size, rasterized=many, **marker)

@@ -1,25 +1,26 @@
 """A gallery of samples, as images or as text."""
 
 import math
+import textwrap
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import matplotlib.pyplot as plt
+import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.transforms import Bbox
 from PIL import Image
 
 from episodic_cm.core import Array
 from episodic_cm.core.run import Run
-from episodic_cm.core.text import counted, one_line, wrapped
+from episodic_cm.core.text import counted, one_line, printable, wrapped
 from episodic_cm.inputs.arrays import as_id, as_int
 from episodic_cm.inputs.pictures import picture_of
-from episodic_cm.plots.layout import DPI, room_for
+from episodic_cm.plots.figure import BORDER, new_figure, room_for
 from episodic_cm.plots.typography import LINE, SMALLEST, Typography, escape
 from episodic_cm.stats.mistakes import Exhibit, exhibits
 
 _MAX_SAMPLES, _PIXELS, _MOST_LINES = 100, 400, 8
+_GAP = 6  # points
 _QUERY_COLOR, _SUPPORT_COLOR = "#d55e00", "0.7"
 
 
@@ -45,70 +46,49 @@ def draw(
     room = room_for(None, width)[0]
     is_cell = true is not None and pred is not None
     groups = [_tiles(run, each, show, is_cell) for each in exhibits(run, k, true, pred)]
-    title = _title(run, true, pred)
     groups = groups or [[_Tile("No mistakes", [], _SUPPORT_COLOR)]]
-    tiles = [tile for group in groups for tile in group]
+    title, tiles = _title(run, true, pred), [t for group in groups for t in group]
     texts = [tile.picture for tile in tiles if isinstance(tile.picture, str)]
-    font = Typography(
-        [title, *texts, *(line for t in tiles for line in t.caption)], room
-    )
+    words = texts + [line for tile in tiles for line in tile.caption]
+    font = Typography([title, *words], room)
 
-    return _draw_groups(groups, title, font, width)
-
-
-def _draw_groups(
-    groups: list[list[_Tile]], title: str, font: Typography, width: float | None
-) -> Array:
-    """Lay the tiles out in a grid, each group side by side."""
-    tiles, room = [tile for group in groups for tile in group], room_for(None, width)[0]
-    texts = [tile.picture for tile in tiles if isinstance(tile.picture, str)]
+    # Each group of tiles stands side by side, and a row holds whole groups.
     each, scale = max(map(len, groups)), font.key / 8
     liked = (160 if texts else 80) * scale  # the points across a tile
-    across = min(len(groups), max(1, round(min(room, 480 * scale) / liked / each)))
-    figure_points = (
-        max(across * each * (liked + 5), 240) if width is None else 72 * width
+    across = each * min(
+        len(groups), max(1, round(min(room, 480 * scale) / liked / each))
     )
-    tile_points = min(figure_points / (across * each) - 7, 1.5 * liked)
-    size = max(SMALLEST, min(font.key, tile_points / 10))
-    columns = int(
-        tile_points
-        / size
-        / font.column_width([line for t in tiles for line in t.caption] + texts)
+    rows = math.ceil(len(groups) * each / across)
+    if width is None:
+        room = max(across * (liked + _GAP), 240)
+    side = (room + _GAP) / across - _GAP
+    size = max(SMALLEST, min(font.key, side / 10))
+    columns = max(int(side / size / font.column_width(words)), 4)
+    tiles = [_wrapped(tile, columns) for tile in tiles]
+    body = max(
+        (t.picture.count("\n") + 2.5) * LINE * size
+        if isinstance(t.picture, str)
+        else min(side, 1.5 * liked)
+        for t in tiles
     )
-    tiles = [_wrapped(tile, max(columns, 4)) for tile in tiles]
-    body = (
-        max(t.picture.count("\n") + 2.5 for t in tiles if isinstance(t.picture, str))
-        * LINE
-        * size
-        if texts
-        else 0
-    )
-    if len(texts) < len(tiles):
-        body = max(body, tile_points)
-    captions = LINE * size * max(len(tile.caption) for tile in tiles) + 10
-    title, rows = (
-        font.wrap(title, font.title, figure_points - 10),
-        math.ceil(len(groups) / across),
-    )
-    top = LINE * font.title * (title.count("\n") + 1) + 10
-    page = np.array([figure_points, top + rows * (body + captions)])
-    figure = plt.figure(figsize=tuple(page / 72), dpi=DPI, layout="none")
-    figure.suptitle(title, y=1 - 4 / page[1], va="top", **font.at(font.title))
-    waiting, pitch = iter(tiles), figure_points / (across * each)
-    axes = np.empty((len(groups), each), object)
-    for number, place in np.ndindex(axes.shape):
-        row, column = divmod(number * each + place, across * each)
-        corner = (
-            (column + 0.5) * pitch - tile_points / 2,
-            page[1] - top - body - row * (body + captions),
-        )
-        box = Bbox.from_bounds(*corner / page, *(tile_points, body) / page)
-        axes[number, place] = ax = figure.add_axes(box.bounds)
-        if place < len(groups[number]):
-            _draw_tile(ax, next(waiting), font.at(size))
-        else:
-            ax.set_axis_off()
-    return axes if each > 1 else axes[:, 0]
+    captions = LINE * size * max(len(tile.caption) for tile in tiles) + 2 + _GAP
+    title = font.wrap(title, font.title, 0.97 * room)
+    top = LINE * font.title * (title.count("\n") + 1)
+    height = top + rows * (body + captions) + BORDER
+
+    with new_figure([width or (room + 2 * BORDER) / 72, height / 72]) as figure:
+        gap = _GAP / mpl.rcParams["font.size"]
+        figure.get_layout_engine().set(h_pad=gap, w_pad=gap)
+        figure.suptitle(title, y=1 - BORDER / height, **font.at(font.title))
+        grid = figure.subplots(rows, across, squeeze=False).reshape(-1, each)
+        waiting = iter(tiles)
+        for (row, place), ax in np.ndenumerate(grid):
+            if row < len(groups) and place < len(groups[row]):
+                _draw_tile(ax, next(waiting), font.at(size))
+            else:
+                ax.set_axis_off()
+    used: Array = grid[: len(groups)]
+    return used if each > 1 else used[:, 0]
 
 
 def _tiles(
@@ -116,16 +96,17 @@ def _tiles(
 ) -> list[_Tile]:
     names, sample_id = run.classes.distinct_names, run.sample_ids.item(exhibit.sample)
     caption = [
-        f"sample {sample_id}",
+        printable(f"sample {sample_id}"),
         f"wrong {exhibit.errors:,} of {exhibit.chances:,}",
     ]
     if not is_cell:
         own_name = names[run.sample_classes[exhibit.sample]]
-        caption = [own_name, *caption, f"→ {names[exhibit.taken_for]}"]
+        other = names[exhibit.taken_for]
+        caption = [printable(own_name), *caption, printable(f"→ {other}")]
     tiles = [_Tile(picture_of(show, sample_id, _PIXELS), caption, _QUERY_COLOR)]
     for support, times in exhibit.supports:
         support_id = run.sample_ids.item(support)
-        caption = [f"support {support_id}", f"drew it {counted(times, 'time')}"]
+        caption = [printable(f"support {support_id}"), f"in {counted(times, 'error')}"]
         tiles.append(
             _Tile(picture_of(show, support_id, _PIXELS), caption, _SUPPORT_COLOR)
         )
@@ -145,7 +126,10 @@ def _title(run: Run, true: object, pred: object) -> str:
 def _wrapped(tile: _Tile, columns: int) -> _Tile:
     caption = [line for text in tile.caption for line in wrapped(text, columns, 3)]
     if isinstance(tile.picture, str):
-        text = "\n".join(wrapped(tile.picture, columns - 2, _MOST_LINES))
+        # Unlike a name, a long word of a text, such as an address, may be split.
+        words = (textwrap.wrap(word, columns - 2) for word in tile.picture.split())
+        text = " ".join(part for word in words for part in word)
+        text = "\n".join(wrapped(text, columns - 2, _MOST_LINES))
         return _Tile(text, caption, tile.color)
     return tile._replace(caption=caption)
 
@@ -162,9 +146,8 @@ def _draw_tile(ax: Axes, tile: _Tile, style: dict[str, Any]) -> None:
             in_layout=False,
             **style,
         )
-        ax.set_facecolor("white")
     else:
         ax.imshow(np.asarray(tile.picture), cmap="gray", vmin=0, vmax=255)
     ax.set_xlabel(escape("\n".join(tile.caption)), labelpad=2, **style)
-    ax.set(xticks=[], yticks=[])
+    ax.set(xticks=[], yticks=[], anchor="N")
     ax.spines[:].set(visible=True, color=tile.color, linewidth=0.8)

@@ -1,30 +1,35 @@
-"""The static heatmap."""
+"""The static heatmap. seaborn draws it, and we choose what it shows."""
 
-from typing import cast
+import inspect
+import math
+import warnings
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import seaborn as sns
 from matplotlib.axes import Axes
-from matplotlib.collections import PolyCollection
-from matplotlib.colors import Colormap, ListedColormap, Normalize
+from matplotlib.cbook import normalize_kwargs
+from matplotlib.collections import PolyCollection, QuadMesh
+from matplotlib.colors import ListedColormap, is_color_like
+from matplotlib.text import Text
 
 from episodic_cm.core import Array
-from episodic_cm.inputs.arrays import check_choice
-from episodic_cm.plots import labels
-from episodic_cm.plots.colors import (
-    HATCH,
-    HATCH_COLOR,
-    Colors,
-    add_colorbars,
-    choose_colors,
-    colorbar_points,
-    legend_keys,
+from episodic_cm.inputs.arrays import as_switch
+from episodic_cm.plots import figure
+from episodic_cm.plots import heatmap_colors as colors
+from episodic_cm.plots import heatmap_text as text
+from episodic_cm.plots.typography import Typography, escape
+from episodic_cm.plots.view import (
+    CROWDED,
+    FEW_CLASSES,
+    MANY_CLASSES,
+    NO_DATA_COLOR,
+    View,
 )
-from episodic_cm.plots.layout import DPI, Frame, room_for
-from episodic_cm.plots.numbers import cell_texts, number_points, write_numbers
-from episodic_cm.plots.typography import LINE, Typography
-from episodic_cm.plots.view import FEW_CLASSES, MANY_CLASSES, NO_DATA_COLOR, View
 
 _VISIBLE_POINTS = 2.5  # a smaller cell is lost once the figure is on a page
+_HATCH_COLOR = 0.7, 0.7, 0.7, 0.6
 
 
 def draw(
@@ -33,157 +38,174 @@ def draw(
     annotate: bool | None = None,
     fmt: str | None = None,
     split_colors: bool | None = None,
-    vmax: float | None = None,
-    cmap: str | Colormap | None = None,
-    norm: Normalize | None = None,
     title: str | None = None,
     xlabel: str | None = None,
     ylabel: str | None = None,
     width: float | None = None,
+    figsize: tuple[float, float] | None = None,
     ax: Axes | None = None,
+    **keywords: Any,
 ) -> Axes:
     """Draw a view; `Results.plot` describes the options."""
-    annotate = _switch(annotate, "annotate", default=len(view) <= FEW_CLASSES)
-    split = _switch(split_colors, "split_colors", default=len(view) > FEW_CLASSES)
-    if annotate and len(view) > MANY_CLASSES:
-        raise ValueError(
-            f"annotate=True fits at most {MANY_CLASSES} classes, not {len(view):,}; "
-            "zoom in with top= or classes="
-        )
-    colors, room = choose_colors(view, split, vmax, cmap, norm), room_for(ax, width)
-    numbers = cell_texts(view, fmt) if annotate else {}
-    headings = (
+    _check_keywords(keywords)
+    keywords = {name: value for name, value in keywords.items() if value is not None}
+    room, is_ours = figure.room_for(ax, width, figsize), ax is None
+    split = _is_split(view, as_switch(split_colors, "split_colors"), keywords)
+    has_data = ~np.isnan(view.values)
+    if "mask" in keywords:
+        hidden = view.in_order(keywords.pop("mask"), "mask", 2).astype(bool)
+        hidden = np.pad(hidden, ((0, 0), (0, len(view.extra_columns))))
+        view = replace(view, values=np.where(hidden, np.nan, view.values))
+    numbers, is_asked = text.choose_numbers(view, keywords.pop("annot", annotate), fmt)
+    rows, row_step = text.tick_names(view, keywords, "yticklabels")
+    columns, column_step = text.tick_names(view, keywords, "xticklabels")
+    headings = [
         view.title if title is None else title,
         "Predicted class" if xlabel is None else xlabel,
         "True class" if ylabel is None else ylabel,
-    )
-    groups = [group for group, _, _ in view.blocks]
-    font = Typography(
-        [*headings, view.quantity, *labels.class_names(view), *groups], room[0]
-    )
+    ]
+    words = [*headings, *rows, *columns, *(group for group, _, _ in view.blocks)]
+    font = Typography(words if numbers is None else [*words, *numbers.flat], room[0])
     if not len(view):
-        frame = Frame(ax, width, (216, 216), font)
-        frame.ax.set(xticks=[], yticks=[], facecolor=NO_DATA_COLOR)
-        frame.label(*headings)
-        frame.fit()
-        return frame.ax
+        return _draw_nothing(ax, headings, font, room)
 
-    shape = np.array(view.values.shape[::-1])
-    others = _points_of_other_labels(view, colors, font, headings[0], room)
-    liked = _free_cell(view, numbers, font)
-    if room[0] < np.inf:
-        liked[0] = number_points(numbers, font, font.smallest)
-    plan = labels.plan_names(view, font, room, others, liked)
-    by_group = plan.rows.shown.step > 1 and bool(view.blocks)
-    frame = Frame(ax, width, plan.cell * shape, font)
-    ax = frame.ax
-    _draw_cells(ax, view, colors)
-    _mark_tentative(ax, view)
-    _draw_dividers(ax, view)
-    add_colorbars(ax, view, colors, font, plan.cell[1] * len(view))
-    title_pad = max(6.0, font.key)  # clear of the colour bar's top number
-    if by_group:
-        labels.label_groups(ax, view, plan.cell, font, room, rows=True)
-    else:
-        labels.label_classes(ax, view, plan, font, room)
-        if view.blocks:
-            top = ax.secondary_xaxis("top")
-            top.spines["top"].set_visible(False)
-            title_pad += 3 + labels.label_groups(
-                top, view, plan.cell, font, room, rows=False
-            )
-    frame.label(*headings, title_pad)
-    enlarge = bool(plan.cell.min() < _VISIBLE_POINTS) and not view.is_difference
-    frame.explain(legend_keys(view, colors, enlarged=enlarge))
-    frame.fit()
+    # Decide what fits, from the room that there is.
+    ems = text.number_ems(numbers, font)
+    has_own_bar = keywords.get("cbar", True) and "cbar_ax" not in keywords
+    has_long_ticks = split or view.full_scale != 1
+    bar = (
+        (5.4 + 1.6 * has_long_ticks + 1.8 * view.is_difference) * font.key * has_own_bar
+    )
+    # With a number in each cell, a colour bar that nobody asked for can make way.
+    bar_may_go = is_ours and not split and not keywords.keys() & colors.BAR_KEYWORDS
+    others = text.points_of_headings(view, headings, font, room)
+    plan = text.plan_names(
+        view, rows, columns, font, room, others, bar, bar_may_go, ems
+    )
+    size = min(1.1 * font.tick, 0.8 * plan.cell[1], plan.cell[0] / max(ems, 1))
+    if size < font.smallest and not is_asked:
+        numbers = None
+    size = max(min(size, font.smallest), 0.85 * size)  # some air, where there is room
+    points = plan.cell * view.values.shape[::-1]
+    is_tiny = bool(plan.cell.min() < _VISIBLE_POINTS) and not view.is_difference
+    scale = colors.scale_keywords(view, split, keywords)
 
-    if enlarge:
-        _enlarge_errors(ax, view, colors)
-    if numbers:
-        write_numbers(ax, numbers, colors.of(view.values), frame.points / shape, font)
+    with figure.axes_for(ax, room, points) as ax:
+        style = _style(view, numbers, font.at(math.floor(10 * size) / 10), keywords)
+        style |= colors.bar_keywords(view, plan, font, scale, split, is_ours, keywords)
+        mesh = _call_seaborn(ax, view, split and numbers is None, style | scale)
+        diagonal = colors.draw_diagonal(ax, view) if split else None
+        _finish_cells(ax, view, mesh, has_data, split)
+        if is_tiny:
+            _enlarge_errors(ax, view, mesh, plan.cell)
+        if numbers is not None:
+            text.finish_numbers(ax, view, mesh, diagonal, keywords.get("annot_kws", {}))
+        if mesh.colorbar:
+            colors.finish_bars(view, mesh, diagonal, font, points[1], keywords)
+
+        pad = text.label(ax, view, plan, font, room)
+        text.label_every(ax.yaxis, row_step, rows)
+        text.label_every(ax.xaxis, column_step, [*columns, *view.extra_columns])
+        across = points[0] + 50  # headings and keys may reach a little past the cells
+        whole = min(room[0], across + plan.rows.width) if is_ours else across
+        figure.add_headings(
+            ax, headings, font, np.array([whole, max(points[1], 100)]), pad
+        )
+        keys = colors.legend_keys(view, mesh, has_data, enlarged=is_tiny)
+        figure.add_legend(ax, keys, font, across)
+        if is_ours:
+            figure.fit(ax, room, points, keep_shape=plan.cell[0] == plan.cell[1])
     return ax
 
 
-def _switch(value: object, name: str, *, default: bool) -> bool:
-    if not isinstance(value, np.bool_):
-        check_choice(value, name, True, False, None)
-    return default if value is None else bool(value)
+def _is_split(view: View, wanted: bool | None, keywords: dict[str, Any]) -> bool:
+    """Tell whether the errors get a colour scale of their own."""
+    if wanted is not None:
+        return wanted
+    is_styled = keywords.keys() & {"mask", *colors.SCALE_KEYWORDS, *colors.BAR_KEYWORDS}
+    has_large_errors = view.by == "pair" or view.is_difference
+    return len(view) > (FEW_CLASSES if is_styled or has_large_errors else CROWDED)
 
 
-def _points_of_other_labels(
-    view: View, colors: Colors, font: Typography, title: str, room: Array
-) -> Array:
-    """Estimate what all but the class names take, across and down."""
-    axis_label = LINE * font.label + 10
-    title_lines = font.wrap(title, font.title, room[0]).count("\n") + 1
-    down = axis_label + title_lines * LINE * font.title + 6
-    if keys := legend_keys(view, colors, enlarged=False):
-        down += 1.8 * font.key * (1 + (len(keys) > 2))
-    if view.blocks:
-        down += 3 * font.tick
-    return np.array([axis_label + colorbar_points(colors, font), down])
+def _check_keywords(keywords: dict[str, Any]) -> None:
+    """Refuse what seaborn does not know, and lists that we could not put in order."""
+    named = inspect.signature(sns.heatmap).parameters.keys() - {"data", "kwargs"}
+    for name, value in keywords.items():
+        if not (name in named or hasattr(QuadMesh, f"set_{name}")):
+            raise TypeError(f"neither plot() nor sns.heatmap has the keyword {name!r}")
+        may_be_list = name in ("annot", "mask", "xticklabels", "yticklabels", "cmap")
+        if not may_be_list and np.ndim(value) and not is_color_like(value):
+            raise ValueError(f"{name} must be one value for all cells, not a list")
 
 
-def _free_cell(
-    view: View, numbers: dict[tuple[int, int], str], font: Typography
-) -> Array:
-    """Return the points of a cell in a figure that may grow: whole pixels each way."""
-    rows = len(view)
-    if numbers or rows <= FEW_CLASSES:
-        inches = np.clip(4.5 / rows, 0.34, 0.9) * max(1, font.tick / 10)
-    else:
-        inches = max(6.5 / rows, 0.08) if rows <= MANY_CLASSES else 8.5 / rows
-    digits = number_points(numbers, font, 6.5) / 72
-    pixels = np.maximum(np.round(np.array([max(inches, digits), inches]) * DPI), 1)
-    return np.asarray(pixels * 72 / DPI)
+def _draw_nothing(
+    ax: Axes | None, headings: list[str], font: Typography, room: Array
+) -> Axes:
+    points = np.full(2, 216.0)
+    with figure.axes_for(ax, room, points) as drawn:
+        drawn.set(xticks=[], yticks=[], facecolor=NO_DATA_COLOR)
+        figure.add_headings(drawn, headings, font, np.minimum(room, points))
+        if ax is None:
+            figure.fit(drawn, room, points)
+    return drawn
 
 
-def _draw_cells(ax: Axes, view: View, colors: Colors) -> None:
-    rasterize = len(view) > FEW_CLASSES
-    values, cmap = (
-        view.values if colors.diagonal is None else view.errors,
-        colors.main.get_cmap(),
-    )
-    if cmap.get_bad()[3]:  # it paints what the norm cannot place, and so NaN too
-        cmap = cmap.with_extremes(bad=(0, 0, 0, 0))
-        ax.pcolormesh(
-            np.where(np.isnan(values), np.nan, 0),
-            cmap=ListedColormap(["white"]),
-            rasterized=rasterize,
-            zorder=0.9,
-        )
-    ax.pcolormesh(
-        values,
-        cmap=cmap,
-        norm=cast("Normalize", colors.main.norm),
-        edgecolors="none" if rasterize else "white",
-        linewidths=0 if rasterize else 0.5,
-        rasterized=rasterize,
-    )
-    rows, columns = values.shape
-    # Cells without data are transparent.
-    ax.set(xlim=(0, columns), ylim=(rows, 0), facecolor=NO_DATA_COLOR)
+def _style(
+    view: View, numbers: Array | None, font: dict[str, Any], given: dict[str, Any]
+) -> dict[str, Any]:
+    """Return the keywords on lines and numbers, where the caller's win over ours."""
+    is_large = len(view) > FEW_CLASSES
+    style = {"linewidths": 0 if is_large else 0.5, "rasterized": is_large} | given
+    if numbers is not None:
+        font |= {"va": "center_baseline", "in_layout": False}
+        asked = normalize_kwargs(given.get("annot_kws", {}), Text)
+        if "verticalalignment" in asked:  # seaborn passes it under its short name
+            font["va"] = asked.pop("verticalalignment")
+        if "horizontalalignment" in asked:
+            font["ha"] = asked.pop("horizontalalignment")
+        annot = np.vectorize(escape, [object])(numbers)
+        style |= {"annot": annot, "fmt": "", "annot_kws": font | asked}
+    return style | {"xticklabels": False, "yticklabels": False}
+
+
+def _call_seaborn(
+    ax: Axes, view: View, only_errors: bool, keywords: dict[str, Any]
+) -> QuadMesh:
+    # seaborn draws the whole figure to place the names, which we place ourselves.
+    page: Any = ax.figure.figure
+    was_visible, earlier = page.get_visible(), len(ax.collections)
+    page.set_visible(False)
+    try:
+        values = view.errors if only_errors else view.values
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "All-NaN slice")  # an empty run
+            sns.heatmap(values, ax=ax, **keywords)
+    finally:
+        page.set_visible(was_visible)
+    mesh: Any = ax.collections[earlier]
+    return mesh  # type: ignore[no-any-return]
+
+
+def _finish_cells(
+    ax: Axes, view: View, mesh: QuadMesh, has_data: Array, split: bool
+) -> None:
+    """Make cells without data grey, and mark the groups and the tentative cells."""
+    ax.set_facecolor(NO_DATA_COLOR)  # seaborn leaves them transparent
+    # So it does cells that are masked, or zero on a logarithmic scale.
+    if (has_data & np.isnan(view.values)).any() or colors.zero_is_off_scale(mesh):
+        white = ListedColormap(["white"])
+        rasterized = mesh.get_rasterized()
+        blank = np.where(has_data, 0, np.nan)
+        ax.pcolormesh(blank, cmap=white, rasterized=rasterized, zorder=0.9)
     ax.grid(False, which="both")
     ax.minorticks_off()
     ax.tick_params(top=False, right=False)
+    has_frame = split or len(view) > FEW_CLASSES
     ax.spines[:].set(
-        visible=colors.white_zero or rasterize, color="0.6", linewidth=0.5, zorder=0
+        visible=has_frame, color="0.6", linewidth=0.5, zorder=0, in_layout=False
     )
-    if colors.diagonal is None:
-        return
-    tested = np.flatnonzero(~np.isnan(view.values.diagonal()))
-    squares = tested[:, None, None] + np.array([(0, 0), (0, 1), (1, 1), (1, 0)])
-    blues = colors.diagonal.to_rgba(view.values.diagonal()[tested])
-    ax.add_collection(
-        PolyCollection(
-            list(squares),
-            facecolors=blues,
-            edgecolors=blues,
-            linewidths=0.8 if len(view) > MANY_CLASSES else 0,
-            rasterized=rasterize,
-            zorder=1.2,
-        )
-    )
+    _mark_tentative(ax, view)
+    _draw_dividers(ax, view)
 
 
 def _mark_tentative(ax: Axes, view: View) -> None:
@@ -208,9 +230,9 @@ def _mark_tentative(ax: Axes, view: View) -> None:
         PolyCollection(
             boxes,
             facecolors="none",
-            edgecolors=HATCH_COLOR,
+            edgecolors=_HATCH_COLOR,
             linewidths=0,
-            hatch=HATCH,
+            hatch=colors.HATCH,
             zorder=1.3,
         )
     )
@@ -223,25 +245,25 @@ def _draw_dividers(ax: Axes, view: View) -> None:
     color, width = ("0.5", 0.3) if len(edges) > 10 else ("0.25", 0.7)
     if edges:
         ax.hlines(edges, 0, columns, colors=color, linewidths=width)
-    if view.has_other:
+    if view.extra_columns:
         edges.append(rows)
     if edges:
         ax.vlines(edges, 0, rows, colors=color, linewidths=width)
 
 
-def _enlarge_errors(ax: Axes, view: View, colors: Colors) -> None:
+def _enlarge_errors(ax: Axes, view: View, mesh: QuadMesh, cell: Array) -> None:
     """Mark the largest errors again at a visible size, or all if cells can vanish."""
     errors = view.errors
     rows, columns = np.nonzero(errors > 0)
     chosen = np.argsort(errors[rows, columns], kind="stable")  # the largest on top
-    if round(min(ax.bbox.size)) >= max(errors.shape):
+    if cell.min() * ax.figure.dpi / 72 > 0.99:
         chosen = chosen[-2 * len(view) :]
     rows, columns = rows[chosen], columns[chosen]
     ax.scatter(
         columns + 0.5,
         rows + 0.5,
         s=_VISIBLE_POINTS**2,
-        c=colors.main.to_rgba(errors[rows, columns]),
+        c=mesh.to_rgba(errors[rows, columns]),
         marker="s",
         linewidths=0,
         rasterized=True,

@@ -12,7 +12,6 @@ from episodic_cm.plots.view import (
     FEW_CLASSES,
     MANY_CLASSES,
     NO_DATA_COLOR,
-    OTHER,
     TENTATIVE,
     View,
 )
@@ -242,7 +241,7 @@ def _categories(view: View) -> list[str]:
     names = [view.run.classes.distinct_names[i] for i in view.positions]
     lines = _NAME_LINES if len(view) <= FEW_CLASSES else 1
     labels: dict[str, None] = {}
-    for number, name in enumerate(names + [OTHER] * view.has_other, 1):
+    for number, name in enumerate([*names, *view.extra_columns], 1):
         label = _label(name, lines) or " "
         while label in labels:
             label += f" ({number})"

@@ -4,21 +4,25 @@ import heapq
 import math
 import unicodedata
 import warnings
+from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib as mpl
 from matplotlib import font_manager
 from matplotlib.ft2font import FT2Font
 from matplotlib.textpath import text_to_path
 
-from episodic_cm.core.text import display_width, wrapped
+from episodic_cm.core.text import display_width, printable, whole_lines, wrapped
 
 # Matplotlib's font of placeholders, which claims to have every character.
 _PLACEHOLDERS = "Last Resort"
 SMALLEST = 6  # points
 LINE = 1.2  # the height of a line, in font sizes
+NAME_SPACING = 1.0  # the lines of one name stand closer
+_FREE_COLUMNS = 48  # of a name, where a figure can grow at will
 # Type is scaled down, all sizes alike, until this many font sizes fit across a plot.
 _FEWEST_EMS = 22
 
@@ -67,15 +71,84 @@ class Typography:
 
     def wrap(self, text: str, size: float, points: float) -> str:
         """Return a text in lines of at most so many points, ready to be drawn."""
-        lines = text.split("\n")
+        parts = lines = list(map(printable, text.split("\n")))
         columns = max(map(display_width, lines))
         while columns > 2 and (widest := self.width(lines, size)) > points:
             longest = min(columns, max(map(display_width, lines)))
             columns = max(int(longest * points / widest), 2)
-            lines = [
-                line for part in text.split("\n") for line in wrapped(part, columns)
-            ]
+            lines = [line for part in parts for line in wrapped(part, columns)]
         return escape("\n".join(lines))
+
+
+class Names(NamedTuple):
+    """The labels of some of a plot's rows, and the points that they take."""
+
+    shown: range
+    labels: list[str]
+    size: float
+    width: float
+    height: float  # of the tallest, with the gap to the next
+
+
+def whole_names(names: Sequence[Sequence[str]], font: Typography) -> Iterator[Names]:
+    """Yield the ways to write names in full: largest type first, then fewest lines.
+
+    A name comes in parts, which each start a line if it needs more than one.
+    """
+    longest = max((display_width(" ".join(parts)) for parts in names), default=0)
+    widths, forms = range(1, min(longest, 4 * _FREE_COLUMNS) + 1), {}
+    for most in range(1, 3 * max(map(len, names), default=1) + 1):
+        columns = 1 + bisect_left(widths, -most, key=lambda w: -_most_lines(names, w))
+        lines = [_lines(parts, columns) for parts in names]
+        labels = ["\n".join(each) for each in lines]
+        widest = max((display_width(row) for each in lines for row in each), default=0)
+        if widest <= _FREE_COLUMNS:
+            forms[max(map(len, lines), default=1)] = labels, font.width(labels, 10) / 10
+    for size in font.sizes():
+        for count, (labels, ems) in forms.items():
+            yield Names(range(len(names)), labels, size, ems * size, _ems(count) * size)
+
+
+def cut_names(
+    names: Sequence[Sequence[str]], font: Typography, across: float, pitch: float
+) -> Names:
+    """Fit names into so many points across and down, by cutting or leaving out some."""
+    shown = thinned(len(names), pitch, _ems(1) * font.smallest)
+    size = font.smallest if shown.step == 1 else min(font.tick, 7)
+    texts = [" ".join(names[row]) for row in shown]
+    columns = int(min(max(across / font.column_width(texts) / size, 4), _FREE_COLUMNS))
+    most = max(n for n in (1, 2, 3) if n == 1 or _ems(n) * size <= pitch)
+    labels = ["\n".join(wrapped(text, columns, most)) for text in texts]
+    uses = Counter(labels)
+    for place, row in enumerate(shown):
+        if uses[labels[place]] > 1:  # cut alike; the row's number tells them apart
+            cut = wrapped(f"{row + 1}: {texts[place]}", columns, most)
+            labels[place] = "\n".join(cut)
+    height = _ems(max((label.count("\n") + 1 for label in labels), default=1)) * size
+    return Names(shown, labels, size, font.width(labels, size), height)
+
+
+def thinned(count: int, pitch: float, needed: float) -> range:
+    """Return which of some labels, `pitch` points apart, get the points they need."""
+    if pitch >= needed:
+        return range(count)
+    round_steps = (digit * 10**power for power in range(9) for digit in (1, 2, 5))
+    return range(0, count, next(s for s in round_steps if s * pitch >= 1.5 * needed))
+
+
+def _lines(parts: Sequence[str], columns: int) -> list[str]:
+    if display_width(text := " ".join(parts)) <= columns:
+        return [text]
+    return [line for part in parts for line in whole_lines(part, columns)]
+
+
+def _most_lines(names: Sequence[Sequence[str]], columns: int) -> int:
+    return max(len(_lines(parts, columns)) for parts in names)
+
+
+def _ems(lines: int) -> float:
+    """Return the height of a name, with a gap that sets several lines apart."""
+    return 1.1 if lines == 1 else 1.05 * lines + 0.3
 
 
 def escape(text: str) -> str:

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from episodic_cm.core import Array
+from episodic_cm.core import Array, Id
+from episodic_cm.core.classes import Classes
 from episodic_cm.core.limits import MAX_HEATMAP_CLASSES
 from episodic_cm.core.ragged import starts_of
 from episodic_cm.core.run import Run
-from episodic_cm.inputs.arrays import as_int, check_choice
+from episodic_cm.inputs.arrays import as_int, check_choice, is_default_index
 from episodic_cm.inputs.class_lists import id_list
 from episodic_cm.stats.confusions import FEW_MEETINGS, strongest_cells
 from episodic_cm.stats.pair_sums import denominators, exposure_among
@@ -20,6 +21,8 @@ from episodic_cm.stats.rates import class_rates, number_groups, ratio
 OTHER = "other"
 TENTATIVE = f"met under {FEW_MEETINGS} times"
 NO_DATA_COLOR = "#dcdcdc"
+# Past this many classes, most cells are near zero and would drown the errors.
+CROWDED = 15
 # Past this many classes, numbers do not fit and one scale shows only the diagonal.
 FEW_CLASSES = 30
 # Past this many, names do not fit either.
@@ -35,7 +38,7 @@ _QUANTITIES = {
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """The cells of a heatmap: n rows, and n columns or one more for "other"."""
+    """The cells of a heatmap: n rows, and n columns or more, such as "other"."""
 
     run: Run
     by: str | None
@@ -45,15 +48,11 @@ class View:
     exposure: Array | None  # (n, n)
     blocks: list[tuple[str, int, int]]  # each group, its first row and its end
     title: str
+    extra_columns: tuple[str, ...] = ()  # the names of those after the classes
     is_difference: bool = False
 
     def __len__(self) -> int:
         return len(self.positions)
-
-    @property
-    def has_other(self) -> bool:
-        """Whether a last column holds the rest of each row."""
-        return bool(self.values.shape[1] > len(self))
 
     @property
     def quantity(self) -> str:
@@ -96,6 +95,23 @@ class View:
             else 1.0
         )
 
+    def in_order(self, values: Any, name: str, axes: int) -> Array:
+        """Return what was given for each class or cell, in the heatmap's order."""
+        classes, array = self.run.classes, np.asarray(values, object)
+        if array.shape != (len(classes),) * axes:
+            raise ValueError(
+                f"{name} has shape {array.shape}, for {len(classes)} classes; "
+                "give it for all of them in matrix order, and it follows them"
+            )
+        known = list(map(str, classes.ids)), [*classes.names], [*classes.distinct_names]
+        for labels in getattr(values, "axes", ()):
+            if not is_default_index(labels) and list(map(str, labels)) not in known:
+                raise ValueError(
+                    f"the labels of {name} are not the classes in matrix order; "
+                    "reindex it, or pass .to_numpy() to go by position"
+                )
+        return array[np.ix_(*[self.positions] * axes)]
+
 
 def select(
     run: Run,
@@ -137,11 +153,23 @@ def view_of(run: Run, by: str | None, chosen: Array, order: str) -> View:
     values[totals == 0] = np.nan
     if exposure is not None:
         values[exposure == 0] = np.nan
+    extra_columns: tuple[str, ...] = ()
     if by == "true" and len(positions) < len(run.classes):
+        extra_columns = (OTHER,)
         rest = totals - counts.sum(axis=1)
         counts = np.column_stack([counts, rest])
         values = np.column_stack([values, ratio(rest, totals)])
-    return View(run, by, positions, counts, values, exposure, blocks, run.protocol)
+    return View(
+        run,
+        by,
+        positions,
+        counts,
+        values,
+        exposure,
+        blocks,
+        run.protocol,
+        extra_columns,
+    )
 
 
 def difference(
@@ -213,7 +241,7 @@ def _chosen(run: Run, classes: object, top: int | None, limit: int) -> Array:
     if classes is not None:
         if top is not None:
             raise ValueError("give classes= or top=, not both")
-        positions = run.classes.positions(id_list(classes, "classes"), "classes")
+        positions = _positions_of(run.classes, id_list(classes, "classes"))
         _check_size(len(positions), limit)
         return positions
     shown = size if top is None else min(as_int(top, "top", minimum=1), size)
@@ -221,6 +249,19 @@ def _chosen(run: Run, classes: object, top: int | None, limit: int) -> Array:
     if shown == size:
         return np.arange(size)
     return _filled_up(run, confused_classes(run, shown), shown)
+
+
+def _positions_of(classes: Classes, wanted: list[Id]) -> Array:
+    """Look up ids or else names. A name that several classes share needs its id."""
+    if not set(wanted) <= classes.position_of.keys():
+        id_of: dict[Id, Id] = dict(
+            zip(classes.distinct_names, classes.ids, strict=True)
+        )
+        for name in set(wanted).intersection(classes.names).difference(id_of):
+            raise ValueError(f"several classes are called {name!r}; give their ids")
+        ids = [i if i in classes.position_of else id_of.get(i, i) for i in wanted]
+        wanted = list(dict.fromkeys(ids))
+    return classes.positions(wanted, "classes")
 
 
 def _check_size(size: int, limit: int) -> None:

@@ -1,6 +1,7 @@
 """The wording of the report on a run or a bare matrix."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from episodic_cm.core.classes import NAME_WIDTH
@@ -265,3 +266,12 @@ def suspects(
         explanation=glossary.SUSPECTS,
         links=[names.link(row["class_id"], row["taken_for"]) for row in rows],
     )
+
+
+def cells(names: Sequence[str], counts: list[list[int]]) -> Section:
+    """Show a small matrix as it is."""
+    table = [["true \\ predicted", *names]] + [
+        [name, *(f"{count:,}" for count in row)]
+        for name, row in zip(names, counts, strict=True)
+    ]
+    return Section(table=table, align="<" + ">" * len(names))

@@ -1,0 +1,170 @@
+"""What all static plots share: a figure that matplotlib lays out, and its headings."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from numbers import Real
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.layout_engine import TightLayoutEngine
+from matplotlib.legend import Legend
+from matplotlib.transforms import Bbox
+
+from episodic_cm.core import Array
+from episodic_cm.core.text import display_width
+from episodic_cm.plots.typography import Typography, without_glyph_warnings
+
+DPI = 200
+BORDER = 3  # points
+_NARROWEST, _WIDEST = 2, 40  # inches
+_WITH_GUTTERS = 1.2  # an Axes and the space around it, at matplotlib's default spacing
+
+
+def room_for(ax: Axes | None, width: float | None, figsize: Any = None) -> Array:
+    """Return the points that a plot and its labels may take across and down."""
+    if sum(place is not None for place in (ax, width, figsize)) > 1:
+        raise ValueError("give one of ax=, width= and figsize=, not both")
+    if width is not None:
+        if not (isinstance(width, Real) and _NARROWEST <= width <= _WIDEST):
+            raise ValueError(
+                f"width is that of the figure in inches, from {_NARROWEST} to "
+                f"{_WIDEST}, not {width!r}"
+            )
+        return np.array([72 * width - 2 * BORDER, math.inf])
+    if figsize is not None:
+        if np.shape(figsize) != (2,) or not all(1 <= side <= 100 for side in figsize):
+            raise ValueError(
+                f"figsize is two sides of 1 to 100 inches, not {figsize!r}"
+            )
+        return np.asarray(np.multiply(figsize, 72.0) - 2 * BORDER)
+    if ax is None:
+        return np.full(2, math.inf)
+    # The place in the grid, as a layout engine may have moved the Axes already.
+    figure: Any = ax.figure
+    spec = ax.get_subplotspec()
+    share = (spec.get_position(figure) if spec else ax.get_position()).size
+    points = (
+        np.minimum(np.multiply(share, _WITH_GUTTERS), 1)
+        * figure.bbox.size
+        * 72
+        / figure.dpi
+    )
+    return np.asarray(points.round(3))  # so that equal subplots get equal type
+
+
+@contextmanager
+def new_figure(inches: Sequence[float]) -> Iterator[Any]:
+    """Yield a figure, and close it if the drawing fails."""
+    # Unlike a constrained layout, this one lets the user call plt.tight_layout().
+    layout = TightLayoutEngine(pad=BORDER / plt.rcParams["font.size"])
+    figure = plt.figure(figsize=(inches[0], inches[1]), dpi=DPI, layout=layout)
+    try:
+        yield figure
+    except BaseException:
+        plt.close(figure)
+        raise
+
+
+@contextmanager
+def axes_for(ax: Axes | None, room: Array, points: Array) -> Iterator[Axes]:
+    """Yield the user's Axes, or those of a figure with room to spare for `fit`."""
+    if ax is not None:
+        yield ax
+        return
+    size = np.where(np.isinf(room), points + 600, room + 2 * BORDER)
+    with new_figure(np.round(size / 72, 9).tolist()) as figure:
+        yield figure.add_subplot()
+
+
+def fit(ax: Any, room: Array, points: Array, *, keep_shape: bool = False) -> None:
+    """Size a figure of ours so that its Axes have these points, as far as it may grow.
+
+    With `keep_shape`, the height follows the width that the Axes really get.
+    """
+    figure = ax.figure
+    with without_glyph_warnings(), _only_longest_names(ax):
+        figure.get_layout_engine().execute(figure)
+        edges, inches = figure.subplotpars, figure.get_size_inches()
+        before = np.array([edges.left, edges.bottom]) * inches
+        after = (1 - np.array([edges.right, edges.top])) * inches
+        growth = points / (ax.bbox.size * 72 / figure.dpi)
+        if keep_shape and room[0] < math.inf:
+            growth /= growth[0]
+        inner = (inches - before - after) * np.where(np.isinf(room), growth, 1)
+        inches = np.where(np.isinf(room), before + inner + after, inches)
+        figure.set_size_inches(inches)
+        figure.subplots_adjust(*before / inches, *(1 - after / inches))
+        page = figure.bbox.padded(-BORDER * figure.dpi / 72)
+        for text in ax.title, ax.xaxis.label:  # centred, they may stick out
+            box = text.get_window_extent()
+            shift = max(page.x0 - box.x0, 0) + min(page.x1 - box.x1, 0)
+            text.set_x(0.5 + shift / ax.bbox.width)
+
+
+@contextmanager
+def _only_longest_names(ax: Axes) -> Iterator[None]:
+    """Hide the names that cannot decide a margin, as measuring hundreds is slow."""
+    hidden = []
+    for names in ax.get_xticklabels(), ax.get_yticklabels():
+        hidden += sorted(names, key=lambda name: -display_width(name.get_text()))[12:]
+    for name in hidden:
+        name.set_visible(False)
+    yield
+    for name in hidden:
+        name.set_visible(True)
+
+
+def add_headings(
+    ax: Axes, headings: Sequence[str], font: Typography, room: Array, pad: float = 6
+) -> None:
+    """Write the title and the two axis labels, wrapped to some points each way."""
+    title, xlabel, ylabel = headings
+    across, down = 0.97 * room  # text is a little wider at some resolutions
+    # With `y`, matplotlib does not measure every label again to place the title.
+    text = font.wrap(title, font.title, across)
+    ax.set_title(text, y=1, pad=pad, **font.at(font.title))
+    ax.set_xlabel(
+        font.wrap(xlabel, font.label, across), labelpad=3, **font.at(font.label)
+    )
+    ax.set_ylabel(
+        font.wrap(ylabel, font.label, down), labelpad=3, **font.at(font.label)
+    )
+
+
+class _LegendUnderLabel(Legend):
+    """A legend that follows the x label, wherever the layout or the user moves it."""
+
+    def get_bbox_to_anchor(self) -> Any:
+        label = self.axes.xaxis.label.get_window_extent()
+        return Bbox.from_bounds((label.x0 + label.x1) / 2, label.y0, 0, 0)
+
+
+def add_legend(
+    ax: Axes, keys: Sequence[Artist], font: Typography, across: float
+) -> None:
+    """Explain some keys under the plot, in lines of so many points."""
+    if not keys:
+        return
+    labels = [str(key.get_label()) for key in keys]
+    widths = [font.width([label], font.key) + 2.7 * font.key for label in labels]
+    ax.legend_ = _LegendUnderLabel(
+        ax,
+        keys,
+        labels,
+        loc="upper center",
+        ncols=len(keys)
+        if sum(widths) <= across
+        else 1 + (2 * max(widths) < 1.2 * across),
+        prop={"family": font.families, "size": font.key},
+        borderaxespad=0.3,
+        borderpad=0.2,
+        columnspacing=1,
+        handlelength=1.2,
+        handleheight=1.2,
+        handletextpad=0.5,
+        frameon=False,
+    )
