@@ -120,10 +120,10 @@ def on_population(population, truth, samples, protocols, model):
     return rows
 
 
-def on_halves(checkpoints, protocols, model, by_drawer=False):
+def on_halves(checkpoints, protocols, model):
     """Return the same for one model on two halves of Omniglot's drawings."""
     size, drawings, _ = checkpoints[0].shape
-    order = new_rng().random((1 if by_drawer else size, drawings, 1)).argsort(axis=1)
+    order = new_rng().random((size, drawings, 1)).argsort(axis=1)
     halves = []
     for half in np.split(order, 2, axis=1):
         seed = next(seeds)
@@ -208,8 +208,6 @@ def main(runs):
     for name, protocols, model in settings:
         trial = partial(on_halves, both, protocols, model)
         rows.append(summary(f"Omniglot, {name}", trial, runs))
-    trial = partial(on_halves, both, one_shot, nearest_prototype, by_drawer=True)
-    rows.append(summary("Omniglot, 1-shot, split by drawer", trial, runs))
     for name, protocols, model in settings:
         truth = population.truth(protocols, model)
         trial = partial(on_population, population, truth, 50, protocols, model)

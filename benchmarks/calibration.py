@@ -5,10 +5,14 @@ import argparse
 import calibrate_episodes
 import calibrate_samples
 import calibrate_search
+import calibrate_subjects
+import calibrate_verdicts
 
 PARTS = {
     "episodes": calibrate_episodes,
     "samples": calibrate_samples,
+    "subjects": calibrate_subjects,
+    "verdicts": calibrate_verdicts,
     "search": calibrate_search,
 }
 

@@ -67,6 +67,8 @@ def costs(size, each, shot):
     runs, sizes = {}, {}
     for key, stream in streams(size, each, 100_000, shot).items():
         agg, sizes[key] = memory_and_file(size, stream)
+        if key == "with":
+            agg.subjects = np.arange(size * each) % each % 20
         runs[key] = [copy.copy(agg) for _ in range(3)]  # a second report is free
     reporting, _ = race(
         {key: lambda key=key: runs[key].pop().report() for key in runs}, 3
@@ -88,7 +90,7 @@ def main():
     header = [
         "Classes × samples",
         "add_episode",
-        "report()",
+        "report(), with subjects too",
         "bytes a query",
         "in the file",
     ]

@@ -26,7 +26,7 @@ from episodic_cm.inputs.batches import (
     read_episode,
 )
 from episodic_cm.inputs.class_lists import Labels, declare
-from episodic_cm.inputs.metadata import Metadata, as_metadata
+from episodic_cm.inputs.metadata import Metadata, as_metadata, as_subjects
 from episodic_cm.inputs.records import read_predictions
 from episodic_cm.inputs.shapes import as_mask
 from episodic_cm.io import run_file
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 LabelSpace: TypeAlias = Literal["local", "global"]
+Subjects: TypeAlias = Mapping[Any, Id] | ArrayLike
 
 
 class EpisodeAggregator(Results):
@@ -60,6 +61,9 @@ class EpisodeAggregator(Results):
     metadata : dict, optional
         JSON values to save with the run and show in the report. Figure titles
         use ``"shot"``.
+    subjects : sequence or mapping, optional
+        The patient, writer or speaker of each sample id. Intervals that were over
+        samples are then over subjects.
 
     Examples
     --------
@@ -82,12 +86,19 @@ class EpisodeAggregator(Results):
         class_groups: Labels | None = None,
         ignore_index: int | None = None,
         metadata: Mapping[str, Any] | None = None,
+        subjects: Subjects | None = None,
     ) -> None:
         classes = declare(num_classes, class_ids, class_names, class_groups)
         if ignore_index is not None:
             ignore_index = as_int(ignore_index, "ignore_index")
         self._start_from(
-            Run(classes, Episodes.empty(), ignore_index, as_metadata(metadata))
+            Run(
+                classes,
+                Episodes.empty(),
+                ignore_index,
+                as_metadata(metadata),
+                subject_of=as_subjects(subjects),
+            )
         )
 
     def add_episode(
@@ -243,6 +254,15 @@ class EpisodeAggregator(Results):
         self._store.metadata = Metadata(as_metadata(metadata))
 
     @property
+    def subjects(self) -> dict[Id, Id] | None:
+        """The subject of each sample id, or None. Assign a sequence or a mapping."""
+        return dict(self._store.subject_of) or None
+
+    @subjects.setter
+    def subjects(self, subjects: Subjects | None) -> None:
+        self._store.subject_of = as_subjects(subjects)
+
+    @property
     def exposure(self) -> Array:
         """The queries of class i while j was on offer, as an (N, N) int64 array."""
         from episodic_cm.stats.pair_sums import pair_counts
@@ -257,7 +277,7 @@ class EpisodeAggregator(Results):
         return pair_counts(self._run, meetings=True)
 
     def episode_accuracy(
-        self, confidence: float = 0.95, *, over: Scope = "episodes"
+        self, confidence: float = 0.95, *, over: Scope | None = None
     ) -> Estimate:
         """Return the mean accuracy over episodes: the figure that papers report.
 
@@ -268,17 +288,21 @@ class EpisodeAggregator(Results):
         ----------
         confidence : float
             The level of the interval.
-        over : {"episodes", "samples", "classes"}
-            Whether it holds for more episodes of this test set, as in papers, for new
-            samples of these classes, which needs their ids, or for new classes.
+        over : {"episodes", "samples", "subjects", "classes"}, optional
+            Whether it holds for more episodes of this test set, as in papers and by
+            default, or for new samples, subjects or classes. A single episode with
+            query ids is one test set, and its default is its subjects or samples.
 
         Returns
         -------
         Estimate
         """
-        if over == "episodes":
-            return self._accuracy.of(self._store.episodes()).estimate(confidence)
-        from episodic_cm.stats.populations import accuracy_over
+        episodes = self._store.episodes()
+        moments = self._accuracy.of(episodes)
+        is_one_test_set = moments.n == 1 and "queries" in episodes.tables
+        if over == "episodes" or (over is None and not is_one_test_set):
+            return moments.accuracy(confidence)
+        from episodic_cm.stats.scopes import accuracy_over
 
         return accuracy_over(without_repeats(self._run), over, confidence)
 
@@ -312,6 +336,18 @@ class EpisodeAggregator(Results):
         from episodic_cm.stats import mistakes
 
         return mistakes.per_sample(self._run)
+
+    def per_subject(self) -> pd.DataFrame:
+        """Return how the queries of each of the `subjects` fared, the weakest first.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by subject: ``queries``, ``errors`` and ``accuracy``.
+        """
+        from episodic_cm.stats import mistakes
+
+        return mistakes.per_subject(self._run)
 
     def mistakes(self, true: Id | None = None, pred: Id | None = None) -> pd.DataFrame:
         """Return the wrong queries, with the supports that they were compared to.

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal, NoReturn, get_args
 
 import episodic_cm as ecm
 from episodic_cm.aggregator import EpisodeAggregator, load
@@ -19,7 +19,7 @@ from episodic_cm.inputs.count_tables import refuse_moved_names
 from episodic_cm.io.files import errors_with_path, save_figure
 from episodic_cm.io.log import read_text
 from episodic_cm.io.run_file import parse_npy
-from episodic_cm.results import Results, run_of
+from episodic_cm.results import Results, Scope, run_of
 
 _EXPECTED = ImportError, MemoryError, OSError, RuntimeError, TypeError, ValueError
 _METADATA = {"data": "Omniglot", "model": "Conv-4 protonet", "shot": 1}
@@ -87,7 +87,9 @@ def _plot(args: argparse.Namespace) -> None:
 
 def _compare(args: argparse.Namespace) -> None:
     a, b = _load(args)
-    result = ecm.compare(a, b, confidence=args.confidence, over=args.over)
+    result = ecm.compare(
+        a, b, confidence=args.confidence, over=args.over, paired=args.paired
+    )
     if args.output:
         result.to_html(args.output)
     print(result)
@@ -101,6 +103,8 @@ def _table(args: argparse.Namespace) -> None:
         across=args.across,
         metric=args.metric,
         confidence=args.confidence,
+        over=args.over,
+        paired=args.paired,
     )
     forms = {
         "text": table.__repr__,
@@ -252,15 +256,18 @@ def _parser() -> argparse.ArgumentParser:
     option("--across", metavar="KEY", nargs="+", help="what tells trainings apart")
     option("--metric", default="episode_accuracy")
     option("--confidence", type=float, default=0.95)
+    option("--over", choices=get_args(Scope), help="what ± and bold hold for")
+    option("--paired", action=argparse.BooleanOptionalAction, help="match trainings")
     option("--format", choices=["text", "latex", "markdown"], default="text")
 
     option = command(_compare, "test whether two runs differ", files=2)
     option("--confidence", type=float, default=0.95)
     option(
         "--over",
-        choices=["episodes", "samples", "classes"],
+        choices=get_args(Scope),
         help="what the verdict holds for",
     )
+    option("--paired", action=argparse.BooleanOptionalAction, help="same episodes")
     option("--html", dest="output", metavar="OUT", type=Path, help="also write a page")
 
     option = command(_samples, "list the most suspect samples of a run", files=1)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from episodic_cm.report.sections import Section
-    from episodic_cm.stats.differences import Findings
+    from episodic_cm.stats.findings import Findings
 
 
 class Comparison:
@@ -44,7 +44,7 @@ class Comparison:
 
     @property
     def paired(self) -> bool:
-        """Whether the tests pair the same episodes. If not, they are Welch's."""
+        """Whether the tests pair episodes, queries or trainings, or are Welch's."""
         return self._findings.paired
 
     @property
@@ -183,14 +183,14 @@ def compare(
         What text and figures call a and b.
     confidence : float
         The level of the intervals. Its complement is the false-discovery rate.
-    over : {"episodes", "samples", "classes"}, optional
-        Whether the verdict is to hold for more episodes of this test set, for new
-        samples, or for new classes. The default is samples if the queries and supports
-        of both runs have ids, and else episodes. With "classes", the table of classes
-        keeps that default.
+    over : {"episodes", "samples", "subjects", "classes"}, optional
+        Whether the verdict is to hold for more episodes of this test set, or for new
+        samples, subjects or classes. The default is that of `per_class`, which the
+        table of classes keeps under "classes".
     paired : bool, optional
         Whether both were tested on the same episodes. By default they were if their
-        episode ids, their samples, or class lists that vary show it.
+        episode ids, their samples, or class lists that vary show it. For two lists,
+        True says that the trainings match by position, as when they share a seed.
 
     Returns
     -------
@@ -213,7 +213,7 @@ def compare(
     >>> result.difference.mean
     0.5
     """
-    from episodic_cm.stats.differences import compare_runs, compare_trainings
+    from episodic_cm.stats.findings import compare_runs, compare_trainings
 
     is_list = isinstance(names, list | tuple | np.ndarray)
     if not is_list or [isinstance(name, str) for name in names] != [True, True]:
@@ -228,5 +228,7 @@ def compare(
     if over is not None:
         raise ValueError("lists of runs are compared over trainings; drop over=")
     return Comparison(
-        compare_trainings(tested_runs(a, "a"), tested_runs(b, "b"), sides, confidence)
+        compare_trainings(
+            tested_runs(a, "a"), tested_runs(b, "b"), sides, bool(paired), confidence
+        )
     )

@@ -38,8 +38,8 @@ if TYPE_CHECKING:
 
 Normalization: TypeAlias = Literal["true", "pred", "all", "pair"]
 Order: TypeAlias = Literal["matrix", "recall", "group", "cluster"]
-ClassScope: TypeAlias = Literal["episodes", "samples"]
-Scope: TypeAlias = Literal["episodes", "samples", "classes"]
+ClassScope: TypeAlias = Literal["episodes", "samples", "subjects"]
+Scope: TypeAlias = Literal["episodes", "samples", "subjects", "classes"]
 _Same = TypeVar("_Same", bound="Results")
 
 
@@ -213,9 +213,9 @@ class Results(ABC):
         ----------
         confidence : float
             The level of the recall intervals.
-        over : {"episodes", "samples"}, optional
-            Whether they hold for more episodes of this test set, or for new samples.
-            The default is samples if queries and supports have ids.
+        over : {"episodes", "samples", "subjects"}, optional
+            Whether they hold for more episodes of this test set, or for new samples or
+            subjects. The default is the last of these that the run has ids for.
 
         Returns
         -------
@@ -229,13 +229,17 @@ class Results(ABC):
 
         return frames.per_class(self._run, confidence, over)
 
-    def per_group(self, confidence: float = 0.95) -> pd.DataFrame:
+    def per_group(
+        self, confidence: float = 0.95, *, over: ClassScope | None = None
+    ) -> pd.DataFrame:
         """Return the figures of each of the `class_groups`, such as base and novel.
 
         Parameters
         ----------
         confidence : float
-            The level of the recall intervals, which are over episodes.
+            The level of the recall intervals.
+        over : {"episodes", "samples", "subjects"}, optional
+            As in `per_class`.
 
         Returns
         -------
@@ -247,9 +251,11 @@ class Results(ABC):
         """
         from episodic_cm.stats import frames
 
-        return frames.per_group(self._run, confidence)
+        return frames.per_group(self._run, confidence, over)
 
-    def top_confusions(self, k: int = 10, confidence: float = 0.95) -> pd.DataFrame:
+    def top_confusions(
+        self, k: int = 10, confidence: float = 0.95, *, over: ClassScope | None = None
+    ) -> pd.DataFrame:
         """Return the strongest confusions.
 
         Parameters
@@ -257,8 +263,10 @@ class Results(ABC):
         k : int
             The most rows to return.
         confidence : float
-            The level of the intervals, which are widened to allow for having
-            picked the top of many noisy rates.
+            The level of the intervals, whose lower ends allow for having picked the
+            top of many noisy rates.
+        over : {"episodes", "samples", "subjects"}, optional
+            As in `per_class`. The order of the rows does not depend on it.
 
         Returns
         -------
@@ -266,12 +274,12 @@ class Results(ABC):
             ``true`` and ``pred`` (ids), ``true_name``, ``pred_name``, ``count`` and
             ``row_rate``, by which a bare matrix sorts. An aggregator adds
             ``exposure``, ``meetings``, ``pair_rate``, ``estimate`` and the interval
-            ``low`` to ``high``, and sorts by ``low``. Quote ``estimate``: the raw
-            ``pair_rate`` is too high at the top of the list.
+            ``low`` to ``high``, and sorts by ``low`` over episodes. Quote
+            ``estimate``: the raw ``pair_rate`` is too high at the top of the list.
         """
         from episodic_cm.stats import frames
 
-        return frames.top_confusions(self._run, k, confidence)
+        return frames.top_confusions(self._run, k, confidence, over)
 
     def report(self) -> Report:
         """Summarise the results on one screen.
@@ -388,7 +396,7 @@ class Results(ABC):
             Show only the k weakest. Classes without queries are never shown.
         confidence : float
             The level of the intervals, which a bare matrix lacks.
-        over : {"episodes", "samples"}, optional
+        over : {"episodes", "samples", "subjects"}, optional
             As in `per_class`.
         title : str, optional
             Plain text. The default states the protocol.
@@ -410,6 +418,7 @@ class Results(ABC):
         k: int = 15,
         *,
         confidence: float = 0.95,
+        over: ClassScope | None = None,
         title: str | None = None,
         width: float | None = None,
         ax: Axes | None = None,
@@ -422,6 +431,8 @@ class Results(ABC):
             The most confusions to show.
         confidence : float
             The level of the intervals. A bare matrix shows row shares, without any.
+        over : {"episodes", "samples", "subjects"}, optional
+            As in `per_class`.
         title : str, optional
             Plain text. The default states the protocol.
         width : float, optional
@@ -435,7 +446,7 @@ class Results(ABC):
         """
         from episodic_cm.plots import dots
 
-        return dots.confusions(self._run, k, confidence, title, width, ax)
+        return dots.confusions(self._run, k, confidence, over, title, width, ax)
 
     def plot_interactive(
         self,

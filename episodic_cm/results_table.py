@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, get_args
 
 from episodic_cm.aggregator import EpisodeAggregator, tested_runs
+from episodic_cm.inputs.arrays import as_int, as_switch, check_choice
+from episodic_cm.results import Scope
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,8 +29,8 @@ class Table:
     def cells(self) -> pd.DataFrame:
         """A row for each cell: its keys, and then its figures.
 
-        Those are ``mean``, ``low``, ``high``, ``n``, ``over`` (whether `n` counts
-        "episodes" or "trainings") and ``best``.
+        Those are ``mean``, ``low``, ``high``, ``n``, ``over`` (what the interval is
+        over, and `n` counts) and ``best``.
         """
         import pandas as pd
 
@@ -36,7 +38,8 @@ class Table:
             [
                 *c.row,
                 *c.column,
-                *(getattr(c.estimate, name) for name in _FIGURES),
+                *(c.estimate.mean, c.estimate.low, c.estimate.high),
+                *(c.estimate.units or c.estimate.n, c.estimate.over),
                 c.best,
             ]
             for c in self._cells
@@ -45,7 +48,14 @@ class Table:
             rows, columns=[*self._spec.rows, *self._spec.columns, *_FIGURES, "best"]
         )
 
-    def to_latex(self, *, caption: str = "", label: str | None = None) -> str:
+    def to_latex(
+        self,
+        *,
+        caption: str = "",
+        label: str | None = None,
+        digits: int = 2,
+        escape: bool = True,
+    ) -> str:
         """Return a LaTeX table, which needs the package booktabs.
 
         Parameters
@@ -54,6 +64,10 @@ class Table:
             Plain text, to stand before the sentences that explain ± and bold.
         label : str, optional
             The key to refer to the table by.
+        digits : int
+            The decimals of each percentage.
+        escape : bool
+            If False, the caption and the names of rows and columns are LaTeX.
 
         Returns
         -------
@@ -61,21 +75,21 @@ class Table:
         """
         if label is not None and not re.fullmatch(r"[\w:.-]+", label):
             raise ValueError(f"label must be a key such as 'tab:main', not {label!r}")
-        return self._render("table.tex", caption, label)
+        return self._render("table.tex", caption, digits, label=label, escape=escape)
 
-    def to_markdown(self, *, caption: str = "") -> str:
+    def to_markdown(self, *, caption: str = "", digits: int = 2) -> str:
         """Return a Markdown table, with its caption under it.
 
         Parameters
         ----------
-        caption : str
+        caption, digits
             As in `to_latex`.
 
         Returns
         -------
         str
         """
-        return self._render("table.md", caption)
+        return self._render("table.md", caption, digits)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Table):
@@ -88,15 +102,23 @@ class Table:
         return sections.render(table_wording.sections(self._cells, self._spec))
 
     def _repr_html_(self) -> str:
-        return self._render("table.html", "")
+        return self._render("table.html", "", 2)
 
-    def _render(self, template: str, caption: str, label: str | None = None) -> str:
+    def _render(
+        self, template: str, caption: str, digits: int, **options: object
+    ) -> str:
         from episodic_cm.report import markup, table_wording
 
-        explanation = table_wording.caption(self._cells, self._spec, "Bold")
-        grid = table_wording.grid(self._cells, self._spec)
+        if caption.strip() and not re.search(r"[.!?。]\W*$", caption):
+            caption = f"{caption.rstrip()}."
         return markup.render(
-            template, grid=grid, caption=f"{caption} {explanation}".strip(), label=label
+            template,
+            grid=table_wording.grid(
+                self._cells, self._spec, as_int(digits, "digits", 0)
+            ),
+            caption=f"{caption.strip()} ".lstrip(),
+            explanation=table_wording.caption(self._cells, self._spec, "Bold"),
+            **options,
         )
 
 
@@ -108,6 +130,8 @@ def table(
     across: Keys | None = None,
     metric: str = "episode_accuracy",
     confidence: float = 0.95,
+    over: Scope | None = None,
+    paired: bool | None = None,
 ) -> Table:
     """Arrange runs by their metadata, with intervals and the best of each column.
 
@@ -120,11 +144,16 @@ def table(
     across : str or list of str, optional
         The keys, such as "seed", in which the runs of one cell may differ. They are
         trainings of one method: the cell is the mean of their means, with Student's
-        interval over them. A cell of one run has its interval over episodes.
+        interval over them. Cells compete for bold with those on the same classes.
     metric : str
         A key of ``metrics()``. The others have intervals only across trainings.
     confidence : float
         The level of the intervals and of the tests for the best cells.
+    over : {"episodes", "samples", "subjects", "classes"}, optional
+        What both hold for, in cells of one run. By default the ± is that of
+        `episode_accuracy`, and the tests are those of `compare`.
+    paired : bool, optional
+        As in `compare`. True matches trainings by their `across` keys.
 
     Returns
     -------
@@ -158,7 +187,16 @@ def table(
         raise ValueError(
             f"the key {taken.pop()!r} is a column of Table.cells; rename it"
         )
-    spec = TableSpec(row_keys, column_keys, across_keys, metric, confidence)
+    check_choice(over, "over", None, *get_args(Scope))
+    spec = TableSpec(
+        row_keys,
+        column_keys,
+        across_keys,
+        metric,
+        confidence,
+        over,
+        as_switch(paired, "paired"),
+    )
     return Table(make_cells(tested_runs(runs, "runs"), spec), spec)
 
 

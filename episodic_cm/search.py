@@ -16,7 +16,7 @@ from episodic_cm.core.text import counted
 from episodic_cm.inputs.arrays import as_int
 from episodic_cm.inputs.batches import SEARCH_MARK, ids_of
 from episodic_cm.inputs.class_lists import Labels
-from episodic_cm.results import run_of
+from episodic_cm.results import ClassScope, run_of
 from episodic_cm.sampling.pool import Episode, Pool
 
 if TYPE_CHECKING:
@@ -122,7 +122,11 @@ class ConfusionSearch:
         add_drawn(self._answers, episode, pred)
 
     def top_confusions(
-        self, k: int | None = None, confidence: float = 0.95
+        self,
+        k: int | None = None,
+        confidence: float = 0.95,
+        *,
+        over: ClassScope | None = None,
     ) -> pd.DataFrame:
         """Return the strongest confusions so far.
 
@@ -132,6 +136,8 @@ class ConfusionSearch:
             The most rows to return; by default the search's own `k`.
         confidence : float
             The level of the intervals.
+        over : {"episodes", "samples"}, optional
+            Whether they hold for this test set or, by default, for new samples.
 
         Returns
         -------
@@ -139,7 +145,9 @@ class ConfusionSearch:
             As from `EpisodeAggregator.top_confusions`, but without ``row_rate``,
             which would depend on the episodes that the search chose.
         """
-        table = self._answers.top_confusions(self._k if k is None else k, confidence)
+        table = self._answers.top_confusions(
+            self._k if k is None else k, confidence, over=over
+        )
         return table.drop(columns="row_rate")
 
     def plot_confusions(
@@ -147,6 +155,7 @@ class ConfusionSearch:
         k: int | None = None,
         *,
         confidence: float = 0.95,
+        over: ClassScope | None = None,
         title: str | None = None,
         width: float | None = None,
         ax: Axes | None = None,
@@ -155,7 +164,7 @@ class ConfusionSearch:
 
         Parameters
         ----------
-        k, confidence
+        k, confidence, over
             As in `top_confusions`.
         title, width, ax : optional
             As in `EpisodeAggregator.plot_confusions`.
@@ -168,7 +177,7 @@ class ConfusionSearch:
 
         k = self._k if k is None else k
         return dots.confusions(
-            self._run, k, confidence, title, width, ax, searched=True
+            self._run, k, confidence, over, title, width, ax, searched=True
         )
 
     def mistakes(self, true: Id | None = None, pred: Id | None = None) -> pd.DataFrame:

@@ -102,7 +102,9 @@ def test_other_query_counts_are_not_paired():
 
 def test_identical_runs():
     result = ecm.compare(collect(A), collect(A))
-    assert (result.difference.mean, result.difference.high, result.p_value) == (0, 0, 1)
+    assert (result.difference.mean, result.p_value) == (0, 1)
+    one_query = 1 / sum(len(gt) for _, gt, _ in A)
+    assert_allclose(result.difference.high, stats.t.isf(0.025, 79) * one_query)
     assert (result.per_class["p_adjusted"] == 1).all()
     assert "0 of 8 classes differ" in str(result)
 

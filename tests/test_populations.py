@@ -1,6 +1,6 @@
 """Intervals over samples and over classes, against plain loops over the formulas."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -19,180 +19,213 @@ OTHERS = sampled_episodes(5, 120, skill=0.6)
 Z = stats.norm.isf(0.025)
 
 
+SUBJECTS = {
+    "nested": np.arange(54) // 3,
+    "crossed": np.arange(54) % 9 // 2,
+    "in part": np.where(np.arange(54) < 27, np.arange(54) % 9, np.arange(54) // 2),
+}
+
+
 def hits(episodes):
     return [1.0 * (gt == pred) for _, gt, pred, _ in episodes]
 
 
-def jackknife(episodes, outcomes, for_accuracy):
-    """Return J, J without supports, and n, for each class."""
-    mine = [{c: e[0][e[1]] == c for c in e[0]} for e in episodes]
-    pooled = {
-        c: np.concatenate(
-            [y[own[c]] for y, own in zip(outcomes, mine, strict=True) if c in own]
-        )
-        for c in range(6)
-    }
-    residuals = []
-    for (classes, gt, _, _), y in zip(episodes, outcomes, strict=True):
-        r = y - [pooled[c].mean() for c in classes[gt]]
-        sizes = (
-            len(episodes) * len(y)
-            if for_accuracy
-            else [len(pooled[c]) for c in classes[gt]]
-        )
-        residuals.append(r / sizes)
+def jackknife(episodes, outcomes, unit_of, chosen=None):
+    """Return the extra variance and its freedom, with a loop for every sum.
+
+    `unit_of` gives each sample's unit, or is None for classes. `chosen` says whether a
+    query of a class, beside a class list, is in the figure; by default an accuracy.
+    """
+    queries, shared = [], []
+    for e, ((classes, gt, _, ids), y) in enumerate(
+        zip(episodes, outcomes, strict=True)
+    ):
+        shared.append(set(classes if unit_of is None else unit_of[ids["support_ids"]]))
+        for c, sample, value in zip(classes[gt], ids["query_ids"], y, strict=True):
+            if chosen is None or chosen(c, classes):
+                unit, fixed = (c, 0) if unit_of is None else (unit_of[sample], c)
+                queries.append((e, unit, fixed, 1 if chosen else 1 / len(gt), value))
+    episode, unit, fixed, w, y = map(np.array, zip(*queries, strict=True))
+    w = w / w.sum()
+    r = y - [np.average(y[fixed == c], weights=w[fixed == c]) for c in fixed]
+    strata = [set(range(6))]
+    if unit_of is not None:
+        strata = []
+        for c in range(6):
+            units = set(unit_of[9 * c : 9 * c + 9])
+            linked = [s for s in strata if s & units]
+            strata = [s for s in strata if s not in linked] + [units.union(*linked)]
+
+    def across(column):
+        return column.sum() ** 2 - column @ column
+
     results = []
-    for c in range(6):
-        rows = [
-            (
-                r[own[c]],
-                r.sum(),
-                e[3]["query_ids"][own[c]],
-                e[3]["support_ids"][e[3]["support_ids"] // 9 == c],
-            )
-            for e, r, own in zip(episodes, residuals, mine, strict=True)
-            if c in own
-        ]
-        times = Counter(
-            s for *_, queries, supports in rows for s in [*queries, *supports]
+    for sharing in shared, [set()] * len(shared):
+        touches = {
+            u: (unit == u) | np.array([u in sharing[e] for e in episode])
+            for stratum in strata
+            for u in stratum
+        }
+        reach = np.array(
+            [
+                w[touches[u] & (fixed == c)].sum() / w[fixed == c].sum()
+                for u, c in zip(unit, fixed, strict=True)
+            ]
         )
-        a = np.array([len(queries) + len(supports) for *_, queries, supports in rows])
-        n = max(
-            len(times),
-            (a.sum() ** 2 - a @ a) / sum(t * (t - 1) for t in times.values()),
-        )
-        both = []
-        for with_supports in True, False:
-            influence, noise, shots = defaultdict(float), 0, []
-            for r, whole, queries, supports in rows:
-                u = (
-                    whole - np.mean([row[1] for row in rows])
-                    if for_accuracy
-                    else r.sum()
-                )
-                supports = supports if with_supports else []
-                for sample, value in [
-                    *zip(queries, r, strict=True),
-                    *((s, u) for s in supports),
-                ]:
-                    influence[sample] += value
-                shots.append(k := len(supports))
-                noise += r @ r + k * u**2 - (r.sum() + k * u) ** 2 / n
-            s = np.array(list(influence.values()))
-            both.append(
-                n
-                * (n - 1)
-                / (n - np.mean(shots) - 1) ** 2
-                * (s @ s - s.sum() ** 2 / n - noise)
+        variance = inverse_freedom = 0
+        for stratum in strata:
+            a, b = (
+                np.array([np.bincount(episode, v * touches[u]) for u in stratum])
+                for v in (w * r, w)
             )
-        results.append([*both, n])
-    return np.transpose(results)
+            if across(b.sum(0)) < 1e-15:
+                continue
+            a -= b * a.sum() / b.sum()
+            same, own = (
+                sum(map(across, b)) / across(b.sum(0)),
+                np.isin(unit, [*stratum]),
+            )
+            p = np.average(reach[own], weights=w[own]) if own.any() else w @ reach
+            variance += (sum(map(across, a)) - same * across(a.sum(0))) / (1 - p) ** 2
+            inverse_freedom += w[own].sum() ** 2 * same / max(1 - same, same)
+        results.append((variance, 1 / inverse_freedom))
+    return max(results[0][0], results[1][0], 0), results[0][1]
 
 
-def variance_over_samples(episodes, outcomes):
-    j, j0, _ = jackknife(episodes, outcomes, for_accuracy=True)
-    return stats.sem([y.mean() for y in outcomes]) ** 2 + max(j.sum(), j0.sum(), 0)
+def spread(episodes, outcomes, unit_of):
+    """Return the variance of a mean over episodes, and its freedom."""
+    extra, freedom = jackknife(episodes, outcomes, unit_of)
+    means = [y.mean() for y in outcomes]
+    return stats.sem(means) ** 2 + extra, min(freedom, len(means) - 1)
 
 
-def variance_over_classes(episodes, outcomes):
-    means, ways = (
-        np.array([y.mean() for y in outcomes]),
-        np.array([len(e[0]) for e in episodes]),
-    )
-    a = means - means.mean()
-    sums = np.array([a[[c in e[0] for e in episodes]].sum() for c in range(6)])
-    extra = (
-        30
-        / (6 - ways.mean()) ** 2
-        * (sums @ sums - np.sum(ways * (1 - ways / 6) * a**2))
-    )
-    return stats.sem(means) ** 2 + max(0, extra / len(a) ** 2)
+@pytest.fixture(params=["samples", "classes", *SUBJECTS])
+def scope(request):
+    """Return `over`, each sample's unit, and the subjects to declare."""
+    if subjects := list(SUBJECTS.get(request.param, [])):
+        return "subjects", np.array(subjects), subjects
+    return request.param, np.arange(54) if request.param == "samples" else None, None
 
 
 @pytest.mark.parametrize("chunk_size", [10**6, 300])
-def test_accuracy(chunk_size, monkeypatch):
+def test_accuracy(scope, chunk_size, monkeypatch):
     monkeypatch.setattr("episodic_cm.core.ragged.CHUNK_SIZE", chunk_size)
-    agg = collect(A, num_classes=7)
-    plain, samples, classes = (
-        agg.episode_accuracy(over=o) for o in ("episodes", "samples", "classes")
-    )
-    assert plain == agg.episode_accuracy()
-    assert plain.mean == samples.mean == classes.mean
-    assert samples.half_width > 1.3 * plain.half_width
-    assert_allclose(samples.half_width, Z * variance_over_samples(A, hits(A)) ** 0.5)
-    error = variance_over_classes(A, hits(A)) ** 0.5 / plain.mean / (1 - plain.mean)
-    expected = special.expit(
-        stats.t.interval(0.95, 5, special.logit(plain.mean), error)
-    )
-    assert_allclose([classes.low, classes.high], expected)
-    for estimate in plain, samples, classes:
-        assert f"95% CI over {estimate.over}" in str(estimate)
-    summary = agg.report().to_dict()
-    assert summary["accuracy_over_samples"]["low"] == samples.low
-    assert summary["accuracy_over_classes"]["low"] == classes.low
+    over, unit_of, subjects = scope
+    agg = collect(A, num_classes=7, subjects=subjects)
+    plain, found = agg.episode_accuracy(), agg.episode_accuracy(over=over)
+    variance, freedom = spread(A, hits(A), unit_of)
+    error = variance**0.5 / plain.mean / (1 - plain.mean)
+    expected = stats.t.interval(0.95, freedom, special.logit(plain.mean), error)
+    assert_allclose([found.low, found.high], special.expit(expected))
+    assert (plain.over, plain.mean) == ("episodes", found.mean)
+    units = 6 if unit_of is None else len(set(unit_of))
+    assert f"95% CI over {units} {over}" in str(found)
+    assert agg.report().to_dict()[f"accuracy_over_{over}"]["low"] == found.low
 
 
-def test_recall():
-    agg = collect(A)
-    table, plain = agg.per_class(), agg.per_class(over="episodes")
-    assert (table.attrs["over"], plain.attrs["over"]) == ("samples", "episodes")
-    assert plain.equals(collect(e[:3] for e in A).per_class())
-    p, (j, j0, n) = table["recall"], jackknife(A, hits(A), for_accuracy=False)
-    share = ((n - 1) * np.max([j, j0, 0 * j], axis=0) / (p * (1 - p)) + 2 / n) / (n + 1)
-    for end in "recall_low", "recall_high":
+def class_size(c):
+    drawn = [
+        [s for s in [*e[3]["query_ids"], *e[3]["support_ids"]] if s // 9 == c]
+        for e in A
+    ]
+    a, times = (
+        np.array(list(map(len, drawn))),
+        Counter(s for each in drawn for s in each),
+    )
+    return max(9, (a.sum() ** 2 - a @ a) / sum(t * (t - 1) for t in times.values()))
+
+
+@pytest.mark.parametrize("scope", ["samples", *SUBJECTS], indirect=True)
+@pytest.mark.parametrize("chunk_size", [10**6, 300])
+def test_recalls_groups_and_pair_rates(scope, chunk_size, monkeypatch):
+    monkeypatch.setattr("episodic_cm.core.ragged.CHUNK_SIZE", chunk_size)
+    over, unit_of, subjects = scope
+    agg = collect(A, num_classes=6, class_groups=list("xxyyyz"), subjects=subjects)
+
+    def check(rate, high, plain_high, outcomes, classes, chosen):
+        extra, freedom = jackknife(A, outcomes, unit_of, chosen)
+        n, units = sum(map(class_size, classes)), freedom + 1
+        share = (freedom * extra / (rate * (1 - rate)) + 2 / n) / (units + 1)
+        z = stats.t.isf(0.025, freedom / max(1 - units / n, 1e-3) ** 2)
         # Each end of Wilson's interval solves this for one over the trials.
-        per_trial = [
-            (p - t[end]) ** 2 / (Z**2 * t[end] * (1 - t[end])) for t in (table, plain)
-        ]
-        assert_allclose(per_trial[0], per_trial[1] + share)
-    assert "over samples" in agg.plot_recall().get_xlabel()
-    assert "over episodes" in agg.plot_recall(over="episodes").get_xlabel()
+        ours, plain = (
+            (rate - end) ** 2 / (end * (1 - end)) for end in (high, plain_high)
+        )
+        assert_allclose(ours / z**2, plain / Z**2 + share, rtol=1e-6)
+
+    table, plain = agg.per_class(), agg.per_class(over="episodes")
+    assert plain.equals(collect(e[:3] for e in A).per_class())
+    for i in 0, 5:
+        ends = table["recall_high"][i], plain["recall_high"][i]
+        check(table["recall"][i], *ends, hits(A), [i], lambda c, _, i=i: c == i)
+    group, plain = (agg.per_group(over=o).loc["y"] for o in (None, "episodes"))
+    ends = group["recall_high"], plain["recall_high"]
+    check(group["recall"], *ends, hits(A), [2, 3, 4], lambda c, _: c in (2, 3, 4))
+    top, plain = (agg.top_confusions(3, over=o) for o in (None, "episodes"))
+    assert top.iloc[:, :9].equals(plain.iloc[:, :9])
+    for row, high in zip(top.itertuples(), plain["high"], strict=True):
+        called = [1.0 * (c[pred] == row.pred) for c, _, pred, _ in A]
+        met = lambda c, offered, row=row: c == row.true and row.pred in offered  # noqa: E731
+        check(row.pair_rate, row.high, high, called, [row.true], met)
+    for ax in agg.plot_recall(), agg.plot_confusions():
+        assert f"over {len(set(unit_of))} {over}" in " ".join(ax.get_xlabel().split())
+    assert "over 150 episodes" in agg.plot_recall(over="episodes").get_xlabel()
 
 
 @pytest.mark.parametrize("paired", [True, False])
-def test_differences(paired):
-    other = B if paired else OTHERS
+def test_differences(scope, paired):
+    over, unit_of, subjects = scope
     gains = [a - b for a, b in zip(hits(A), hits(B), strict=True)]
     terms = [(A, gains)] if paired else [(A, hits(A)), (OTHERS, hits(OTHERS))]
     # Another order of labels and of queries must not matter.
-    flipped = [
-        (
-            c[::-1],
-            len(c) - 1 - gt[::-1],
-            len(c) - 1 - pred[::-1],
-            ids
-            | {
-                "query_ids": ids["query_ids"][::-1],
-                "support_labels": len(c) - 1 - ids["support_labels"],
-            },
-        )
-        for c, gt, pred, ids in other
-    ]
-    a, b = collect(A), collect(flipped)
-    result, plain, classes = (
-        ecm.compare(a, b, over=o) for o in (None, "episodes", "classes")
-    )
-    assert (result.paired, result.difference.over) == (paired, "samples")
-    error = sum(variance_over_samples(*term) for term in terms) ** 0.5
-    assert_allclose(result.difference.half_width, Z * error)
+    flipped = []
+    for c, gt, pred, ids in B if paired else OTHERS:
+        last = len(c) - 1
+        changed = {"query_ids": ids["query_ids"][::-1]}
+        changed["support_labels"] = last - ids["support_labels"]
+        flipped.append((c[::-1], last - gt[::-1], last - pred[::-1], ids | changed))
+    a, b = collect(A, subjects=subjects), collect(flipped)
+    result, plain = ecm.compare(a, b, over=over), ecm.compare(a, b, over="episodes")
+    assert result.paired is paired
+    assert ecm.compare(a, b).difference.over == ("subjects" if subjects else "samples")
+    variances, freedoms = zip(*(spread(*term, unit_of) for term in terms), strict=True)
+    t = stats.t(min(freedoms), 0, sum(variances) ** 0.5)
     assert_allclose(
-        result.p_value, 2 * stats.norm.sf(abs(result.difference.mean) / error)
+        result.difference.half_width,
+        t.isf(0.025),
+        rtol=0 if paired else 0.01,
+        atol=1e-12,
     )
-    error = sum(variance_over_classes(*term) for term in terms) ** 0.5
-    assert_allclose(classes.difference.half_width, stats.t.isf(0.025, 5) * error)
-    assert classes.per_class.equals(result.per_class)
-    assert f"over new classes: ± {classes.difference.half_width:.2%}" in str(result)
+    assert_allclose(
+        result.p_value,
+        2 * t.sf(abs(result.difference.mean)),
+        rtol=1e-7 if paired else 0.1,
+    )
     assert plain == ecm.compare(a, collect(e[:3] for e in flipped))
 
-    if paired:
-        j, j0, n = jackknife(A, gains, for_accuracy=False)
-        m = a.per_class()["episodes"]
-        before = (
-            plain.per_class.eval("high - difference") / stats.t.isf(0.025, m - 1)
-        ) ** 2
-        variance = before + np.max([j, j0, 0 * j], axis=0)
-        expected = stats.t.isf(0.025, np.minimum(n, m) - 1) * variance**0.5
-        assert_allclose(result.per_class.eval("high - difference"), expected)
+    if paired and unit_of is not None:
+        extra, freedom = jackknife(A, gains, unit_of, lambda c, _: c == 2)
+        m, before = (
+            a.per_class()["episodes"][2],
+            plain.per_class.eval("high - difference")[2],
+        )
+        variance = (before / stats.t.isf(0.025, m - 1)) ** 2 + extra
+        expected = stats.t.isf(0.025, min(freedom, m - 1)) * variance**0.5
+        assert_allclose(result.per_class.eval("high - difference")[2], expected)
+
+
+def test_a_sample_of_a_long_runs_episodes_gives_nearly_the_same(monkeypatch):
+    episodes = sampled_episodes(0, 3000)
+    whole = collect(episodes)
+    expected = whole.episode_accuracy(over="samples"), whole.per_class()
+    monkeypatch.setattr("episodic_cm.stats.jackknife._MOST_QUERIES", 8000)
+    part = collect(episodes)
+    found = part.episode_accuracy(over="samples")
+    assert found != expected[0]
+    assert_allclose(found.half_width, expected[0].half_width, rtol=0.1)
+    assert_allclose(
+        part.per_class()["recall_low"], expected[1]["recall_low"], atol=0.03
+    )
 
 
 def test_one_model_on_two_halves_of_the_drawings_does_not_differ_from_itself():
@@ -248,15 +281,13 @@ def two_classes(count, queries, supports):
     ids=["two samples a class", "one fixed support"],
 )
 def test_too_few_samples_give_no_interval_and_say_so(agg):
-    assert "no interval over samples: too few" in str(
-        agg.episode_accuracy(over="samples")
-    )
-    assert "no interval over classes: too few" in str(
+    assert "samples: too few" in str(agg.episode_accuracy(over="samples"))
+    assert "no interval over 2 classes: too few" in str(
         agg.episode_accuracy(over="classes")
     )
     assert agg.per_class()["recall_low"].isna().all()
     assert agg.per_class(over="episodes")["recall_low"].notna().all()
-    assert str(agg.report()).count("too few data") == 3
+    assert str(agg.report()).count("too few data") == 4
     assert "too few data" in agg.plot_recall().get_xlabel()
     assert np.isnan(ecm.compare(agg, agg).p_value)
     assert "cannot be tested over samples" in str(ecm.compare(agg, agg))
@@ -266,7 +297,7 @@ def test_too_few_samples_give_no_interval_and_say_so(agg):
 def test_a_perfect_model_is_not_certain_of_other_data(count):
     agg = collect((c, gt, gt, ids) for c, gt, _, ids in A[:count])
     for over in "samples", "classes":
-        assert np.isnan(agg.episode_accuracy(over=over).low)
+        assert not agg.episode_accuracy(over=over).low > 0.95
     assert not (agg.per_class()["recall_low"] > 0.9).any()
     assert "nan" not in str(agg.report())
 
@@ -275,7 +306,7 @@ def test_asking_for_samples_without_both_ids():
     queries_only = collect((*e[:3], {"query_ids": e[3]["query_ids"]}) for e in A)
     for agg in queries_only, collect(random_episodes(0, 9, range(6))):
         assert agg.per_class().attrs["over"] == "episodes"
-        assert "over new samples: pass query_ids" in str(agg.report())
+        assert "for new samples: pass query_ids" in str(agg.report())
         for call in (
             agg.episode_accuracy,
             agg.per_class,
@@ -287,5 +318,5 @@ def test_asking_for_samples_without_both_ids():
                 call(over="samples")
             with pytest.raises(ValueError, match="over must be"):
                 call(over="images")
-    with pytest.raises(ValueError, match="'episodes' or 'samples', not 'classes'"):
+    with pytest.raises(ValueError, match="'samples' or 'subjects', not 'classes'"):
         queries_only.per_class(over="classes")

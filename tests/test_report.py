@@ -24,7 +24,7 @@ def test_the_report_of_a_small_run():
         "2 to 3-way 5-shot, 2 episodes",
         "5 classes, 6 queries (2 to 4 an episode)",
         "shot=5",
-        "75.00% ± 317.66% (95% CI over episodes, n = 2); 66.67% of all queries",
+        "75.00%, 21.41% to 97.06% (95% CI over 2 episodes); 66.67% of all queries",
         "precision 77.78%, recall 83.33%, F1 72.22%",
         "1 to 4 queries a class",
         "1 class never drawn: eel",
@@ -35,7 +35,7 @@ def test_the_report_of_a_small_run():
         "2/3 1",
         "hard 50.0% ant, bee",
         "provisional",
-        "this test set, not new images or classes",
+        "this test set, not for new samples or classes",
     ]:
         assert phrase in words(agg.report())
     assert repr(agg) == "<EpisodeAggregator: 5 classes, 2 episodes>"

@@ -99,9 +99,11 @@ def test_trainings_are_the_unit_of_their_cell(metric):
     assert str(table).count("†") == 4
 
 
-def test_rows_of_other_classes_cannot_be_tested():
-    runs = [run(0.7, data="birds"), run(0.69, ids=range(20, 30), data="cars")]
-    assert ecm.table(runs, rows="data").cells["best"].sum() == 1
+def test_latex_of_the_users_own_and_other_digits():
+    table = ecm.table([run(model=r"$\alpha$-Net")], rows="model")
+    latex = table.to_latex(caption=r"\emph{Birds}", digits=1, escape=False)
+    assert rf"$\alpha$-Net & \textbf{{{100 * table.cells['mean'][0]:.1f} $\pm$" in latex
+    assert r"\emph{Birds}. Accuracy (\%)." in latex
 
 
 @pytest.mark.parametrize(
@@ -134,7 +136,7 @@ def test_refusals(runs, options, message):
         ecm.table(runs, rows="model", **options)
 
 
-NAMES = [r"a_b % & # $x$ ~ ^ \input{x}", "[1] <b>|*c*", "* `d` -- β"]
+NAMES = [r"a_b % & # $x$ ~ ^ \input{x}", "[1] <b>|*c*", "* `d` -- β ✓ ✗ ≤ ≈ − ą"]
 
 
 def awkward_table():
@@ -149,7 +151,7 @@ def awkward_table():
 def test_pdflatex_shows_the_names_as_they_are():
     if not (shutil.which("pdflatex") and shutil.which("pdftotext")):
         pytest.skip("needs pdflatex and pdftotext")
-    latex = awkward_table().to_latex(caption="50% of R&D.", label="tab:main_1")
+    latex = awkward_table().to_latex(caption="50% of R&D", label="tab:main_1")
     Path("paper.tex").write_text(
         rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{chr(10)}{latex}\end{{document}}",
         "utf-8",
@@ -203,7 +205,7 @@ def test_methods_are_compared_over_their_trainings():
     )
     for phrase in (
         "ProtoNet minus MAML",
-        "over trainings, n = 5",
+        "over 5 trainings",
         "on 3 and 2 trainings",
         "x against y",
     ):

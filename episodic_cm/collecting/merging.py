@@ -22,7 +22,9 @@ from episodic_cm.core.samples import (
     check_one_class_each,
     check_roles,
     check_same_type,
+    check_subjects,
     id_array,
+    require_ids_for_subjects,
     roles_of,
 )
 from episodic_cm.core.text import preview
@@ -61,7 +63,12 @@ def merge_runs(runs: Sequence[Run], *, are_ranks: bool = False) -> Run:
         episodes = without_repeated_ids(episodes)
     if len(sample_ids) and len(parts) > 1:
         check_one_class_each(episodes, sample_ids, classes.ids)
-    return Run(classes, episodes, next(iter(ignored), None), metadata, sample_ids)
+    subject_of = common_subjects(runs)
+    if subject_of and tested:
+        require_ids_for_subjects(tested[0].roles)
+    check_subjects(sample_ids.tolist(), subject_of)
+    ignore_index = next(iter(ignored), None)
+    return Run(classes, episodes, ignore_index, metadata, sample_ids, subject_of)
 
 
 def numbered_alike(
@@ -98,6 +105,14 @@ def union(parts: Sequence[Classes], remedy: str = _ASSIGN) -> Classes:
     check_class_count(len(ids))
     names = agreed((part.name_of for part in parts), "class_names", remedy)
     return Classes(ids, declared=False, name_of=names)
+
+
+def common_subjects(runs: Sequence[Run]) -> dict[Id, Id]:
+    """Return the subjects of all runs, which must agree on each sample."""
+    subject_of = agreed((run.subject_of for run in runs), "subjects")
+    if any(len(set(map(type, ids))) > 1 for ids in (subject_of, subject_of.values())):
+        raise TypeError("the subjects of some parts are integers and of some strings")
+    return subject_of
 
 
 def agreed(

@@ -1,6 +1,6 @@
 """Number the ids of classes and samples, as episodes arrive with them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from episodic_cm.core.classes import Classes
 from episodic_cm.core.episodes import Batch, Episodes, Samples
 from episodic_cm.core.samples import (
     check_same_type,
+    check_subjects,
     id_array,
     leak_error,
     sample_classes,
@@ -98,7 +99,8 @@ class SampleNumbers:
     episode refers to them, and `recall` drops the claims.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, subject_of: Mapping[Id, Id]) -> None:
+        self.subject_of = subject_of
         self._class_of: Array = np.zeros(0, np.int32)
         self._is_support: Array = np.zeros(0, bool)  # scratch space
         # Empty while all ids are their own numbers, as a data set's indices are.
@@ -172,6 +174,7 @@ class SampleNumbers:
         known = self._class_of[numbers]
         if known.tobytes() == classes.tobytes():  # the fastest test of equality
             return
+        check_subjects(ids[known < 0].tolist(), self.subject_of)
         if not np.count_nonzero((known != classes) & (known >= 0)):
             self._class_of[numbers] = classes
             known = self._class_of[numbers]  # a new number may have come twice

@@ -2,6 +2,7 @@
 
 import copy
 import threading
+from collections.abc import Mapping
 from itertools import count
 
 import numpy as np
@@ -21,7 +22,12 @@ from episodic_cm.core.classes import Classes
 from episodic_cm.core.episodes import Batch, Episodes
 from episodic_cm.core.ragged import Buffers
 from episodic_cm.core.run import Run
-from episodic_cm.core.samples import check_roles, two_classes_error
+from episodic_cm.core.samples import (
+    check_roles,
+    check_subjects,
+    require_ids_for_subjects,
+    two_classes_error,
+)
 from episodic_cm.inputs.labels import Rules
 from episodic_cm.inputs.metadata import Metadata, as_metadata
 
@@ -43,7 +49,7 @@ class EpisodeStore:
         self.metadata = Metadata(copy.deepcopy(run.metadata))
         self._ignore_index, self._roles = run.ignore_index, run.roles
         self._class_numbers = ClassNumbers(run.classes, run.ignore_index)
-        self._sample_numbers = samples = SampleNumbers()
+        self._sample_numbers = samples = SampleNumbers(run.subject_of)
         episodes = run.episodes.with_samples(samples.numbers_of(run.sample_ids))
         samples.recall(episodes)
         self._state: tuple[Episodes, list[Batch]] = episodes, []  # counted, waiting
@@ -72,6 +78,21 @@ class EpisodeStore:
     def classes(self, classes: Classes) -> None:
         self._class_numbers.classes, self._rules = classes, None
 
+    @property
+    def subject_of(self) -> Mapping[Id, Id]:
+        """The subject of each sample id, if there are subjects."""
+        return self._sample_numbers.subject_of
+
+    @subject_of.setter
+    def subject_of(self, subject_of: Mapping[Id, Id]) -> None:
+        with self._lock:
+            if subject_of and len(self):
+                require_ids_for_subjects(self._roles)
+            check_subjects(self.run().sample_ids.tolist(), subject_of)
+            # Samples are checked when first claimed, so forget those that were refused.
+            self._sample_numbers.recall(self.episodes())
+            self._sample_numbers.subject_of = subject_of
+
     def rules(self, label_space: str) -> Rules:
         """Return how the labels of the next episode are to be read."""
         rules = self._rules
@@ -89,7 +110,7 @@ class EpisodeStore:
             counted, waiting = self._state
             position, ids = waiting[-1].end if waiting else len(counted.ids), batch.ids
             batch.classes = self._class_numbers.numbers_of(batch.classes, position == 0)
-            if batch.queries or batch.supports or self._roles:
+            if batch.queries or batch.supports or self._roles or not position:
                 self._number_samples(batch, position == 0)
             if ids[0] is not None:
                 if len(set(ids).difference(self._position_of)) < len(ids):
@@ -119,11 +140,18 @@ class EpisodeStore:
             metadata = as_metadata(self.metadata)
             run, last_episodes, last_classes = self._last_run
             is_same = episodes is last_episodes and classes is last_classes
+            is_same &= run.subject_of is self.subject_of
             # As text, or 1 would pass for 1.0 and True.
             if not (is_same and repr(metadata) == repr(run.metadata)):
                 sample_ids, ordered = self._sample_numbers.in_sorted_order(episodes)
                 in_matrix_order = self._class_numbers.in_matrix_order(ordered)
-                run = Run(*in_matrix_order, self._ignore_index, metadata, sample_ids)
+                run = Run(
+                    *in_matrix_order,
+                    self._ignore_index,
+                    metadata,
+                    sample_ids,
+                    self.subject_of,
+                )
                 self._last_run = run, episodes, classes
             return run
 
@@ -133,7 +161,9 @@ class EpisodeStore:
             batch.supports
         )
         if is_first:
-            self._sample_numbers, self._roles = SampleNumbers(), roles
+            if self.subject_of:
+                require_ids_for_subjects(roles)
+            self._sample_numbers, self._roles = SampleNumbers(self.subject_of), roles
         elif roles != self._roles:
             check_roles(roles, self._roles)
         numbers = self._sample_numbers

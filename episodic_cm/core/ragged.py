@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from episodic_cm.core import Array
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 # Work on this many items at a time, so that temporaries stay small in any run.
 CHUNK_SIZE = 500_000
@@ -102,6 +105,14 @@ class Ragged:
         column = narrowed(used)[column]
         return Ragged(self.starts, {**self.columns, name: column})
 
+    def sparse(self, values: Array, columns: Array, width: int) -> csr_array:
+        """Return a matrix with these rows, given each item's value and column."""
+        from scipy.sparse import csr_array
+
+        index = np.int32 if self.starts[-1] < 2**31 else np.int64
+        arrays = values, columns.astype(index), self.starts.astype(index)
+        return csr_array(arrays, shape=(len(self), width))
+
     def followed_by(self, tail: Ragged, buffers: Buffers, key: str) -> Ragged:
         """Join two lists of rows; `appended` explains the other arguments."""
         tail_starts = tail.starts[1:] + self.starts[-1]
@@ -165,6 +176,16 @@ def tally(keys: Array, span: int, *weights: Array) -> list[Array]:
         return list(np.unique(keys, return_counts=True))
     used, places, counts = np.unique(keys, return_inverse=True, return_counts=True)
     return [used, counts, *(np.bincount(places, w) for w in weights)]
+
+
+def renumbered(keys: Array, span: int) -> tuple[Array, Array]:
+    """Return the distinct keys in range(span), and the place of each key among them."""
+    if span > 4 * len(keys):
+        distinct, places = np.unique(keys, return_inverse=True)
+        return distinct, places
+    is_used = np.zeros(span, bool)
+    is_used[keys] = True
+    return np.flatnonzero(is_used), (is_used.cumsum() - 1)[keys]
 
 
 def chunk_bounds(sizes: Array) -> Iterator[tuple[int, int]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
 from itertools import compress
@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
-from episodic_cm.core import Array
+from episodic_cm.core import Array, Id
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.limits import check_dense
-from episodic_cm.core.samples import roles_of, sample_classes
+from episodic_cm.core.samples import id_array, roles_of, sample_classes
 from episodic_cm.core.text import counted, one_line, span
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ class Run:
     ignore_index: int | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
     sample_ids: Array = field(default_factory=lambda: np.zeros(0, np.int64))  # sorted
+    subject_of: Mapping[Id, Id] = field(default_factory=dict)  # by sample id
     derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __eq__(self, other: object) -> bool:
@@ -50,7 +51,13 @@ class Run:
     @property
     def _description(self) -> tuple[object, ...]:
         labels = self.classes.ids, self.classes.names, self.classes.groups
-        return self.has_episodes, labels, self.ignore_index, self.metadata
+        return (
+            self.has_episodes,
+            labels,
+            self.ignore_index,
+            self.metadata,
+            self.subject_of,
+        )
 
     @property
     def has_episodes(self) -> bool:
@@ -76,6 +83,24 @@ class Run:
     def sample_classes(self) -> Array:
         """The class of each of `sample_ids`."""
         return sample_classes(self.episodes, len(self.sample_ids))
+
+    @cached_property
+    def subjects(self) -> tuple[Array, Array]:
+        """The sorted ids of the samples' subjects, and the place of each sample's."""
+        ids = id_array([self.subject_of[each] for each in self.sample_ids.tolist()])
+        distinct, places = np.unique(ids, return_inverse=True)
+        return distinct, places
+
+    @cached_property
+    def shot(self) -> str | None:
+        """The supports of each class, such as "1" or "1 to 5", if they are known."""
+        if "supports" not in self.roles:
+            shot = self.metadata.get("shot")
+            return None if shot is None else one_line(str(shot), 12)
+        shots = self.episodes.offer_supports
+        # A class such as "none of the above" has no supports.
+        shots = shots[shots > 0] if shots.any() else shots
+        return span(shots.min(), shots.max())
 
     @cached_property
     def counts(self) -> csr_array[np.int64]:
@@ -118,15 +143,10 @@ class Run:
             return f"{counted(len(self.classes), 'class')}, {queries}"
         if not len(self.episodes):
             return "No episodes yet"
-        ways, shot = self.episodes.ways, self.metadata.get("shot")
+        ways = self.episodes.ways
         task = f"{span(ways.min(), ways.max())}-way"
-        if "supports" in self.episodes.tables:
-            shots = self.episodes.offer_supports
-            # A class such as "none of the above" has no supports.
-            shots = shots[shots > 0] if shots.any() else shots
-            task += f" {span(shots.min(), shots.max())}-shot"
-        elif shot is not None:
-            task += f" {one_line(str(shot), 12)}-shot"
+        if self.shot is not None:
+            task += f" {self.shot}-shot"
         return f"{task}, {counted(len(self.episodes), 'episode')}"
 
     def cell_chunks(self) -> Iterator[tuple[Array, Array, Array]]:

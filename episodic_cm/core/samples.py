@@ -1,6 +1,6 @@
 """What the ids of samples promise: one class each, and one role in an episode."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -36,6 +36,25 @@ def check_same_type(new: Id, earlier: Id) -> None:
         raise TypeError(
             f"the sample id {new!r} is unlike the others; sample ids must be "
             "all integers or all strings"
+        )
+
+
+def check_subjects(sample_ids: Iterable[Id], subject_of: Mapping[Id, Id]) -> None:
+    """Refuse a sample without a subject, if any sample has one."""
+    for sample_id in sample_ids if subject_of else ():
+        if sample_id not in subject_of:
+            raise ValueError(
+                f"sample {sample_id!r} has no subject; subjects must give one for each "
+                f"sample id, and has ids like {next(iter(subject_of))!r}"
+            )
+
+
+def require_ids_for_subjects(roles: tuple[str, ...]) -> None:
+    """Refuse subjects for episodes whose queries are not known."""
+    if "queries" not in roles:
+        raise ValueError(
+            "subjects belong to sample ids, which these episodes lack; pass "
+            "query_ids=, and support_ids= with support_labels=, with every episode"
         )
 
 

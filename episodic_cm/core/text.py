@@ -109,3 +109,8 @@ def whole_lines(text: str, width: int) -> list[str]:
             lines.append("")
         lines[-1] += word
     return [line.rstrip() for line in lines]
+
+
+def scope_text(over: str, units: int) -> str:
+    """Say what an interval is over and how many those were: "over 20 subjects"."""
+    return f"over {counted(units, over[: -2 if over == 'classes' else -1])}"

@@ -32,6 +32,16 @@ class Omniglot(NamedTuple):
     class_names: dict[int, str]
     class_groups: dict[int, str]
 
+    @property
+    def writers(self) -> list[str]:
+        """Who drew each sample id, such as "Greek writer 07", for ``subjects=``.
+
+        Within an alphabet, drawing k of every character is by one writer.
+        """
+        drawings = range(1, self.embeddings.shape[1] + 1)
+        groups = self.class_groups.values()
+        return [f"{alphabet} writer {k:02}" for alphabet in groups for k in drawings]
+
 
 def load_omniglot(checkpoint: Checkpoint = "final") -> Omniglot:
     """Return a Conv-4 prototypical network's embeddings of unseen characters.

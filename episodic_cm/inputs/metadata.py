@@ -1,10 +1,13 @@
-"""The user's notes on a run, which must fit in its file."""
+"""What the user tells about a run besides its episodes: notes, and subjects."""
 
 import json
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+
+from episodic_cm.core import Id
+from episodic_cm.inputs.arrays import as_ids, is_default_index, is_pandas
 
 
 def as_metadata(metadata: object) -> dict[str, Any]:
@@ -57,3 +60,24 @@ def _plain(value: object) -> object:
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+
+
+def as_subjects(subjects: Any) -> dict[Id, Id]:
+    """Return the subject of each sample id, from a mapping or a sequence."""
+    if subjects is None:
+        return {}
+    if is_pandas(subjects, "Series") and not is_default_index(subjects.index):
+        raise TypeError(
+            "subjects is a Series whose index may or may not be the sample ids; "
+            "pass .to_dict() if it is, or .to_numpy() to go by position"
+        )
+    is_mapping = isinstance(subjects, Mapping)
+    values = as_ids(list(subjects.values()) if is_mapping else subjects, "subjects")
+    if values.ndim != 1:
+        raise ValueError(
+            f"subjects must give one id for each sample, but has shape {values.shape}"
+        )
+    ids = (
+        as_ids(list(subjects), "the keys of subjects").tolist() if is_mapping else None
+    )
+    return dict(zip(ids or range(len(values)), values.tolist(), strict=True))

@@ -14,7 +14,7 @@ from episodic_cm.core.fingerprints import scrambled
 from episodic_cm.core.limits import check_way
 from episodic_cm.core.ragged import Ragged, first_places, starts_of, tally
 from episodic_cm.core.run import Run, count_matrix
-from episodic_cm.core.samples import check_one_class_each, id_array
+from episodic_cm.core.samples import check_one_class_each, check_subjects, id_array
 from episodic_cm.core.text import preview
 from episodic_cm.inputs.arrays import (
     as_array,
@@ -176,10 +176,13 @@ def read_predictions(
     )
 
     sample_ids, samples = id_array([]), None
+    if empty.subject_of and sample is None:
+        raise ValueError("subjects belong to sample ids; name their column in sample=")
     if sample is not None:
         given = _Column.of(frame, sample)
         sample_ids, position = np.unique(id_array(given.ids), return_inverse=True)
         samples = position[given.places]
+        check_subjects(given.ids, empty.subject_of)
     episodes = Episodes.from_queries(
         np.array(episode_ids, object),
         offers,

@@ -16,14 +16,20 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from episodic_cm.core import Array, PathLike
+from episodic_cm.core import Array, Id, PathLike
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.limits import MAX_COUNT, check_total
 from episodic_cm.core.ragged import Ragged, narrowed
 from episodic_cm.core.run import Run, count_matrix
-from episodic_cm.core.samples import check_no_leak, check_one_class_each, id_array
+from episodic_cm.core.samples import (
+    check_no_leak,
+    check_one_class_each,
+    check_subjects,
+    id_array,
+    require_ids_for_subjects,
+)
 from episodic_cm.inputs.arrays import as_int
-from episodic_cm.inputs.metadata import as_metadata
+from episodic_cm.inputs.metadata import as_metadata, as_subjects
 from episodic_cm.io.files import (
     NewerFormatError,
     atomic_write,
@@ -32,7 +38,7 @@ from episodic_cm.io.files import (
     read_header,
 )
 
-_RUN, _RUN_VERSION = "episodic_cm run", 2
+_RUN, _RUN_VERSION = "episodic_cm run", 3
 _MATRIX, _MATRIX_VERSION = "episodic_cm matrix", 1
 _SIZES_NAME = {
     "offers": "ways",
@@ -115,14 +121,17 @@ def from_bytes(data: bytes) -> Run:
 
 def _write_run(run: Run, file: BinaryIO) -> None:
     ids = run.episodes.ids.tolist()
-    # Version 1 holds all but samples, and earlier releases read it too.
-    header = make_header(_RUN, _RUN_VERSION if run.roles else 1, run.classes) | {
+    # The lowest version that holds the run, so that earlier releases read it too.
+    version = 3 if run.subject_of else 2 if run.roles else 1
+    header = make_header(_RUN, version, run.classes) | {
         "ignore_index": run.ignore_index,
         "metadata": run.metadata,
         "episode_ids": None if ids.count(None) == len(ids) else ids,
     }
-    if run.roles:
+    if version >= 2:
         header |= {"roles": run.roles, "sample_ids": run.sample_ids.tolist()}
+    if version >= 3:
+        header["subjects"] = list(run.subject_of.items())
     tables = {_SIZES_NAME[name]: table for name, table in run.episodes.tables.items()}
     write_archive(file, header, tables)
 
@@ -148,9 +157,12 @@ def _read_run(archive: Archive) -> Run:
     if ignore_index is not None:
         as_int(ignore_index, "ignore_index")
     metadata = as_metadata(header["metadata"])
-    run = Run(classes, episodes, ignore_index, metadata, sample_ids)
-    if run.roles:
+    subject_of = _subjects(header["subjects"]) if header["version"] >= 3 else {}
+    run = Run(classes, episodes, ignore_index, metadata, sample_ids, subject_of)
+    if run.roles or len(sample_ids):
         _check_samples(run)
+    if subject_of and len(episodes):
+        require_ids_for_subjects(run.roles)
     return run
 
 
@@ -162,7 +174,12 @@ def _read_samples(
         "supports": {"support": samples, "support_label": labels},
     }
     roles = archive.header["roles"]
-    if roles not in (["queries"], ["supports"], ["queries", "supports"]):
+    is_bare = roles == [] and archive.header["version"] >= 3
+    if not is_bare and roles not in (
+        ["queries"],
+        ["supports"],
+        ["queries", "supports"],
+    ):
         raise ValueError("roles is not queries, supports or both")
     return {
         role: archive.table(_SIZES_NAME[role], rows, **allowed[role]) for role in roles
@@ -174,6 +191,15 @@ def _sample_ids(ids: list[Any]) -> Array:
     if type(ids) is not list or not is_one_type or not all(map(lt, ids, ids[1:])):
         raise ValueError("sample_ids are not distinct, sorted, and of one type")
     return id_array(ids)
+
+
+def _subjects(pairs: list[Any]) -> dict[Id, Id]:
+    subject_of = dict(pairs)
+    sides = subject_of.keys(), subject_of.values()
+    are_ids = all(set(map(type, ids)) in ({int}, {str}, set()) for ids in sides)
+    if type(pairs) is not list or len(subject_of) < len(pairs) or not are_ids:
+        raise ValueError("subjects are not one id of one type for each sample")
+    return as_subjects(subject_of)
 
 
 def _episode_ids(ids: list[Any]) -> Array:
@@ -212,6 +238,7 @@ def _check_samples(run: Run) -> None:
         raise ValueError("a sample is in no episode")
     check_one_class_each(episodes, run.sample_ids, run.classes.ids)
     check_no_leak(episodes, run.sample_ids)
+    check_subjects(run.sample_ids.tolist(), run.subject_of)
 
 
 def _write_matrix(run: Run, file: BinaryIO) -> None:

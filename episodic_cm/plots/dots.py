@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.repeats import without_repeats
 from episodic_cm.core.run import Run
-from episodic_cm.core.text import counted, level, printable
+from episodic_cm.core.text import counted, level, printable, scope_text
 from episodic_cm.inputs.arrays import as_int
 from episodic_cm.plots import figure
 from episodic_cm.plots.typography import (
@@ -27,7 +27,7 @@ from episodic_cm.plots.typography import (
 )
 from episodic_cm.stats import frames
 from episodic_cm.stats.confusions import FEW_MEETINGS, survey_of
-from episodic_cm.stats.differences import Findings
+from episodic_cm.stats.findings import Findings
 
 # Blue and vermilion stay apart in all common kinds of colour blindness.
 _BLUE, _VERMILION = "#0072b2", "#d55e00"
@@ -51,7 +51,7 @@ def recall(
     )
     xlabel = "Recall"
     if "low" in rows:
-        xlabel += _interval_note(rows, confidence, table.attrs["over"])
+        xlabel += _interval_note(rows, confidence)
     names = [[_name(run.classes, class_id)] for class_id in rows.index]
     headings = run.protocol if title is None else title, xlabel, ""
     with _rows(rows, names, headings, "No queries yet", width, ax) as ax:
@@ -65,6 +65,7 @@ def confusions(
     run: Run,
     k: int,
     confidence: float,
+    over: str | None,
     title: str | None,
     width: float | None,
     ax: Axes | None,
@@ -72,10 +73,10 @@ def confusions(
     searched: bool = False,
 ) -> Axes:
     """Draw the strongest confusions, the surest at the top."""
-    rows, usual = frames.top_confusions(run, k, confidence), run.protocol
+    rows, usual = frames.top_confusions(run, k, confidence, over), run.protocol
     if run.has_episodes:
         xlabel = "Estimated rate when both are on offer"
-        xlabel += _interval_note(rows, confidence, "episodes").replace(", ", ",\n")
+        xlabel += _interval_note(rows, confidence).replace(", ", ",\n", 1)
         rows["value"] = rows["estimate"]
         provisional = survey_of(without_repeats(run)).coverage.provisional
         if searched:  # which leaves most pairs alone on purpose
@@ -114,7 +115,7 @@ def differences(
     if len(rows) < len(table):
         usual += f"\nclearest {len(rows)} of {counted(len(table), 'class')}"
     xlabel = f"Recall of {a} − recall of {b}"
-    xlabel += _interval_note(rows, overall.confidence, findings.per_class_over)
+    xlabel += _interval_note(rows, overall.confidence)
     names = [[_name(findings.classes, class_id)] for class_id in rows.index]
     headings = usual if title is None else title, xlabel, ""
     if_empty, found = "No class has queries in both runs", rows["significant"]
@@ -129,8 +130,9 @@ def _name(classes: Classes, class_id: Any) -> str:
     return printable(classes.distinct_names[classes.position_of[class_id]])
 
 
-def _interval_note(rows: pd.DataFrame, confidence: float, over: str) -> str:
-    note = f", with {level(confidence)} interval over {over}"
+def _interval_note(rows: pd.DataFrame, confidence: float) -> str:
+    scope = scope_text(rows.attrs["over"], rows.attrs["units"])
+    note = f", with {level(confidence)} interval {scope}"
     return f"{note}\n(no bar: too few data)" if rows["low"].isna().any() else note
 
 

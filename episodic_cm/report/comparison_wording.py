@@ -4,10 +4,10 @@ import math
 
 import pandas as pd
 
-from episodic_cm.core.text import counted, level, percent, percent_range
+from episodic_cm.core.text import counted, level, percent, percent_range, scope_text
 from episodic_cm.report import glossary
-from episodic_cm.report.sections import SCOPE, Naming, Section
-from episodic_cm.stats.differences import Findings
+from episodic_cm.report.sections import Naming, Section, scope_note
+from episodic_cm.stats.findings import Findings
 
 _MAX_ROWS = 10
 
@@ -23,7 +23,8 @@ def sections(findings: Findings, names: Naming) -> list[Section]:
         spread = (
             "too few data" if math.isnan(half_width) else f"± {percent(half_width, 2)}"
         )
-        facts.append(("", f"over new classes: {spread}"))
+        scope = scope_text("classes", findings.over_classes.units or 0)
+        facts.append(("", f"for new classes: {spread} ({scope})"))
     facts += [
         ("Test", _test(findings, a, b)),
         ("Classes", _classes(findings, len(found))),
@@ -38,7 +39,8 @@ def sections(findings: Findings, names: Naming) -> list[Section]:
     clearest = class_table(findings, found.head(_MAX_ROWS), names)._replace(
         heading=f"Clearest differences, {a} minus {b}"
     )
-    note = f"This compares two checkpoints, not two training methods. {SCOPE}"
+    note = "This compares two checkpoints, not two training methods. "
+    note += scope_note(findings.difference.over)
     if findings.difference.over == "trainings":
         note = "This compares two training methods on these test episodes."
     return [
@@ -51,7 +53,7 @@ def sections(findings: Findings, names: Naming) -> list[Section]:
 def class_table(findings: Findings, rows: pd.DataFrame, names: Naming) -> Section:
     """List some rows of the table of classes."""
     a, b = (names.fit(name, 40) for name in findings.names)
-    interval = f"{level(findings.difference.confidence)} over {findings.per_class_over}"
+    interval = f"{level(findings.difference.confidence)} {findings.class_scope}"
     table = [["class", f"recall {a}", f"recall {b}", interval, "adjusted p"]] + [
         [
             names.of(row["id"]),
@@ -70,14 +72,19 @@ def _test(findings: Findings, a: str, b: str) -> str:
     in_a, in_b = len(findings.a[0].episodes), len(findings.b[0].episodes)
     if over == "trainings":
         if math.isnan(findings.p_value):
-            return "cannot be tested: that takes two trainings of each, which differ"
+            return "cannot be tested: that takes two trainings of each"
         test = f"Welch's, on {len(findings.a):,} and {len(findings.b):,} trainings"
+        if findings.paired:
+            test = f"paired t test on {len(findings.a):,} trainings of each"
     elif math.isnan(findings.p_value):
         if min(in_a, in_b) < 2:
-            return "cannot be tested: that takes two episodes or more in each run"
+            return "cannot be tested: one test set needs query ids, or over='samples'"
         return f"cannot be tested over {over}, as they are too few; try over='episodes'"
+    elif findings.paired and shared == 1:
+        kind = "McNemar's exact test" if over == "samples" else "paired t test"
+        test = f"{kind} on the same queries"
     elif not findings.paired:
-        test = "unpaired (Welch), as nothing shows that the episodes are the same"
+        test = "unpaired (Welch), as nothing shows that both had the same queries"
     elif in_a == in_b == shared:
         test = "paired t test on the same episodes"
     else:
@@ -91,7 +98,7 @@ def _classes(findings: Findings, significant: int) -> str:
     if tested := int(findings.per_class["p_adjusted"].count()):
         rate = level(1 - findings.difference.confidence)
         text = f"{significant:,} of {counted(tested, 'class')} differ "
-        text += f"over {findings.per_class_over}, at a false-discovery rate of {rate}"
+        text += f"{findings.class_scope}, at a false-discovery rate of {rate}"
     if lonely := findings.classes_in_one_run:
         text += f"; {lonely:,} had queries in one run only"
     return text

@@ -15,7 +15,7 @@ MACRO = (
 ACCURACY = (
     "Accuracy is the share of queries that the model got right. A 95% confidence "
     "interval (CI) allows for the luck of the draw of what it is over: more episodes "
-    "of this test set, new samples of its classes, or new classes."
+    "of this test set, or new samples, subjects or classes."
 )
 GROUPS = (
     "A group's recall is the share of its queries that got their own class. The last "
@@ -45,6 +45,7 @@ DIFFERENCES = (
 _OVER = {
     "episodes": "more episodes of this test set",
     "samples": "new samples of the class",
+    "subjects": "new subjects, such as patients or writers",
 }
 
 

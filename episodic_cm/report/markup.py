@@ -1,6 +1,7 @@
 """Fill the templates, so that users' text stays text in each language."""
 
 import re
+import unicodedata
 from importlib.resources import files
 from typing import Any
 
@@ -25,13 +26,22 @@ _LATEX = {
     "]": "{]}",
     "*": "{*}",
 }
-# pdflatex has Greek letters in formulas only. It has no omicron even there.
-_GREEK = (
+# pdflatex has these in formulas only. It has no omicron, tick or cross even there.
+_SYMBOLS = (
     "αalpha βbeta γgamma δdelta εepsilon ζzeta ηeta θtheta ιiota κkappa λlambda μmu "
     "νnu ξxi πpi ρrho σsigma τtau υupsilon φphi χchi ψpsi ωomega ΓGamma ΔDelta "
-    "ΘTheta ΛLambda ΞXi ΠPi ΣSigma ΦPhi ΨPsi ΩOmega"
+    "ΘTheta ΛLambda ΞXi ΠPi ΣSigma ΦPhi ΨPsi ΩOmega ςvarsigma ϵepsilon ℓell "
+    "≤leq ≥geq ≈approx ≠neq ∼sim ≡equiv ≪ll ≫gg ∞infty ∈in ∅emptyset ∑sum √surd "
+    "∂partial ∇nabla ∆Delta ⊕oplus ⊗otimes ∘circ ∗ast ⋅cdot ⋆star ★star ′prime "
+    "↔leftrightarrow ⇒Rightarrow ✓surd ✔surd ✗times ✘times ✕times"
 )
-_LATEX |= {word[0]: f"$\\{word[1:]}$" for word in _GREEK.split()} | {"ο": "$o$"}
+_LATEX |= {word[0]: f"$\\{word[1:]}$" for word in _SYMBOLS.split()}
+_LATEX |= {"ο": "$o$", "−": "$-$"}
+# And its default font encoding lacks these.
+_LATEX |= {
+    char: f"{{\\fontencoding{{T1}}\\selectfont {char}}}"
+    for char in 'ąĄęĘįĮųŲǫǪđĐðÐþÞŋŊ«»‹›„‚"'
+}
 
 
 def render(template: str, **values: Any) -> str:
@@ -45,9 +55,12 @@ def _asset(name: str) -> markupsafe.Markup:
     return markupsafe.Markup(path.read_text("utf-8"))
 
 
-def _latex(text: str) -> str:
+def _latex(text: str, escape: bool = True) -> str:
+    if not escape:
+        return text
+    text = unicodedata.normalize("NFC", printable(text))
     # A pair of hyphens would become a dash.
-    return re.sub("-(?=-)", "-{}", printable(text).translate(str.maketrans(_LATEX)))
+    return re.sub("-(?=-)", "-{}", text.translate(str.maketrans(_LATEX)))
 
 
 def _markdown(text: str) -> str:

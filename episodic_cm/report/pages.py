@@ -13,7 +13,7 @@ import pandas as pd
 from episodic_cm.core import Array, Id, PathLike
 from episodic_cm.core.repeats import without_repeats
 from episodic_cm.core.run import Run
-from episodic_cm.core.text import counted, one_line, percent, percent_range
+from episodic_cm.core.text import counted, one_line, percent
 from episodic_cm.inputs.pictures import picture_of
 from episodic_cm.io.files import atomic_write
 from episodic_cm.plots import interactive
@@ -23,7 +23,7 @@ from episodic_cm.report.sections import Naming, Section, interval_text
 from episodic_cm.report.summary import summarize
 from episodic_cm.stats import frames
 from episodic_cm.stats.confusions import errors_of_rows
-from episodic_cm.stats.differences import Findings
+from episodic_cm.stats.findings import Findings
 from episodic_cm.stats.mistakes import exhibits_of_cells
 
 MAX_ROWS = 3_000  # a longer table makes a browser slow
@@ -106,7 +106,7 @@ def write_run_page(
         accuracy=percent(accuracy["mean"], 2),
         # Advice for the author is of no use to a reader.
         headline=[f for f in parts["accuracy"].facts if f[1] != run_wording.NEEDS_IDS],
-        classes=_class_table(per_class, names),
+        classes=_class_table(per_class, summary, names),
         heatmap_note=_heatmap_note(view),
         data=data,
         plotly=script if len(view) else "",
@@ -157,7 +157,9 @@ def _listed_classes(run: Run, needed: list[int]) -> pd.DataFrame:
     return table[is_needed | ((~is_needed).cumsum() <= MAX_ROWS - is_needed.sum())]
 
 
-def _class_table(per_class: pd.DataFrame, names: Naming) -> Section:
+def _class_table(
+    per_class: pd.DataFrame, summary: dict[str, Any], names: Naming
+) -> Section:
     classes, over = names.classes, per_class.attrs.get("over")
     ids = per_class.index.tolist()
     words = {"class": [names.of(class_id) for class_id in ids]}
@@ -168,7 +170,7 @@ def _class_table(per_class: pd.DataFrame, names: Naming) -> Section:
     figures = {"recall": list(map(percent, per_class["recall"]))}
     if over:
         ends = per_class["recall_low"], per_class["recall_high"]
-        figures[f"95% over {over}"] = list(map(interval_text, *ends))
+        figures[run_wording.scope_heading(summary)] = list(map(interval_text, *ends))
     figures["precision"] = list(map(percent, per_class["precision"]))
     figures["queries"] = [f"{count:,}" for count in per_class["queries"]]
     columns, note = words | figures, ""
@@ -190,7 +192,8 @@ def _estimates(summary: dict[str, Any], names: Naming) -> list[list[object]]:
         [
             *names.link(row["true"], row["pred"]),
             percent(row["estimate"], 0),
-            percent_range(row["low"], row["high"]),
+            interval_text(row["low"], row["high"]),
+            run_wording.scope_heading(summary),
         ]
         for row in summary["top_confusions"]
         if "estimate" in row

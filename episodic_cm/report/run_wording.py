@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from episodic_cm.core.classes import NAME_WIDTH
 from episodic_cm.core.limits import MAX_SEARCH_CLASSES
-from episodic_cm.core.text import counted, percent, percent_range, span
+from episodic_cm.core.text import counted, percent, scope_text, span
 from episodic_cm.report import glossary
-from episodic_cm.report.sections import SCOPE, Naming, Section, interval_text
+from episodic_cm.report.sections import Naming, Section, interval_text, scope_note
 from episodic_cm.stats.accuracy import Estimate
 from episodic_cm.stats.confusions import ENOUGH_MEETINGS
 
-NEEDS_IDS = "over new samples: pass query_ids, support_ids and support_labels"
+NEEDS_IDS = "for new samples: pass query_ids, support_ids and support_labels"
 _GROUPS = 5
 _NO_EPISODES = (
     "A matrix or log has no episodes, so no exposure and no intervals. "
@@ -53,7 +54,9 @@ def parts(summary: dict[str, Any], names: Naming) -> dict[str, Section]:
         "accuracy": Section(facts=_accuracy(summary)),
         "sampling": Section(facts=_sampling(summary, names)),
         **{key: part for key, part in tables.items() if len(part.table) > 1},
-        "scope": Section(note=_NO_EPISODES if bare else SCOPE),
+        "scope": Section(
+            note=_NO_EPISODES if bare else scope_note(summary["recall_over"])
+        ),
     }
 
 
@@ -85,11 +88,12 @@ def _accuracy(summary: dict[str, Any]) -> list[tuple[str, str]]:
     accuracy = pooled = percent(metrics["accuracy"], 2)
     wider = []
     if mean := summary.get("episode_accuracy"):
-        half_width = math.nan if mean["half_width"] is None else mean["half_width"]
-        accuracy = str(Estimate(mean["mean"], half_width, mean["std"], mean["n"]))
+        accuracy = str(_estimate(mean))
         if percent(mean["mean"], 2) != pooled:
             accuracy += f"; {pooled} of all queries"
-        wider = [("", _other_data(summary, over)) for over in ("samples", "classes")]
+        others = ["samples", "subjects"] + ["classes"] * (mean["n"] > 1)
+        texts = (_other_data(summary, over) for over in others if over != mean["over"])
+        wider = [("", text) for text in texts if text]
     macro = ", ".join(
         f"{name} {percent(metrics[f'macro_{name.lower()}'], 2)}"
         for name in ("precision", "recall", "F1")
@@ -98,11 +102,26 @@ def _accuracy(summary: dict[str, Any]) -> list[tuple[str, str]]:
     return [("Accuracy", accuracy), *wider, *caution, ("Macro", macro)]
 
 
+def _estimate(figures: dict[str, Any]) -> Estimate:
+    """Undo what `summarize` made of an estimate."""
+    values = {name: math.nan if v is None else v for name, v in figures.items()}
+    ends = values.pop("low"), values.pop("high")
+    estimate = Estimate(**values)  # type: ignore[arg-type]
+    is_centred = ends == (estimate.low, estimate.high)
+    return estimate if is_centred else replace(estimate, bounds=ends)
+
+
 def _other_data(summary: dict[str, Any], over: str) -> str:
     estimate = summary[f"accuracy_over_{over}"]
     if estimate is None:
-        return NEEDS_IDS
-    return f"over new {over}: {interval_text(estimate['low'], estimate['high'], 2)}"
+        return NEEDS_IDS if over == "samples" else ""
+    interval = interval_text(estimate["low"], estimate["high"], 2)
+    return f"for new {over}: {interval} ({scope_text(over, estimate['units'])})"
+
+
+def scope_heading(summary: dict[str, Any]) -> str:
+    """Name the column of intervals in the tables of groups, classes and confusions."""
+    return f"95% {scope_text(summary['recall_over'], summary['recall_units'])}"
 
 
 def _sampling(summary: dict[str, Any], names: Naming) -> list[tuple[str, str]]:
@@ -118,6 +137,9 @@ def _sampling(summary: dict[str, Any], names: Naming) -> list[tuple[str, str]]:
         if ids:
             listed = names.listed(ids, 44)
             facts.append(("", f"{counted(len(ids), 'class')} {fate}: {listed}"))
+    if (twice := summary.get("episodes_with_a_subject_twice")) is not None:
+        text = "had one subject among both supports and queries"
+        facts.append(("", f"{counted(twice, 'episode')} {text}"))
     if (share := summary.get("pairs_never_met")) is not None:
         drawn = "" if never_drawn else "every class was drawn; "
         drawn += "about " if summary["pairs_are_sampled"] else ""
@@ -137,7 +159,7 @@ def _groups(summary: dict[str, Any], names: Naming, bare: bool) -> Section:
             "group",
             "classes",
             "recall",
-            *([] if bare else ["95% over episodes"]),
+            *([] if bare else [scope_heading(summary)]),
             "to other groups",
         ]
     ]
@@ -168,7 +190,7 @@ def _weakest(summary: dict[str, Any], names: Naming) -> Section:
             "class",
             "recall",
             "queries",
-            *([f"95% over {over}", "episodes"] if over else []),
+            *([scope_heading(summary), "episodes"] if over else []),
         ]
     ]
     for row in rows:
@@ -194,7 +216,7 @@ def _confusions(summary: dict[str, Any], names: Naming, bare: bool) -> Section:
     figures = (
         ["row share", "count"]
         if bare
-        else ["rate", "95% over episodes", "count", "met"]
+        else ["rate", scope_heading(summary), "count", "met"]
     )
     table = [["true", "taken for", *figures]]
     for row in summary["top_confusions"]:
@@ -204,7 +226,7 @@ def _confusions(summary: dict[str, Any], names: Naming, bare: bool) -> Section:
         else:
             cells += [
                 percent(row["estimate"], 0),
-                percent_range(row["low"], row["high"]),
+                interval_text(row["low"], row["high"]),
             ]
             cells += [f"{row['count']:,}/{row['exposure']:,}", f"{row['meetings']:,}"]
         table.append(cells)

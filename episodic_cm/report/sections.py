@@ -9,10 +9,15 @@ from episodic_cm.core import Id
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.text import display_width, one_line, percent
 
-SCOPE = (
-    "An interval over episodes holds for this test set, not new images or classes. "
-    "Every rate holds only for the way that was tested."
-)
+_LIMITS = {
+    "episodes": "An interval over episodes holds for this test set, not for new "
+    "samples or classes.",
+    "samples": "An interval over samples holds for new ones of these classes, if they "
+    "are independent.",
+    "subjects": "An interval over subjects holds for new subjects of these classes.",
+    "classes": "An interval over classes holds for new ones from the same source.",
+    "trainings": "An interval over trainings holds for new ones, on this test set.",
+}
 _WIDTH = 88
 _LABEL_WIDTH = 10
 
@@ -64,6 +69,11 @@ def interval_text(low: float | None, high: float | None, digits: int = 1) -> str
     if low is None or high is None or math.isnan(low):
         return "too few data"
     return f"{percent(max(low, 0), digits)} to {percent(min(high, 1), digits)}"
+
+
+def scope_note(over: str) -> str:
+    """Say how far the intervals and the rates reach."""
+    return f"{_LIMITS[over]} Every rate holds only for the way that was tested."
 
 
 def render(sections: list[Section]) -> str:

@@ -11,8 +11,13 @@ from episodic_cm.core.run import Run, kept_on_run
 from episodic_cm.stats import frames, mistakes
 from episodic_cm.stats.confusions import survey_of
 from episodic_cm.stats.headline import is_below_chance
-from episodic_cm.stats.populations import accuracy_over, choose_over
 from episodic_cm.stats.rates import summary_metrics
+from episodic_cm.stats.scopes import (
+    accuracy_over,
+    choose_over,
+    count_units,
+    knows_samples,
+)
 
 _CLASSES, _CONFUSIONS, _EPISODES, _SAMPLES = 5, 10, 3, 5
 
@@ -49,19 +54,24 @@ def _about_episodes(whole: Run) -> dict[str, Any]:
     drawn = episodes.sum_by_class(np.ones(len(episodes)), len(classes))
     worst = np.argsort(accuracy, kind="stable")[:_EPISODES]
     worst = np.flatnonzero(~repeats)[worst[accuracy[worst] < 1]]
-    pairs, provisional = coverage.pairs, coverage.provisional
+    over, has_ids = choose_over(None, run), knows_samples(run)
+    has_subjects = over == "subjects"
+    pairs, provisional = coverage.pairs, coverage.provisional and len(episodes) > 1
     return {
         "num_episodes": len(whole.episodes),
         "num_repeats": int(repeats.sum()),
         "class_lists_restart": restart_of(whole.episodes),
         "way": _spread(episodes.ways),
         "queries_per_episode": _spread(episodes.queries),
-        "episode_accuracy": _accuracy(run, "episodes"),
-        "accuracy_over_samples": _accuracy(run, "samples")
-        if len(run.roles) == 2
-        else None,
+        "episode_accuracy": _accuracy(run, None),
+        "accuracy_over_samples": _accuracy(run, "samples") if has_ids else None,
+        "accuracy_over_subjects": _accuracy(run, "subjects") if has_subjects else None,
         "accuracy_over_classes": _accuracy(run, "classes"),
-        "recall_over": choose_over(None, run),
+        "episodes_with_a_subject_twice": mistakes.episodes_with_a_subject_twice(run)
+        if run.subject_of and len(run.roles) == 2
+        else None,
+        "recall_over": over,
+        "recall_units": count_units(over, run),
         "suspect_samples": suspect_records(run, _SAMPLES)
         if "queries" in run.roles
         else None,
@@ -79,10 +89,11 @@ def _about_episodes(whole: Run) -> dict[str, Any]:
     }
 
 
-def _accuracy(run: Run, over: str) -> dict[str, Any]:
+def _accuracy(run: Run, over: str | None) -> dict[str, Any]:
     estimate = accuracy_over(run, over, 0.95)
     names = "mean", "half_width", "std", "n", "confidence", "over", "low", "high"
-    return {name: getattr(estimate, name) for name in names}
+    figures = {name: getattr(estimate, name) for name in names}
+    return figures | {"units": estimate.units or estimate.n}
 
 
 def _spread(values: Any) -> dict[str, float] | None:

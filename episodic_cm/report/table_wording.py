@@ -10,6 +10,7 @@ from episodic_cm.report.sections import Section
 from episodic_cm.stats.table_cells import ACCURACY, Cell, TableSpec, place_of
 
 _MISSING = "–"
+_LOPSIDED = 0.15  # past this share of its width, an interval is no longer a ±
 
 
 class Entry(NamedTuple):
@@ -42,12 +43,14 @@ class Grid(NamedTuple):
         return lines
 
 
-def grid(cells: Sequence[Cell], spec: TableSpec) -> Grid:
+def grid(cells: Sequence[Cell], spec: TableSpec, digits: int = 2) -> Grid:
     """Arrange the cells, with rows and columns in their order of appearance."""
     rows = {place_of(cell.row): cell.row for cell in cells}
     columns = {place_of(cell.column): cell.column for cell in cells}
     mixed = len({cell.estimate.over for cell in cells}) > 1
-    entries = {(place_of(c.row), place_of(c.column)): _entry(c, mixed) for c in cells}
+    entries = {
+        (place_of(c.row), place_of(c.column)): _entry(c, mixed, digits) for c in cells
+    }
     return Grid(
         spec.rows,
         [
@@ -73,7 +76,7 @@ def caption(cells: Sequence[Cell], spec: TableSpec, mark: str) -> str:
     sizes: dict[str, list[int]] = {}
     for estimate in (cell.estimate for cell in cells):
         if not math.isnan(estimate.half_width):
-            sizes.setdefault(estimate.over, []).append(estimate.n)
+            sizes.setdefault(estimate.over, []).append(estimate.units or estimate.n)
     overs = {over: f"{span(min(n), max(n))} {over}" for over, n in sizes.items()}
     if "trainings" in overs and len({cell.estimate.over for cell in cells}) > 1:
         overs["trainings"] += " (†)"
@@ -82,12 +85,17 @@ def caption(cells: Sequence[Cell], spec: TableSpec, mark: str) -> str:
         sentences.append(
             f"± gives the {level(spec.confidence)} confidence interval over {scope}."
         )
+    tested = dict.fromkeys(cell.tested_over for cell in cells if cell.tested_over)
+    if tested:
         sentences.append(
-            f"{mark}: the best of a column, and those that were tested against it and "
-            f"are not significantly lower (Holm, {level(1 - spec.confidence)})."
+            f"{mark}: the best of a column on the same classes, and those that are not "
+            f"significantly lower over {' or '.join(tested)} "
+            f"(Holm, {level(1 - spec.confidence)})."
         )
     else:
-        sentences.append(f"{mark}: the highest of a column; nothing could be tested.")
+        sentences.append(
+            f"{mark}: the highest of a column on the same classes; nothing was tested."
+        )
     return " ".join(sentences)
 
 
@@ -105,14 +113,21 @@ def sections(cells: Sequence[Cell], spec: TableSpec) -> list[Section]:
     ]
 
 
-def _entry(cell: Cell, mixed: bool) -> Entry:
+def _entry(cell: Cell, mixed: bool, digits: int) -> Entry:
+    def number(rate: float) -> str:
+        return rounded(100 * rate, digits, whole=100)
+
     estimate = cell.estimate
-    text = rounded(100 * estimate.mean, 2, whole=100)
-    if not math.isnan(estimate.half_width):
-        text += f" ± {rounded(100 * estimate.half_width, 2, whole=100)}"
-    return Entry(
-        text + ("†" if mixed and estimate.over == "trainings" else ""), cell.best
-    )
+    text = number(estimate.mean)
+    above, below = estimate.high - estimate.mean, estimate.mean - estimate.low
+    if abs(above - below) > _LOPSIDED * (above + below) or (
+        estimate.mean + estimate.half_width > 1
+    ):
+        text += f" +{number(above)}/−{number(below)}"
+    elif not math.isnan(estimate.half_width):
+        text += f" ± {number(estimate.half_width)}"
+    is_marked = mixed and estimate.over == "trainings"
+    return Entry(text + "†" * is_marked, cell.best)
 
 
 def _heading(key: str, value: Any) -> str:

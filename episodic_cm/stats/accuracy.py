@@ -13,12 +13,14 @@ import numpy as np
 from episodic_cm.core import Array
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.repeats import RepeatWatch
-from episodic_cm.core.text import level, percent
+from episodic_cm.core.text import level, percent, scope_text
+from episodic_cm.stats.intervals import RateSums, rate_interval
 from episodic_cm.stats.rates import ratio
 
 # Accuracies are summed as integers in these units. Float sums would depend on the
 # order of the episodes, and their variance would not be zero when all are equal.
 _ONE = 2**80
+_FEW_FLAWED_EPISODES = 30
 Numbers: TypeAlias = Array | float
 
 
@@ -35,19 +37,24 @@ class Estimate:
     std : float
         The sample standard deviation over episodes.
     n : int
-        The number of episodes.
+        The number of episodes, or of trainings.
     confidence : float
         The level of the interval.
-    over : {"episodes", "samples", "classes"}
-        What the interval allows for: more episodes of this test set, new samples
-        of these classes, or new classes.
+    over : {"episodes", "samples", "subjects", "classes", "trainings"}
+        What the interval allows for: more episodes of this test set, or new samples,
+        subjects, classes or trainings.
     bounds : (float, float), optional
         The ends of an interval that is not centred on the mean.
+    units : int, optional
+        How many there were of what the interval is over, if that is not `n`.
 
     Examples
     --------
-    >>> print(Estimate(mean=0.9545, half_width=0.0044, std=0.055, n=600))
-    95.45% ± 0.44% (95% CI over episodes, n = 600)
+    >>> estimate = Estimate(mean=0.9545, half_width=0.0044, std=0.055, n=600)
+    >>> print(estimate)
+    95.45% ± 0.44% (95% CI over 600 episodes)
+    >>> f"{estimate:.0%}"
+    '95%'
     """
 
     mean: float
@@ -57,6 +64,7 @@ class Estimate:
     confidence: float = 0.95
     over: str = "episodes"
     bounds: tuple[float, float] | None = None
+    units: int | None = None
 
     @property
     def low(self) -> float:
@@ -76,12 +84,18 @@ class Estimate:
     def __hash__(self) -> int:
         return hash(self._comparable())
 
+    def __float__(self) -> float:
+        return self.mean
+
+    def __format__(self, spec: str) -> str:
+        return format(self.mean, spec) if spec else str(self)
+
     def __str__(self) -> str:
-        mean, n = percent(self.mean, 2), f"n = {self.n:,}"
+        mean = percent(self.mean, 2)
+        scope = scope_text(self.over, self.n if self.units is None else self.units)
         if math.isnan(self.half_width):
-            reason = "" if self.n < 2 else f" over {self.over}: too few data"
-            return f"{mean} (no interval{reason}, {n})"
-        scope = f"({level(self.confidence)} CI over {self.over}, {n})"
+            return f"{mean} (no interval {scope}: too few data)"
+        scope = f"({level(self.confidence)} CI {scope})"
         if self.bounds:
             return f"{mean}, {percent(self.low, 2)} to {percent(self.high, 2)} {scope}"
         return f"{mean} ± {percent(self.half_width, 2)} {scope}"
@@ -91,15 +105,31 @@ class Estimate:
         return tuple(value if value == value else None for value in astuple(self))
 
 
+def between(estimate: Estimate, low: Numbers, high: Numbers) -> Estimate:
+    """Return an estimate with another interval, which need not be centred."""
+    ends = float(np.ravel(low)[0]), float(np.ravel(high)[0])
+    return replace(estimate, half_width=(ends[1] - ends[0]) / 2, bounds=ends)
+
+
+def around(estimate: Estimate, half_width: Numbers, lowest: float = 0) -> Estimate:
+    """Return an estimate with a centred interval, whose ends stop where rates do."""
+    centred = replace(estimate, half_width=float(half_width), bounds=None)
+    if centred.low < lowest or centred.high > 1:
+        return replace(centred, bounds=(max(centred.low, lowest), min(centred.high, 1)))
+    return centred
+
+
 @dataclass(frozen=True)
 class Moments:
-    """Exact running sums of per-episode values."""
+    """Exact running sums of a value of each episode, and of their queries."""
 
     n: int = 0
     total: int = 0
     squares: int = 0
+    perfect: int = 0
+    queries: int = 0
 
-    def plus(self, values: Array) -> Moments:
+    def plus(self, values: Array, queries: Array | int = 0) -> Moments:
         """Return the sums with more values in them."""
         total, squares = self.total, self.squares
         distinct, repeats = np.unique(values, return_counts=True)
@@ -107,10 +137,26 @@ class Moments:
             units = int(value * _ONE)
             total += times * units
             squares += times * units * units
-        return Moments(self.n + len(values), total, squares)
+        perfect = self.perfect + int(np.count_nonzero(values == 1))
+        queries = self.queries + int(np.sum(queries))
+        return Moments(self.n + len(values), total, squares, perfect, queries)
 
-    def estimate(self, confidence: float) -> Estimate:
-        """Return the mean and its interval."""
+    @property
+    def needs_rate_interval(self) -> bool:
+        """Whether Student's interval would fail: near 100%, or without any spread."""
+        flawed = self.n - self.perfect
+        is_near_100 = 4 * self.perfect >= self.n and flawed < _FEW_FLAWED_EPISODES
+        return is_near_100 or self.n * self.squares == self.total**2
+
+    def rate_sums(self) -> RateSums:
+        """Return the accuracy as a rate, with every episode of the mean size."""
+        size, n = self.queries / self.n, self.n
+        x, xx = size * (self.total / _ONE), size**2 * (self.squares / _ONE**2)
+        sums = n, n * size, n * size**2, x, xx, x * size
+        return RateSums(*np.array(sums, float)[:, None])
+
+    def mean(self, confidence: float = 0.95) -> Estimate:
+        """Return the mean, with Student's interval."""
         n = self.n
         mean = self.total / (n * _ONE) if n else math.nan
         std = math.nan
@@ -120,6 +166,14 @@ class Moments:
             )
         half_width = t_half_width(std**2 / max(n, 1), n - 1, confidence)
         return Estimate(mean, float(half_width), std, n, confidence)
+
+    def accuracy(self, confidence: float = 0.95) -> Estimate:
+        """Return the mean of accuracies, with its interval over episodes."""
+        estimate = self.mean(confidence)
+        if self.n > 1 and self.needs_rate_interval:
+            alpha = error_level(confidence)
+            return between(estimate, *rate_interval(self.rate_sums(), alpha))
+        return around(estimate, estimate.half_width)
 
 
 class RunningAccuracy:
@@ -139,17 +193,22 @@ class RunningAccuracy:
             have_ids = have_ids and bool(new.has_id.all())
             repeats = np.zeros(0, bool) if have_ids else self._watch.repeats(episodes)
             if len(repeats) > seen:  # it had another look
-                kept = np.delete(episodes.accuracy, np.flatnonzero(repeats))
-                moments = Moments().plus(kept)
+                accuracy, queries = episodes.accuracy, episodes.queries
+                moments = Moments().plus(accuracy[~repeats], queries[~repeats])
             else:
-                moments = moments.plus(new.accuracy)
+                moments = moments.plus(new.accuracy, new.queries)
             self._last = len(episodes), have_ids, moments
             return moments
 
 
 def mean_of(values: Array, confidence: float = 0.95) -> Estimate:
     """Return the mean of a value of each episode, and its interval."""
-    return Moments().plus(values).estimate(confidence)
+    return Moments().plus(values).mean(confidence)
+
+
+def moments_of(episodes: Episodes) -> Moments:
+    """Return the moments of the episodes' accuracies."""
+    return Moments().plus(episodes.accuracy, episodes.queries)
 
 
 def t_half_width(
@@ -181,37 +240,15 @@ def t_test(
 
     half_width = t_half_width(variance, freedom, confidence)
     p_value = 2 * stdtr(freedom, -np.abs(ratio(difference, np.sqrt(variance))))
-    identical = np.equal(variance, 0) & np.equal(difference, 0)
-    return np.where(identical, 0, half_width), np.where(identical, 1, p_value)
+    return half_width, np.asarray(p_value)
 
 
-def welch(
-    a: Array, b: Array, if_unvaried: list[float] | None = None
-) -> tuple[Estimate, float, float]:
-    """Return a difference of means without its interval, its variance and freedom.
-
-    `if_unvaried` replaces the variances of the two means if both are zero.
-    """
+def welch(a: Array, b: Array) -> tuple[Estimate, list[float]]:
+    """Return a difference of means without its interval, and the variance of each."""
     first, second = mean_of(a), mean_of(b)
-    variances = [sample.std**2 / sample.n for sample in (first, second)]
-    if sum(variances) == 0 and if_unvaried:
-        variances = if_unvaried
-    freedom = welch_freedom(variances[0], first.n, variances[1], second.n)
     mean, std = first.mean - second.mean, math.hypot(first.std, second.std)
-    return (
-        Estimate(mean, math.nan, std, first.n + second.n),
-        sum(variances),
-        float(freedom),
-    )
-
-
-def welch_test(a: Array, b: Array, confidence: float) -> tuple[Estimate, float]:
-    """Return the difference of two means with its interval, and the p-value."""
-    estimate, variance, freedom = welch(a, b)
-    half_width, p_value = t_test(estimate.mean, variance, freedom, confidence)
-    return replace(
-        estimate, half_width=float(half_width), confidence=confidence
-    ), float(p_value)
+    variances = [sample.std**2 / sample.n for sample in (first, second)]
+    return Estimate(mean, math.nan, std, first.n + second.n), variances
 
 
 def welch_freedom(

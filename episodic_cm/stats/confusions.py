@@ -171,22 +171,6 @@ def strongest_cells(
     return true[top], pred[top], count[top]
 
 
-def pair_figures(run: Run, k: int, alpha: float) -> dict[str, Array]:
-    """Return the columns that episodes add to the cells of `strongest_cells`."""
-    alpha = adjusted(run, alpha)
-    sums = strongest_pairs(run, k, alpha).sums
-    low, high = rate_interval(sums, alpha)
-    mean = prior_of(run).mean(sums) if len(low) else low
-    return {
-        "exposure": sums.n.astype(np.int64),
-        "meetings": sums.episodes.astype(np.int64),
-        "pair_rate": sums.rate,
-        "estimate": np.clip(mean, low, high),
-        "low": low,
-        "high": high,
-    }
-
-
 @kept_on_run
 def _meetings(run: Run) -> Meetings:
     return Meetings(run)

@@ -1,5 +1,6 @@
 """The results that are DataFrames."""
 
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -10,24 +11,30 @@ from episodic_cm.core.classes import Classes
 from episodic_cm.core.limits import check_dense
 from episodic_cm.core.ragged import tally
 from episodic_cm.core.repeats import repeats_among, without_repeats
-from episodic_cm.core.run import Run, count_matrix
+from episodic_cm.core.run import Run, count_matrix, kept_on_run
 from episodic_cm.inputs.arrays import as_int
+from episodic_cm.stats import scopes
 from episodic_cm.stats.accuracy import error_level
-from episodic_cm.stats.confusions import pair_figures, strongest_cells
-from episodic_cm.stats.intervals import rate_interval, sums_by_class
+from episodic_cm.stats.confusions import (
+    adjusted,
+    prior_of,
+    strongest_cells,
+    strongest_pairs,
+)
+from episodic_cm.stats.intervals import recall_sums, sums_by_class
 from episodic_cm.stats.pair_sums import exposure
-from episodic_cm.stats.populations import choose_over, recall_intervals
 from episodic_cm.stats.rates import class_rates, group_recalls, groups_of, ratio
 
 
-def class_table(
-    classes: Classes, columns: dict[str, Array], over: str | None
-) -> pd.DataFrame:
+def class_table(classes: Classes, columns: dict[str, Array]) -> pd.DataFrame:
     """Return a table indexed by class id, with the names and then `columns`."""
     index = pd.Index(classes.ids, name="id")
-    table = pd.DataFrame({"name": list(classes.names), **columns}, index=index)
-    if over:
-        table.attrs["over"] = over
+    return pd.DataFrame({"name": list(classes.names), **columns}, index=index)
+
+
+def with_scope(table: pd.DataFrame, over: str, *runs: Run) -> pd.DataFrame:
+    """Note in a table what its intervals are over, and how many of those there were."""
+    table.attrs |= {"over": over, "units": scopes.count_units(over, *runs)}
     return table
 
 
@@ -39,33 +46,59 @@ def per_class(
     run = without_repeats(run)
     columns = {"queries": run.true_totals, **class_rates(run)}
     if not run.has_episodes and over is None:
-        return class_table(run.classes, columns, None)
-    over = choose_over(over, run)
-    episodes, low, high = recall_intervals(run, over, confidence)
+        return class_table(run.classes, columns)
+    over = scopes.choose_over(over, run)
+    episodes, low, high = _recall_intervals(run, over, error_level(confidence))
     columns |= {"episodes": episodes, "recall_low": low, "recall_high": high}
-    return class_table(run.classes, columns, over)
+    return with_scope(class_table(run.classes, columns), over, run)
+
+
+@kept_on_run
+def _recall_intervals(run: Run, over: str, alpha: float) -> tuple[Array, Array, Array]:
+    sums = recall_sums(run.episodes, len(run.classes))
+    interval = scopes.interval_over(
+        run, over, partial(scopes.recall_figures, run), sums
+    )
+    return sums.episodes.astype(np.int64), *interval(alpha)
 
 
 def top_confusions(
-    run: Run,
-    k: int,
-    confidence: float = 0.95,
+    run: Run, k: int, confidence: float = 0.95, over: str | None = None
 ) -> pd.DataFrame:
     """Return the strongest confusions, with their names."""
     k, alpha = as_int(k, "k", minimum=0), error_level(confidence)
     run = without_repeats(run)
-    classes, totals = run.classes, run.true_totals
     true, pred, count = strongest_cells(run, k, alpha)
-    columns = pair_figures(run, k, alpha) if run.has_episodes else {}
+    table = pair_table(run.classes, true, pred)
+    table["count"], table["row_rate"] = count, count / run.true_totals[true]
+    if not run.has_episodes and over is None:
+        return table
+    over, strict = scopes.choose_over(over, run), adjusted(run, alpha)
+    sums = strongest_pairs(run, k, strict).sums
+    figures = partial(scopes.pair_figures, run, true, pred)
+    interval = scopes.interval_over(run, over, figures, sums)
+    # Picking the largest rates biases them upward, so only `low` allows for it.
+    low, high = interval(strict)[0], interval(alpha)[1]
+    mean = prior_of(run).mean(sums) if len(low) else low
+    table = table.assign(
+        exposure=sums.n.astype(np.int64),
+        meetings=sums.episodes.astype(np.int64),
+        pair_rate=sums.rate,
+        estimate=np.fmin(np.fmax(mean, low), high),
+        low=low,
+        high=high,
+    )
+    return with_scope(table, over, run)
+
+
+def pair_table(classes: Classes, true: Array, pred: Array) -> pd.DataFrame:
+    """Return the ids and the names of some pairs of classes."""
     return pd.DataFrame(
         {
             "true": [classes.ids[i] for i in true],
             "pred": [classes.ids[i] for i in pred],
             "true_name": [classes.names[i] for i in true],
             "pred_name": [classes.names[i] for i in pred],
-            "count": count,
-            "row_rate": count / totals[true],
-            **columns,
         }
     )
 
@@ -93,10 +126,36 @@ def episode_table(run: Run, rows: Array | None = None) -> pd.DataFrame:
     return table
 
 
-def per_group(run: Run, confidence: float = 0.95) -> pd.DataFrame:
+def per_group(
+    run: Run, confidence: float = 0.95, over: str | None = None
+) -> pd.DataFrame:
     """Return the figures of each group."""
-    columns = group_figures(without_repeats(run), error_level(confidence))
-    return pd.DataFrame(columns, pd.Index(groups_of(run)[1], name="group"))
+    run, alpha = without_repeats(run), error_level(confidence)
+    (group, names), (queries, recall) = groups_of(run), group_recalls(run)
+    size, strayed = len(names), np.zeros(len(names))
+    for true, pred, count in run.cell_chunks():
+        strayed += np.bincount(group[true], count * (group[true] != group[pred]), size)
+    columns = {
+        "classes": np.bincount(group, minlength=size),
+        "queries": queries,
+        "recall": recall,
+        "to_other_groups": ratio(strayed, queries),
+    }
+    table = pd.DataFrame(columns, pd.Index(names, name="group"))
+    if not run.has_episodes and over is None:
+        return table
+    over, episodes = scopes.choose_over(over, run), run.episodes
+    keys, _, asked, hits = tally(
+        episodes.offers.rows * size + group[episodes.offers.columns["classes"]],
+        len(episodes) * size,
+        episodes.offer_queries,
+        episodes.offer_correct,
+    )
+    sums = sums_by_class(keys % max(size, 1), asked, hits, size)
+    figures = partial(scopes.recall_figures, run, group)
+    interval = scopes.interval_over(run, over, figures, sums)
+    table["recall_low"], table["recall_high"] = interval(alpha)
+    return with_scope(table, over, run)
 
 
 def group_rates(run: Run) -> pd.DataFrame:
@@ -112,28 +171,3 @@ def group_rates(run: Run) -> pd.DataFrame:
         index=pd.Index(names, name="true"),
         columns=pd.Index(names, name="pair rate: taken for one given class of"),
     )
-
-
-def group_figures(run: Run, alpha: float) -> dict[str, Array]:
-    """Return the columns of `per_group`."""
-    (group, names), (queries, recall) = groups_of(run), group_recalls(run)
-    size, strayed = len(names), np.zeros(len(names))
-    for true, pred, count in run.cell_chunks():
-        strayed += np.bincount(group[true], count * (group[true] != group[pred]), size)
-    columns = {
-        "classes": np.bincount(group, minlength=size),
-        "queries": queries,
-        "recall": recall,
-        "to_other_groups": ratio(strayed, queries),
-    }
-    if run.has_episodes:
-        episodes, offers = run.episodes, run.episodes.offers
-        keys, _, asked, hits = tally(
-            offers.rows * size + group[offers.columns["classes"]],
-            len(episodes) * size,
-            episodes.offer_queries,
-            episodes.offer_correct,
-        )
-        sums = sums_by_class(keys % max(size, 1), asked, hits, size)
-        columns["recall_low"], columns["recall_high"] = rate_interval(sums, alpha)
-    return columns

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
 from episodic_cm.core import Array
 from episodic_cm.core.episodes import Episodes
@@ -56,7 +55,7 @@ def recall_sums(episodes: Episodes, size: int) -> RateSums:
 
 
 def rate_interval(
-    sums: RateSums, alpha: float, extra: Array | float = 0
+    sums: RateSums, alpha: Array | float, extra: Array | float = 0
 ) -> tuple[Array, Array]:
     """Return Wilson's interval, with the trials divided by a design effect.
 
@@ -70,7 +69,9 @@ def rate_interval(
     return _wilson(sums.rate, 1 / (ratio(effect, sums.n) + extra), alpha)
 
 
-def _wilson(rate: Array, trials: Array, alpha: float) -> tuple[Array, Array]:
+def _wilson(rate: Array, trials: Array, alpha: Array | float) -> tuple[Array, Array]:
+    from scipy.special import ndtri
+
     pull = ndtri(alpha / 2) ** 2 / trials
     centre = (rate + pull / 2) / (1 + pull)
     half_width = np.sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)

@@ -1,183 +1,312 @@
-"""The variance that new samples of the same classes would add (docs/statistics.md).
+"""The variance that new samples, subjects or classes would add (docs/statistics.md).
 
-This is a delete-one jackknife over the samples of each class, less the noise of the
-episodes. It needs the ids of both the queries and the supports.
+A figure, such as an accuracy or a recall, is a weighted mean of a number y over some
+queries. A *unit* is a sample, a subject or a class. It *touches* its own queries, and
+all queries of an episode that shares it as a support or as a class on offer. This
+jackknife deletes one unit at a time, with the queries that it touches.
+
+Many figures are done at once, each with its own copy of the episodes and the units.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from episodic_cm.core import Array
+from episodic_cm.core.episodes import Episodes
+from episodic_cm.core.fingerprints import scrambled
+from episodic_cm.core.ragged import Ragged, chunk_bounds, ranges, renumbered, starts_of
 from episodic_cm.core.run import Run, kept_on_run
-from episodic_cm.stats.mistakes import mistakes_of, uses_of
-from episodic_cm.stats.rates import ratio
 
-# After this many episodes of a class, supports that never changed are no accident.
-_FIXED_SUPPORT_EPISODES = 10
-# An overall interval may leave out the supports of classes with this share of queries.
-_MOST_UNMEASURED = 0.1
+# Past so many queries, an even sample of the episodes shows as well how units differ.
+_MOST_QUERIES, _FEWEST_EPISODES = 500_000, 200
+_NEARLY_ALL = 0.99
 
 
-@dataclass(frozen=True, eq=False)
-class Outcomes:
-    """A number y for each query of a run, listed where it is not zero.
+class Figures(NamedTuple):
+    """Some rates, each over the queries of some offers."""
 
-    Only differences between the y matter, so an error is -1 and a right answer 0.
-    """
+    size: int
+    figure: Array  # of each offer in the list
+    offer: Array
+    hit: Array  # the offer whose class, as an answer, counts: its own, for a recall
+    by_episode: bool = False  # whether episodes weigh alike, and not queries
+
+    def where(self, keep: Array) -> Figures:
+        """Return the same figures with fewer offers."""
+        columns = self.figure[keep], self.offer[keep], self.hit[keep]
+        return Figures(self.size, *columns, self.by_episode)
+
+
+class Baseline(NamedTuple):
+    """A run of the same episodes, whose y is subtracted."""
 
     run: Run
-    offer: Array
-    sample: Array
+    offer: Array  # its offer for each of ours
+
+
+class Queries(NamedTuple):
+    """The queries behind some figures."""
+
+    listed: Array  # the place of its offer in the figures' list
+    unit: Array
+    size: Array  # how many queries this one entry stands for
     y: Array
 
-    @classmethod
-    def of(cls, run: Run) -> Outcomes:
-        """Return whether each query was right."""
-        found = mistakes_of(run)
-        return cls(
-            run, found.true_offer, found.sample, np.full(len(found.sample), -1.0)
+
+class Extra(NamedTuple):
+    """What new units add to the variance over episodes, for each figure."""
+
+    variance: Array  # NaN where the units are too few
+    freedom: Array
+
+
+def extra_variance(
+    run: Run, over: str, figures: Figures, baseline: Baseline | None = None
+) -> Extra:
+    """Return what new samples, subjects or classes add to the variance of figures."""
+    episodes = run.episodes
+    episode = episodes.offers.starts.searchsorted(figures.offer, "right") - 1
+    kept = _sampled(episodes, over, figures, episode)
+    kept = kept[figures.figure[kept].argsort(kind="stable")]
+    figures, episode = figures.where(kept), episode[kept]
+
+    shared, stratum = _shared_units(run, over), _strata(run, over)
+    firsts = starts_of(np.bincount(figures.figure, minlength=figures.size))
+    work = episodes.offer_queries[figures.offer] + shared.sizes[episode]
+    found = np.full((2, figures.size), np.nan)
+    for start, stop in chunk_bounds(np.bincount(figures.figure, work).astype(np.int64)):
+        own = np.arange(firsts[start], firsts[stop])
+        block = figures.where(own)._replace(size=stop - start)
+        block = block._replace(figure=block.figure - start)
+        if len(own):
+            queries = queries_of(run, over, block, baseline)
+            problem = _Problem(run, over, block, episode[own], queries, shared, stratum)
+            found[:, start:stop] = problem.solve()
+    return Extra(*found)
+
+
+def queries_of(
+    run: Run, over: str, figures: Figures, baseline: Baseline | None = None
+) -> Queries:
+    """List the queries of some figures, where y is 1 for a hit and else 0."""
+    if baseline is not None:
+        # Each query stands twice, at half its weight. All sums by unit come out right.
+        offers = baseline.offer[figures.offer]
+        a = queries_of(run, over, figures)
+        b = queries_of(baseline.run, over, figures._replace(offer=offers, hit=offers))
+        listed, unit, count, _ = map(np.append, a, b)
+        return Queries(listed, unit, count / 2, np.append(2 * a.y, -2 * b.y))
+    episodes, places = run.episodes, np.arange(len(figures.offer))
+    sizes = episodes.offer_queries[figures.offer]
+    if over == "classes":  # the queries of an offer have one unit, so one entry will do
+        unit = episodes.offers.columns["classes"][figures.offer].astype(np.int64)
+        return Queries(
+            places, unit, sizes, episodes.offer_correct[figures.offer] / sizes
         )
-
-    @classmethod
-    def of_difference(cls, a: Run, b: Run, offer_in_b: Array) -> Outcomes:
-        """Return a's outcome minus b's, for runs of the same episodes and samples."""
-        size, first, second = len(a.sample_ids), mistakes_of(a), mistakes_of(b)
-        offer_in_a = np.argsort(offer_in_b)[second.true_offer]
-        keys = np.append(
-            first.true_offer * size + first.sample, offer_in_a * size + second.sample
-        )
-        signs = np.repeat([-1.0, 1.0], [len(first.sample), len(second.sample)])
-        keys, query = np.unique(keys, return_inverse=True)
-        net = np.bincount(query, signs, len(keys))
-        # A sample that is several queries of an episode may differ in several.
-        times = np.abs(net).astype(np.int64)
-        offer, sample = np.divmod(keys.repeat(times), size)
-        return cls(a, offer, sample, np.sign(net).repeat(times))
+    firsts, answers, labels = _queries_by_offer(run)
+    queries, listed = ranges(firsts[figures.offer], sizes), places.repeat(sizes)
+    unit = _units(run, over)[episodes.tables["queries"].columns["query"][queries]]
+    is_hit = answers[queries] == labels[figures.hit][listed]
+    return Queries(listed, unit, np.ones(len(listed)), is_hit.astype(float))
 
 
-class Population(NamedTuple):
-    """For each class: how many samples it has, and whether those are enough."""
-
-    size: Array
-    shot: Array
-    is_enough: Array
+def _sampled(episodes: Episodes, over: str, figures: Figures, episode: Array) -> Array:
+    """Return the places of the offers that are read: all with queries, or a sample."""
+    sizes = episodes.offer_queries[figures.offer]
+    entries = np.count_nonzero(sizes) if over == "classes" else sizes.sum()
+    if entries <= _MOST_QUERIES:
+        return np.flatnonzero(sizes)
+    listed = np.bincount(figures.figure, minlength=figures.size)
+    # A figure that has several offers of an episode has at most a way's worth.
+    per_episode = np.maximum(listed / len(episodes), 1)
+    share = np.maximum(
+        _MOST_QUERIES / entries, _FEWEST_EPISODES * per_episode / np.maximum(listed, 1)
+    )
+    luck = (scrambled(np.arange(len(episodes))) / 2**64).astype(np.float32)
+    return np.flatnonzero(
+        (sizes > 0) & (luck[episode] < share.astype(np.float32)[figures.figure])
+    )
 
 
 @kept_on_run
-def population_of(run: Run) -> Population:
-    """Estimate the size of each class from how often its samples recur."""
-    episodes, uses, classes = run.episodes, uses_of(run), len(run.classes)
-    class_of, offered = _classes_of_samples(run), episodes.offers["classes"]
-    drawn = (episodes.offer_queries + episodes.offer_supports).astype(float)
-    pairs = np.bincount(offered, drawn, classes) ** 2 - np.bincount(
-        offered, drawn**2, classes
-    )
-    times = (uses.queries + uses.supports).astype(float)
-    recurrences = np.maximum(np.bincount(class_of, times * (times - 1), classes), 1)
-    size = np.maximum(np.bincount(class_of, times > 0, classes), pairs / recurrences)
-
-    offers = np.bincount(offered, minlength=classes)
-    shot = np.bincount(offered, episodes.offer_supports, classes) / np.maximum(
-        offers, 1
-    )
-    shown = np.bincount(class_of, uses.supports > 0, classes)
-    is_fixed = (offers >= _FIXED_SUPPORT_EPISODES) & (shown > 0) & (shown <= shot)
-    return Population(size, shot, (size > shot + 1) & ~is_fixed)
+def _queries_by_offer(run: Run) -> tuple[Array, Array, Array]:
+    """Return each offer's first query, each query's answer, and each offer's label."""
+    cells, offers = run.episodes.cells.columns, run.episodes.offers
+    labels = np.arange(offers.starts[-1]) - offers.spread(offers.starts[:-1])
+    answers = cells["pred"].repeat(cells["count"])
+    return starts_of(run.episodes.offer_queries), answers, labels
 
 
-def accuracy_variance(outcomes: Outcomes) -> float:
-    """Return the variance of the mean over episodes; NaN if the samples are too few."""
-    run = outcomes.run
-    episodes, is_enough = run.episodes, population_of(run).is_enough
-    if run.true_totals[~is_enough].sum() > _MOST_UNMEASURED * run.true_totals.sum():
-        return np.nan
-    residuals = _Residuals(outcomes, 1 / (len(episodes) * episodes.queries))
-    # A support bears on its whole episode, as it draws other classes' queries too.
-    offers, offered = episodes.offers, episodes.offers["classes"]
-    credit = offers.spread(offers.sum(residuals.by_offer))
-    credit -= ratio(np.bincount(offered, credit), np.bincount(offered))[offered]
-    queries_only = np.nan_to_num(residuals.jackknife(None))
-    both = np.where(is_enough, residuals.jackknife(credit), queries_only)
-    return max(float(both.sum()), float(queries_only.sum()), 0)
+def _units(run: Run, over: str) -> Array:
+    """Return the unit of each sample."""
+    return run.subjects[1] if over == "subjects" else np.arange(len(run.sample_ids))
 
 
-def recall_variance(outcomes: Outcomes) -> Array:
-    """Return the variance of each class's mean; NaN where the samples are too few."""
-    run = outcomes.run
-    residuals = _Residuals(outcomes, np.ones(len(run.episodes)))
-    largest = np.maximum(
-        residuals.jackknife(residuals.by_offer), residuals.jackknife(None)
-    )
-    variance = ratio(np.maximum(largest, 0), run.true_totals.astype(float) ** 2)
-    return np.where(population_of(run).is_enough, variance, np.nan)
+def _shared_units(run: Run, over: str) -> Ragged:
+    """Return the units that each episode shares among its queries."""
+    if over == "classes":
+        offers = run.episodes.offers
+        return Ragged(offers.starts, {"unit": offers.columns["classes"]})
+    supports = run.episodes.tables["supports"]
+    units = _units(run, over)[supports.columns["support"]]
+    return Ragged(supports.starts, {"unit": units})
 
 
-class _Residuals:
-    """Sums of r = the episode's weight * (y - the mean of its class)."""
+@kept_on_run
+def _strata(run: Run, over: str) -> Array:
+    """Return the stratum of each unit. Classes that share a unit are one stratum."""
+    size = len(run.classes)
+    if over == "classes":
+        return np.zeros(size, np.int64)
+    if over == "samples":
+        return np.maximum(run.sample_classes, 0).astype(np.int64)
+    from scipy.sparse.csgraph import connected_components
 
-    def __init__(self, outcomes: Outcomes, episode_weights: Array) -> None:
-        self._run = run = outcomes.run
-        episodes, y, samples = run.episodes, outcomes.y, len(run.sample_ids)
-        self._offered = offered = episodes.offers["classes"]
-        weight, queries = (
-            episodes.offers.spread(episode_weights),
-            episodes.offer_queries,
+    used = np.flatnonzero(run.sample_classes >= 0)  # the others are another run's
+    ids, subject = run.subjects
+    ends = run.sample_classes[used], size + subject[used].astype(np.int32)
+    links = csr_array((np.ones(len(used)), ends), shape=(size + len(ids),) * 2)
+    return connected_components(links, directed=False)[1][size:].astype(np.int64)
+
+
+class _Problem:
+    """Some figures, each with episodes (rows), units, classes and strata of its own."""
+
+    def __init__(
+        self,
+        run: Run,
+        over: str,
+        figures: Figures,
+        episode: Array,
+        queries: Queries,
+        shared: Ragged,
+        stratum: Array,
+    ) -> None:
+        episodes, figure, listed = run.episodes, figures.figure, queries.listed
+        self._size = size = figures.size
+
+        def own_copies(figure: Array, values: Array, span: int) -> list[Array]:
+            """Return the figure and the value of each copy, and each entry's copy."""
+            keys, places = renumbered(figure * span + values, size * span)
+            return [*np.divmod(keys, span), places]
+
+        row_figure, row_episode, row = own_copies(figure, episode, len(episodes))
+        shared = shared.take(row_episode)
+        unit_figure, unit, places = own_copies(
+            np.append(figure[listed], shared.spread(row_figure)),
+            np.append(queries.unit, shared["unit"]),
+            len(stratum),
         )
-        y_sum = np.bincount(outcomes.offer, y, len(offered))
-        y_squares = np.bincount(outcomes.offer, y * y, len(offered))
-        class_means = np.nan_to_num(ratio(self._by_class(y_sum), run.true_totals))
-        mean = class_means[offered]
+        self._row, self._unit = row[listed], places[: len(listed)]
+        self._shared = shared.sparse(
+            np.ones(shared.starts[-1]), places[len(listed) :], len(unit)
+        )
+        self._shared.sum_duplicates()
+        self._shared.data[:] = 1
+        self._stratum_figure, _, self._stratum = own_copies(
+            unit_figure, stratum[unit], int(stratum.max()) + 1
+        )
+        # New samples and subjects leave the classes as they are.
+        classes = episodes.offers.columns["classes"][figures.offer] * (
+            over != "classes"
+        )
+        *_, fixed = own_copies(figure, classes, len(run.classes))
+        self._fixed = fixed[listed]
 
-        self.by_offer = weight * (y_sum - mean * queries)
-        self._squares = weight**2 * (y_squares - 2 * mean * y_sum + mean**2 * queries)
-        weighted_y = np.bincount(outcomes.sample, y * weight[outcomes.offer], samples)
-        own_mean = class_means[_classes_of_samples(run)]
-        self._by_sample = weighted_y - own_mean * _query_weights(run, episode_weights)
+        weight = queries.size / (
+            episodes.queries[episode[listed]] if figures.by_episode else 1
+        )
+        self._weight = weight / np.bincount(figure[listed], weight)[figure[listed]]
+        self._class_weight = np.bincount(self._fixed, self._weight)
+        means = np.bincount(self._fixed, self._weight * queries.y) / self._class_weight
+        self._residual = queries.y - means[self._fixed]
+        # Each unit with each class that it has queries of.
+        keys, pair = renumbered(
+            self._unit * len(means) + self._fixed, len(unit) * len(means)
+        )
+        self._pairs = *np.divmod(keys, len(means)), pair
 
-    def jackknife(self, credit: Array | None) -> Array:
-        """Return J for each class, with a credit for each offer's supports or none."""
-        run, population = self._run, population_of(self._run)
-        episodes, n, k = run.episodes, population.size, np.zeros(1)
-        influence, squares, total = self._by_sample, self._squares, self.by_offer
-        if credit is not None:
-            k, supports = population.shot, episodes.tables["supports"]["support"]
-            earned = np.bincount(
-                supports, credit[episodes.support_offers], len(influence)
+    def solve(self) -> Extra:
+        """Return the variance and the freedom of each figure."""
+        # The supports' part is noisy, so never go below what the queries alone show.
+        both = self._jackknife(self._shared)
+        alone = self._jackknife(csr_array(self._shared.shape))
+        variance = np.maximum(np.maximum(both.variance, alone.variance), 0)
+        return both._replace(variance=variance)
+
+    def _jackknife(self, shared: csr_array) -> Extra:
+        row, unit, weight, stratum = self._row, self._unit, self._weight, self._stratum
+        strata = len(self._stratum_figure)
+        is_alone = np.ravel(shared[row, unit]) == 0 if shared.nnz else True
+        # Complex numbers carry two sums at once: the residuals, and the weights.
+        values = weight * self._residual + 1j * weight
+        totals = np.bincount(row, values.real) + 1j * np.bincount(row, weight)
+        by_sharing = shared.copy()
+        by_sharing.data = totals.repeat(np.diff(shared.indptr))
+        touched = csr_array((values * is_alone, (row, unit)), shared.shape) + by_sharing
+        own = stratum[touched.indices]
+        a, w = touched.data.real, touched.data.imag
+        a -= w * _ratio(np.bincount(own, a, strata), np.bincount(own, w, strata))[own]
+
+        in_stratum = Ragged.from_sizes(np.ones_like(stratum))
+        by_stratum = touched @ in_stratum.sparse(np.ones(len(stratum)), stratum, strata)
+        of_units = [np.bincount(stratum, each, strata) for each in _across(touched)]
+        of_strata = _across(by_stratum)
+        # The chance that two episodes draw the same unit of a stratum: 1 / its units.
+        same = _ratio(of_units[1], of_strata[1])
+        spread = of_units[0] - same * of_strata[0]
+
+        def by_figure(values: Array) -> Array:
+            return np.bincount(self._stratum_figure, values, self._size)
+
+        share, reach = (
+            np.bincount(stratum[unit], weight, strata),
+            self._reach(shared, is_alone),
+        )
+        p = np.where(
+            share > 0, _ratio(reach, share), by_figure(reach)[self._stratum_figure]
+        )
+        variance = by_figure(_ratio(spread, (p <= _NEARLY_ALL) * (1 - p) ** 2))
+        # A stratum whose units touch nearly everything has nothing left to compare.
+        variance[
+            (by_figure(share * (p > _NEARLY_ALL)) > 0.1) | (by_figure(share) == 0)
+        ] = np.nan
+        inverse_freedom = by_figure(share**2 * same / np.maximum(1 - same, same))
+        return Extra(variance, 1 / np.maximum(inverse_freedom, 1e-6))
+
+    def _reach(self, shared: csr_array, is_alone: Array | bool) -> Array:
+        """Sum by stratum how much of its class the unit of each query touches."""
+        weight, classes, units = self._weight, len(self._class_weight), shared.shape[1]
+        unit, fixed, pair = self._pairs
+        asked = np.bincount(pair, weight)
+        reach = np.bincount(fixed, asked * np.bincount(pair, weight * is_alone))
+        if shared.nnz:
+            keys, offer = renumbered(
+                self._row * classes + self._fixed, shared.shape[0] * classes
             )
-            influence = influence + earned
-            squares = squares + episodes.offer_supports * credit**2
-            total = total + episodes.offer_supports * credit
-        noise = self._by_class(squares) - ratio(self._by_class(total**2), n)
-        sums = [
-            np.bincount(_classes_of_samples(run), influence**power, len(n))
-            for power in (1, 2)
-        ]
-        spread = sums[1] - ratio(sums[0] ** 2, n)
-        variance: Array = ratio(n * (n - 1), (n - k - 1) ** 2) * (spread - noise)
-        return variance
-
-    def _by_class(self, values: Array) -> Array:
-        return np.bincount(self._offered, values, len(self._run.classes))
+            rows, offered = np.divmod(keys, classes)
+            of_shared = shared @ csr_array((asked, (unit, fixed)), (units, classes))
+            touched = np.ravel(of_shared[rows, offered]) * np.bincount(offer, weight)
+            reach += np.bincount(offered, touched, classes)
+        stratum = np.empty(classes, np.int64)
+        stratum[fixed] = self._stratum[unit]
+        return np.bincount(
+            stratum, reach / self._class_weight, len(self._stratum_figure)
+        )
 
 
-def _classes_of_samples(run: Run) -> Array:
-    # In a comparison, some samples are only the other run's. They add 0 to any class.
-    return np.asarray(np.maximum(run.sample_classes, 0))
+def _across(table: csr_array) -> list[Array]:
+    """Sum each column's products of entries from two different rows, for both parts."""
+    columns, size = table.indices, table.shape[1]
+    return [
+        np.bincount(columns, part, size) ** 2 - np.bincount(columns, part**2, size)
+        for part in (table.data.real, table.data.imag)
+    ]
 
 
-def _query_weights(run: Run, episode_weights: Array) -> Array:
-    """Add up, for each sample, the weights of the episodes that had it as a query."""
-    if (episode_weights == episode_weights[0]).all():
-        sums: Array = uses_of(run).queries * episode_weights[0]
-        return sums
-    sums, done = np.zeros(len(run.sample_ids)), 0
-    for chunk in run.episodes.chunks():
-        queries = chunk.tables["queries"]
-        weights = queries.spread(episode_weights[done : done + len(chunk)])
-        np.add.at(sums, queries.columns["query"], weights)
-        done += len(chunk)
-    return sums
+def _ratio(top: Array, bottom: Array) -> Array:
+    return np.divide(top, bottom, out=np.zeros(len(top)), where=bottom > 1e-15)

@@ -135,6 +135,34 @@ def per_sample(run: Run) -> pd.DataFrame:
     return table
 
 
+def per_subject(run: Run) -> pd.DataFrame:
+    """Return every subject, the weakest first."""
+    if not run.subject_of:
+        raise ValueError("this needs the subject of each sample; assign subjects first")
+    require_query_ids(run)
+    (ids, subject), uses = run.subjects, uses_of(run)
+    queries, errors = (
+        np.bincount(subject, each, len(ids)).astype(np.int64)
+        for each in (uses.queries, uses.errors)
+    )
+    columns = {"queries": queries, "errors": errors}
+    table = pd.DataFrame(columns, pd.Index(ids, name="subject"))
+    table["accuracy"] = ratio(queries - errors, queries)
+    return table.sort_values("accuracy", kind="stable")
+
+
+def episodes_with_a_subject_twice(run: Run) -> int:
+    """Count the episodes that had one subject among both supports and queries."""
+    (ids, subject), count = run.subjects, 0
+    for chunk in run.episodes.chunks():
+        asked, shown = (
+            _by_episode(chunk.tables[role], subject[samples], len(ids))
+            for role, samples in zip(run.roles, chunk.sample_columns, strict=True)
+        )
+        count += int(np.count_nonzero(np.diff(asked.multiply(shown).tocsr().indptr)))
+    return count
+
+
 def suspects(run: Run, k: int) -> pd.DataFrame:
     """Return the k most suspect samples that had errors, without their effects."""
     require_query_ids(run)
@@ -297,8 +325,9 @@ def _most_mistaken(run: Run, found: Mistakes, k: int) -> list[Exhibit]:
 def _queries_beside(run: Run, sample: Array, rival: Array) -> Array:
     """Count the queries of each sample, in order, in which its rival was on offer."""
     episodes, num_samples = run.episodes, len(run.sample_ids)
-    asked = _by_episode(episodes.tables["queries"], "query", num_samples).T.tocsr()
-    offered = _by_episode(episodes.offers, "classes", len(run.classes))
+    queries, offers = episodes.tables["queries"], episodes.offers
+    asked = _by_episode(queries, queries.columns["query"], num_samples).T.tocsr()
+    offered = _by_episode(offers, offers.columns["classes"], len(run.classes))
     distinct, row = np.unique(sample, return_inverse=True)
     work = uses_of(run).queries[distinct] * int(episodes.ways.max(initial=0))
     counts = np.zeros(len(sample), np.int64)
@@ -309,6 +338,5 @@ def _queries_beside(run: Run, sample: Array, rival: Array) -> Array:
     return counts
 
 
-def _by_episode(table: Ragged, column: str, size: int) -> "csr_array[np.int32]":
-    ones = np.ones(table.starts[-1], np.int32)
-    return csr_array((ones, table[column], table.starts), shape=(len(table), size))
+def _by_episode(table: Ragged, values: Array, size: int) -> csr_array:
+    return table.sparse(np.ones(len(values), np.int32), values, size)

@@ -16,7 +16,14 @@ from scipy.sparse import csr_array
 from episodic_cm.core import Array
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.limits import check_dense
-from episodic_cm.core.ragged import chunk_bounds, narrowed, ranges, starts_of, tally
+from episodic_cm.core.ragged import (
+    Ragged,
+    chunk_bounds,
+    narrowed,
+    ranges,
+    starts_of,
+    tally,
+)
 from episodic_cm.core.run import Run
 from episodic_cm.stats.intervals import RateSums
 from episodic_cm.stats.rates import ratio
@@ -179,9 +186,8 @@ class Meetings:
         """Return nᵖ by class and episode."""
         offers, sizes = self._offers(rows)
         values = self._episodes.offer_queries[offers].astype(float) ** power
-        return _table(
-            values, self._episode_of[offers], starts_of(sizes), len(self._episodes)
-        )
+        by_class = Ragged.from_sizes(sizes)
+        return by_class.sparse(values, self._episode_of[offers], len(self._episodes))
 
     @cached_property
     def _cell_starts(self) -> Array:
@@ -195,17 +201,11 @@ class Meetings:
         """One for each class on offer, by episode."""
         offers = self._episodes.offers
         ones = np.ones(offers.starts[-1], np.int8)
-        return _table(ones, offers.columns["classes"], offers.starts, self._size)
+        return offers.sparse(ones, offers.columns["classes"], self._size)
 
     @cached_property
     def _episodes_of(self) -> csr_array[np.int8]:
         return self._offer_table.T.tocsr()
-
-
-def _table(values: Array, columns: Array, starts: Array, width: int) -> csr_array:
-    index = np.int32 if starts[-1] < 2**31 else np.int64
-    arrays = values, columns.astype(index), starts.astype(index)
-    return csr_array(arrays, shape=(len(starts) - 1, width))
 
 
 def exposure(episodes: Episodes, index_of: Array, *, meetings: bool = False) -> Array:

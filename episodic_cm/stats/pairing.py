@@ -1,21 +1,87 @@
 """Decide whether two runs can be compared, and on which episodes they pair.
 
-Both must number their classes and samples alike.
+All but `aligned` take runs that number their classes and samples alike.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from episodic_cm.collecting.merging import common_subjects, numbered_alike, union
 from episodic_cm.core import Array
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.fingerprints import list_fingerprints, task_fingerprints
-from episodic_cm.core.repeats import repeats_among
+from episodic_cm.core.repeats import repeats_among, without_repeats
+from episodic_cm.core.run import Run
 from episodic_cm.core.text import preview
-from episodic_cm.stats.accuracy import t_test, welch
+from episodic_cm.stats.accuracy import t_test, welch, welch_freedom
 
 # A p-value under this is more than sampling explains.
 _BEYOND_CHANCE = 1e-4
+_OTHER_DATA = "so these runs were tested on different data, and cannot be compared"
+
+
+class TwoRuns(NamedTuple):
+    """Two runs; if they are paired, they hold the same episodes in the same order."""
+
+    a: Run
+    b: Run
+    paired: bool
+
+    @property
+    def distinct(self) -> list[Run]:
+        """The runs whose episodes count: both, or one for both if they are paired."""
+        return [self.a] if self.paired else [self.a, self.b]
+
+
+def aligned(runs: Sequence[Run]) -> list[Run]:
+    """Return runs whose classes and samples are numbered alike."""
+    classes = union([run.classes for run in runs], _OTHER_DATA)
+    groups = {
+        i: group for run in runs[::-1] for i, group in run.classes.group_of.items()
+    }
+    classes = replace(classes, group_of=groups)
+    sample_ids, parts = numbered_alike(runs, classes)
+    subject_of = common_subjects(runs)
+    if subject_of and not subject_of.keys() >= set(sample_ids.tolist()):
+        subject_of = {}  # one run has subjects, and the other has further samples
+    return [
+        replace(
+            run,
+            classes=classes,
+            source=part,
+            sample_ids=sample_ids,
+            subject_of=subject_of,
+        )
+        for run, part in zip(runs, parts, strict=True)
+    ]
+
+
+def pair_up(a: Run, b: Run, paired: bool | None) -> TwoRuns:
+    """Return what the tests see of two aligned runs, or refuse to compare them."""
+    if len(a.episodes) == len(b.episodes) == 1:
+        # On one test set, the supports are part of the model, and may differ.
+        a, b = (
+            replace(r, source=r.episodes.with_tables(("offers", "cells", "queries")))
+            for r in (a, b)
+        )
+        if not (a.roles and b.roles):  # only query ids show which answers pair
+            paired = False
+    if paired is not False:
+        if shared := shared_episodes(a.episodes, b.episodes, stated=bool(paired)):
+            return TwoRuns(
+                replace(a, source=shared[0]), replace(b, source=shared[1]), True
+            )
+        if paired:
+            raise ValueError(
+                "paired=True, but a and b do not hold the same episodes: matched by id "
+                "or by position, their classes, query counts or samples differ"
+            )
+    check_classes([a.episodes], [b.episodes])
+    check_ways(a.episodes, b.episodes, "a", "b")
+    return TwoRuns(without_repeats(a), without_repeats(b), False)
 
 
 def check_classes(a: Sequence[Episodes], b: Sequence[Episodes]) -> None:
@@ -36,7 +102,10 @@ def check_ways(a: Episodes, b: Episodes, name_a: str, name_b: str) -> None:
         return
     # The mean way, and the chance level, which a few small ways move the most.
     tests = (welch(a.ways**power, b.ways**power) for power in (1.0, -1.0))
-    p_values = (t_test(gap.mean, *spread)[1] for gap, *spread in tests)
+    p_values = (
+        t_test(gap.mean, of_a + of_b, welch_freedom(of_a, len(a), of_b, len(b)))[1]
+        for gap, (of_a, of_b) in tests
+    )
     if not np.isin(a.ways, b.ways).any() or any(p < _BEYOND_CHANCE for p in p_values):
         raise ValueError(
             f"{name_a} has the ways {_ways(a)} and {name_b} has {_ways(b)}; accuracy "
@@ -88,3 +157,13 @@ def _ways(episodes: Episodes) -> str:
     ways = episodes.ways
     mean = f" ({ways.mean():.3g} on average)" if _varies(ways) else ""
     return preview(np.unique(ways).tolist()) + mean
+
+
+def matching_offers(a: Episodes, b: Episodes) -> Array:
+    """For paired episodes, return the offer of b that has the class of each of a's."""
+    if a.offers == b.offers:
+        return np.arange(a.offers.starts[-1])
+    in_a, in_b = (np.lexsort((e.offers["classes"], e.offers.rows)) for e in (a, b))
+    offers = np.empty_like(in_b)
+    offers[in_a] = in_b
+    return offers

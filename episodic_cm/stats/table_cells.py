@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +11,8 @@ from episodic_cm.core import Array
 from episodic_cm.core.repeats import without_repeats
 from episodic_cm.core.run import Run
 from episodic_cm.core.text import preview
-from episodic_cm.stats import differences, pairing
-from episodic_cm.stats.accuracy import Estimate, error_level, mean_of, welch_test
-from episodic_cm.stats.differences import aligned, pair_up
+from episodic_cm.stats import differences, pairing, scopes, trainings
+from episodic_cm.stats.accuracy import Estimate, error_level
 from episodic_cm.stats.headline import all_metrics
 
 ACCURACY = "episode_accuracy"
@@ -28,6 +27,7 @@ class Cell(NamedTuple):
     values: Array  # the metric of each run
     estimate: Estimate
     best: bool = False
+    tested_over: str | None = None  # if it was tested against the top of its column
 
 
 class TableSpec(NamedTuple):
@@ -38,6 +38,8 @@ class TableSpec(NamedTuple):
     across: list[str]
     metric: str
     confidence: float
+    over: str | None
+    paired: bool | None
 
 
 def make_cells(runs: Sequence[Run], spec: TableSpec) -> list[Cell]:
@@ -52,15 +54,21 @@ def make_cells(runs: Sequence[Run], spec: TableSpec) -> list[Cell]:
                     f"{preview(list(run.metadata))}; assign metadata[{key!r}]"
                 )
         row, column = _values(run, spec.rows), _values(run, spec.columns)
-        by_cell.setdefault((place_of(row), place_of(column)), []).append(run)
-    cells = {place: _cell(trainings, spec) for place, trainings in by_cell.items()}
-    for heading in dict.fromkeys(place[1] for place in cells):
-        places = [place for place in cells if place[1] == heading]
-        for place, best in zip(
-            places, _best([cells[p] for p in places], spec), strict=True
-        ):
-            cells[place] = cells[place]._replace(best=best)
-    return list(cells.values())
+        by_cell.setdefault((place_of(row), place_of(column)), []).append(
+            without_repeats(run)
+        )
+    cells = [_cell(each, spec) for each in by_cell.values()]
+    contests: list[list[int]] = []
+    for number, cell in enumerate(cells):
+        contest = next((c for c in contests if _are_rivals(cells[c[0]], cell)), None)
+        if contest is None:
+            contests.append(contest := [])
+        contest.append(number)
+    for contest in contests:
+        judged = _judged([cells[number] for number in contest], spec)
+        for number, cell in zip(contest, judged, strict=True):
+            cells[number] = cell
+    return cells
 
 
 def place_of(values: tuple[Any, ...]) -> str:
@@ -73,33 +81,24 @@ def _values(run: Run, keys: list[str]) -> tuple[Any, ...]:
 
 
 def _cell(runs: list[Run], spec: TableSpec) -> Cell:
-    first = runs[0]
+    first, is_accuracy = runs[0], spec.metric == ACCURACY
     values = np.array([_metric(run, spec.metric) for run in runs])
     if len(runs) > 1:
         _check_trainings(runs, spec)
-        estimate = replace(_mean(values, spec.confidence), over="trainings")
-    elif spec.metric == ACCURACY:
-        estimate = mean_of(without_repeats(first).episodes.accuracy, spec.confidence)
+        estimate = trainings.mean_over(
+            pairing.aligned(runs), values, spec.confidence, is_accuracy=is_accuracy
+        )
+    elif is_accuracy:
+        estimate = scopes.accuracy_over(first, spec.over, spec.confidence)
     else:
         estimate = Estimate(values[0], math.nan, math.nan, len(first.episodes))
-    return Cell(
-        _values(first, spec.rows),
-        _values(first, spec.columns),
-        runs,
-        values,
-        estimate,
-    )
-
-
-def _mean(values: Array, confidence: float) -> Estimate:
-    if np.isnan(values).any():
-        return Estimate(math.nan, math.nan, math.nan, len(values), confidence)
-    return mean_of(values, confidence)
+    row, column = _values(first, spec.rows), _values(first, spec.columns)
+    return Cell(row, column, runs, values, estimate)
 
 
 def _metric(run: Run, metric: str) -> float:
     if metric == ACCURACY:
-        return mean_of(without_repeats(run).episodes.accuracy).mean
+        return float(trainings.accuracies([run])[0])
     if metric not in (metrics := all_metrics(run)):
         raise ValueError(f"metric must be one of {', '.join(metrics)}, not {metric!r}")
     return metrics[metric]
@@ -122,42 +121,91 @@ def _check_trainings(runs: list[Run], spec: TableSpec) -> None:
             "by accident; drop a copy, merge the parts of one evaluation, or tell "
             "trainings apart by a key such as across='seed'"
         )
+    trainings.check_one_method(runs, f"the runs of the cell {cell}")
 
 
-def _best(column: list[Cell], spec: TableSpec) -> list[bool]:
+def _are_rivals(a: Cell, b: Cell) -> bool:
+    """Tell whether two cells share a column and were tested on the same classes."""
+    if place_of(a.column) != place_of(b.column):
+        return False
+    first, second = a.runs[0].classes, b.runs[0].classes
+    if first.declared and second.declared and set(first.ids) != set(second.ids):
+        return False
+    # A run need not have drawn every class, so more than half in common will do.
+    in_a, in_b = (
+        set(compress(run.classes.ids, run.true_totals))
+        for run in (a.runs[0], b.runs[0])
+    )
+    named = first.name_of.keys() & second.name_of.keys()
+    have_one_name = all(first.name_of[i] == second.name_of[i] for i in named)
+    return have_one_name and 2 * len(in_a & in_b) > max(len(in_a), len(in_b))
+
+
+def _judged(rivals: list[Cell], spec: TableSpec) -> list[Cell]:
     """Mark the top cell, and those that Holm's test does not put below it."""
-    runs = [(cell, run) for cell in column for run in cell.runs]
-    for cell, run in runs[1:]:
-        names = (f"the row {preview(each.row)}" for each in (runs[0][0], cell))
+    for cell in rivals[1:]:
+        names = (f"the row {preview(each.row)}" for each in (rivals[0], cell))
         try:
-            pairing.check_ways(runs[0][1].episodes, run.episodes, *names)
+            pairing.check_ways(
+                rivals[0].runs[0].episodes, cell.runs[0].episodes, *names
+            )
         except ValueError as error:
             raise ValueError(
                 f"a column mixes ways: {error}, or put the way in columns"
             ) from None
-    means = np.array([cell.estimate.mean for cell in column])
+    means = np.array([cell.estimate.mean for cell in rivals])
     if np.isnan(means).all():
-        return [False] * len(column)
-    top = column[int(np.nanargmax(means))]
-    p_values = np.array([_p_value(top, cell, spec) for cell in column])
-    best = means == top.estimate.mean
+        return rivals
+    top = rivals[int(np.nanargmax(means))]
+    tests = [_test(top, cell, spec) for cell in rivals]
+    p_values, best = np.array([p for p, _ in tests]), means == top.estimate.mean
     tested = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))]
     adjusted = np.maximum.accumulate(p_values[tested] * np.arange(len(tested), 0, -1))
     best[tested] |= adjusted >= error_level(spec.confidence)
-    return list(best.tolist())
+    return [
+        cell._replace(best=is_best, tested_over=over)
+        for cell, is_best, (_, over) in zip(rivals, best.tolist(), tests, strict=True)
+    ]
 
 
-def _p_value(top: Cell, cell: Cell, spec: TableSpec) -> float:
-    sizes = len(top.runs), len(cell.runs)
-    if cell is top or math.isnan(cell.estimate.mean):
-        return math.nan
-    if min(sizes) > 1:
-        return welch_test(top.values, cell.values, spec.confidence)[1]
-    if max(sizes) > 1 or spec.metric != ACCURACY:
-        return math.nan
-    try:
-        a, b = aligned([top.runs[0], cell.runs[0]])
-        pair = pair_up(a, b, None)
-    except (TypeError, ValueError):  # other classes, so the rows are other data sets
-        return math.nan
-    return differences.accuracy_difference(pair, "episodes", spec.confidence)[1]
+def _test(top: Cell, cell: Cell, spec: TableSpec) -> tuple[float, str | None]:
+    """Return the p-value that `compare` gives and its scope, or NaN and None."""
+    sizes, is_accuracy = (len(top.runs), len(cell.runs)), spec.metric == ACCURACY
+    is_testable = min(sizes) > 1 or (max(sizes) == 1 and is_accuracy)
+    if cell is top or math.isnan(cell.estimate.mean) or not is_testable:
+        return math.nan, None
+    if min(sizes) == 1:
+        a, b = pairing.aligned([top.runs[0], cell.runs[0]])
+        runs = pairing.pair_up(a, b, spec.paired)
+        over = scopes.choose_over(spec.over, runs.a, runs.b, classes=True)
+        _, p_value = differences.accuracy_difference(runs, over, spec.confidence)
+        if not math.isnan(p_value):
+            return p_value, over
+        # Where too few samples leave `compare` undecided, bold must not decide.
+        return (math.nan, None) if over == "episodes" else (1, over)
+    order = _partners(top, cell, spec) if spec.paired else list(range(sizes[1]))
+    both = pairing.aligned([*top.runs, *(cell.runs[number] for number in order)])
+    _, p_value = trainings.figure_test(
+        both[: sizes[0]],
+        both[sizes[0] :],
+        (top.values, cell.values[order]),
+        spec.confidence,
+        paired=bool(spec.paired),
+        is_accuracy=is_accuracy,
+    )
+    return p_value, "trainings"
+
+
+def _partners(top: Cell, cell: Cell, spec: TableSpec) -> list[int]:
+    """Return the training of a cell that has the `across` values of each of the top."""
+    wanted, found = (
+        [place_of(_values(run, spec.across)) for run in each.runs]
+        for each in (top, cell)
+    )
+    if sorted(wanted) != sorted(found):
+        raise ValueError(
+            f"paired=True matches trainings by {spec.across}, but the row "
+            f"{preview(top.row)} has {', '.join(wanted)} and {preview(cell.row)} has "
+            f"{', '.join(found)}"
+        )
+    return list(map(found.index, wanted))

@@ -91,7 +91,7 @@ function aboutCell(truth, answer) {
   const top = data.estimates.find(([t, a]) => t === truth && a === answer);
   if (top) {
     const text = `Allowing for luck, that rate is about ${top[2]}`;
-    parts.at(-1).append(` ${text} (95% interval: ${top[3]}).`);
+    parts.at(-1).append(` ${text}, within ${top[3]} (${top[4]}).`);
   }
   return album && count ? [...parts, ...samplesOf(truth, answer)] : parts;
 }

@@ -1,0 +1,254 @@
+"""One fixed test set, trainings, the ceiling, and subjects."""
+
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import collect, random_episodes, sampled_episodes
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import episodic_cm as ecm
+
+
+def words(result):
+    return " ".join(str(result).split())
+
+
+def fixed_split(is_right, *, ids=True, subjects=None, **metadata):
+    gt = np.arange(len(is_right)) % 2
+    given = {"query_ids": range(len(gt))} if ids else {}
+    episode = [0, 1], gt, np.where(is_right, gt, 1 - gt), given
+    return collect([episode], metadata=metadata, subjects=subjects)
+
+
+def wilson(hits, total):
+    return stats.binomtest(hits, total).proportion_ci(method="wilson")
+
+
+@pytest.mark.parametrize("ids", [True, False])
+def test_one_test_set_has_wilsons_intervals(ids):
+    agg = fixed_split(np.arange(100) < 80, ids=ids, model="a")
+    over = {} if ids else {"over": "samples"}
+    found = agg.episode_accuracy(**over)
+    assert_allclose([found.low, found.high], wilson(80, 100))
+    assert "95% CI over 100 samples" in str(found)
+    assert_allclose(agg.per_class(**over).iloc[0, -2:].tolist(), wilson(40, 50))
+    assert_allclose(agg.top_confusions(**over)[["low", "high"]], [wilson(10, 50)] * 2)
+    assert ecm.table([agg], rows="model", **over).cells["low"][0] == found.low
+    assert (str(found) in words(agg.report())) is ids
+    assert np.isnan(agg.metrics()["episode_accuracy_ci95"]) != ids
+
+
+def test_two_models_on_one_test_set_get_mcnemars_test():
+    item = np.arange(400)
+    first, second = item < 320, (item >= 60) & (item < 340)
+    a, b = fixed_split(first, m="a"), fixed_split(second, m="b")
+    result = ecm.compare(a, b)
+    assert_allclose(result.p_value, stats.binomtest(60, 80).pvalue)
+    assert_allclose(result.per_class["p_adjusted"], stats.binomtest(30, 40).pvalue)
+    assert "McNemar" in str(result)
+    assert ecm.table([a, b], rows="m").cells["best"].tolist() == [True, False]
+
+    bare = [fixed_split(each, ids=False) for each in (first, second)]
+    assert np.isnan(ecm.compare(*bare).p_value)
+    unpaired = ecm.compare(*bare, over="samples")
+    expected = stats.chi2_contingency([[320, 80], [280, 120]], correction=False).pvalue
+    assert not unpaired.paired
+    assert_allclose(unpaired.p_value, expected, rtol=0.05)
+
+
+def test_other_supports_do_not_part_two_runs_on_one_test_set():
+    def run(support, pred):
+        ids = {"query_ids": [0, 1], "support_ids": [support], "support_labels": [0]}
+        return collect([([0, 1], [0, 1], pred, ids)])
+
+    assert ecm.compare(run(7, [0, 1]), run(8, [0, 0])).paired
+
+
+def test_patients_of_one_test_set_count_as_patients():
+    patient = np.arange(400) // 40
+    a, b = (fixed_split(patient < n, subjects=patient) for n in (8, 6))
+    found, by_patient = a.episode_accuracy(), wilson(8, 10)
+    assert "over 10 subjects" in str(found)
+    assert found.low < by_patient.low < by_patient.high < found.high
+    expected = stats.ttest_rel(1.0 * (np.arange(10) < 8), 1.0 * (np.arange(10) < 6))
+    assert_allclose(ecm.compare(a, b).p_value, expected.pvalue)
+    assert ecm.compare(a, b, over="samples").p_value < 1e-20
+
+
+def test_seeds_that_agree_by_rounding_prove_nothing():
+    a, b = ([fixed_split(np.arange(10) < n, ids=False)] * 3 for n in (9, 8))
+    result = ecm.compare(a, b)
+    assert result.p_value > 0.05
+    assert not result.per_class["significant"].any()
+
+
+def test_trainings_are_never_surer_than_their_episodes():
+    rng, episodes = np.random.default_rng(0), random_episodes(0, 200, way=5, queries=75)
+    variants = [
+        [
+            (c, gt, np.where(rng.random(75) < 0.002, gt, pred))
+            for c, gt, pred in episodes
+        ]
+        for _ in range(3)
+    ]
+    runs = [collect(v, metadata={"m": "a", "seed": n}) for n, v in enumerate(variants)]
+    averaged = np.mean([run.episodes()["accuracy"] for run in runs], axis=0)
+    cell = ecm.table(runs, rows="m", across="seed").cells.iloc[0]
+    expected = stats.ttest_1samp(averaged, 0).confidence_interval()
+    assert_allclose([cell["low"], cell["high"]], expected)
+
+    others = [collect(random_episodes(n, 200, way=5, queries=75)) for n in (1, 2)]
+    pooled = np.concatenate([run.episodes()["accuracy"] for run in others])
+    floor = stats.ttest_ind(averaged, pooled, equal_var=False).pvalue
+    assert ecm.compare(runs, others).p_value >= floor - 1e-12
+
+
+def test_trainings_that_share_a_seed_pair():
+    right = {"a": [9445, 9363, 9516], "b": [9366, 9315, 9440]}
+    a, b = (
+        [
+            fixed_split(np.arange(10_000) < n, ids=False, m=m, seed=s)
+            for s, n in enumerate(right[m])
+        ]
+        for m in right
+    )
+    assert ecm.compare(a, b).p_value == pytest.approx(0.31, abs=0.01)
+    expected = stats.ttest_rel(*right.values()).pvalue
+    assert ecm.compare(a, b, paired=True).p_value == pytest.approx(expected)
+    for paired in None, True:
+        table = ecm.table(a + b[::-1], rows="m", across="seed", paired=paired)
+        assert table.cells["best"].tolist() == [True, not paired]
+    with pytest.raises(ValueError, match="3 against 2"):
+        ecm.compare(a, b[:2], paired=True)
+    with pytest.raises(ValueError, match="matches trainings by"):
+        ecm.table(a + b[:2], rows="m", across="seed", paired=True)
+
+
+def test_runs_of_two_shots_are_not_trainings():
+    runs = [collect(random_episodes(n, 9, way=5), metadata={"shot": n}) for n in (1, 5)]
+    with pytest.raises(ValueError, match=r"differ in their shot \(1, 5\)"):
+        ecm.compare(runs, runs)
+
+
+@pytest.mark.parametrize("over", [None, "episodes", "samples"])
+def test_bold_is_the_verdict_of_compare(over):
+    first = sampled_episodes(0, 400)
+    worst = collect(first).per_sample().index[0]
+    second = [
+        (c, gt, np.where(i["query_ids"] == worst, gt, p), i) for c, gt, p, i in first
+    ]
+    runs = [collect(each, metadata={"m": n}) for n, each in enumerate([second, first])]
+    is_decided = ecm.compare(*runs, over=over).p_value < 0.05
+    assert is_decided == (over == "episodes")
+    table = ecm.table(runs, rows="m", over=over)
+    assert table.cells["best"].tolist() == [True, not is_decided]
+    assert table.cells["low"][0] == runs[0].episode_accuracy(over=over).low
+    assert f"lower over {over or 'samples'}" in words(table)
+
+
+@pytest.mark.parametrize(
+    ("ids", "names"), [(range(20, 30), None), (range(12), {0: "van"})]
+)
+def test_each_data_set_has_its_best(ids, names):
+    runs = [
+        collect(
+            random_episodes(0, 50, classes, 5, 20, skill),
+            class_names=named,
+            metadata={"data": data, "method": skill},
+        )
+        for data, classes, named, skills in [
+            ("birds", range(12), {0: "wren"}, [0.9, 0.7]),
+            ("cars", ids, names, [0.3, 0.5]),
+        ]
+        for skill in skills
+    ]
+    best = ecm.table(runs, rows=["data", "method"]).cells["best"]
+    assert best.tolist() == [True, False, False, True]
+
+
+def test_the_ceiling():
+    perfect, flawed = ([0, 1], [0, 1], [0, 1]), ([0, 1], [0, 1], [1, 0])
+    for count in 0, 3:
+        agg = collect([perfect] * (100 - count) + [flawed] * count, metadata={"m": 1})
+        found = agg.episode_accuracy()
+        assert_allclose([found.low, found.high], wilson(100 - count, 100))
+    assert "97.00 +1.97/−5.45" in str(ecm.table([agg], rows="m"))
+    wide = collect([([0, 1], [0] * 9, [0] * (9 - n) + [1] * n) for n in (1, 5)])
+    assert (wide.episode_accuracy().low, wide.episode_accuracy().high) == (0, 1)
+    assert (float(found), f"{found:.1%}", f"{found}") == (0.97, "97.0%", str(found))
+
+
+EPISODES = sampled_episodes(0, 60)
+SUBJECTS = [f"patient {sample // 3}" for sample in range(54)]
+
+
+def test_subjects_are_kept_merged_and_reported():
+    agg = collect(EPISODES, subjects=SUBJECTS)
+    first, later = collect(EPISODES[:9]), collect(EPISODES[9:])
+    later.subjects = dict(enumerate(SUBJECTS))
+    agg.save("run.npz")
+    assert (
+        agg == first + later == ecm.load("run.npz") == pickle.loads(pickle.dumps(agg))
+    )
+    assert agg != collect(EPISODES)
+    assert agg.select(np.arange(60) < 5).subjects == dict(enumerate(SUBJECTS))
+
+    queries = pd.DataFrame(
+        (SUBJECTS[sample], wrong)
+        for _, gt, pred, ids in EPISODES
+        for sample, wrong in zip(ids["query_ids"], gt != pred, strict=True)
+    )
+    table, expected = agg.per_subject(), queries.groupby(0)[1].agg(["size", "sum"])
+    assert_allclose(table.sort_index()[["queries", "errors"]], expected)
+    assert table["accuracy"].is_monotonic_increasing
+    twice = sum(
+        bool({*ids["query_ids"] // 3} & {*ids["support_ids"] // 3})
+        for *_, ids in EPISODES
+    )
+    assert f"{twice} episodes had one subject among both" in words(agg.report())
+    assert "95% over 18 subjects" in str(agg.report())
+
+
+def test_every_sample_needs_one_subject():
+    agg = collect(EPISODES)
+    with pytest.raises(ValueError, match="sample 50 has no subject"):
+        agg.subjects = SUBJECTS[:50]
+    assert agg.subjects is None
+    for call in agg.per_subject, lambda: agg.per_class(over="subjects"):
+        with pytest.raises(ValueError, match="assign subjects"):
+            call()
+    with pytest.raises(ValueError, match="has no subject"):
+        collect(EPISODES, subjects=SUBJECTS[:50])
+    with pytest.raises(ValueError, match="has no subject"):
+        agg + ecm.EpisodeAggregator(subjects=SUBJECTS[:50])
+    with pytest.raises(ValueError, match="pass query_ids"):
+        collect([EPISODES[0][:3]], subjects=SUBJECTS)
+    with pytest.raises(ValueError, match=r"subjects\[0\] is both"):
+        ecm.merge(ecm.EpisodeAggregator(subjects=[name]) for name in "ab")
+
+
+@pytest.mark.parametrize(
+    "subjects",
+    [[[0, "a"]], [[n, 1.5] for n in range(54)], {"0": 1}, [[0, 1]] * 54, None],
+)
+def test_a_file_with_bad_subjects_is_refused(subjects):
+    collect(EPISODES, subjects=SUBJECTS).save("run.npz")
+    with np.load("run.npz") as archive:
+        arrays = dict(archive)
+    header = json.loads(arrays["header"].tobytes()) | {"subjects": subjects}
+    arrays["header"] = np.frombuffer(json.dumps(header).encode(), "u1")
+    np.savez("run.npz", **arrays)
+    with pytest.raises(ValueError, match="damaged"):
+        ecm.load("run.npz")
+
+
+def test_new_writers_are_less_sure_than_new_drawings():
+    writers = ecm.datasets.load_omniglot().writers
+    agg = collect(ecm.datasets.omniglot_episodes(3000, with_ids=True), subjects=writers)
+    assert (len(writers), len(agg.per_subject())) == (2280, 80)
+    wider, narrower = (agg.episode_accuracy(over=o) for o in ("subjects", "samples"))
+    assert wider.half_width > 1.5 * narrower.half_width
