@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from episodic_cm.collecting.store import EpisodeStore
 from episodic_cm.core import Array, Id, PathLike
-from episodic_cm.core.classes import Classes
+from episodic_cm.core.classes import Classes, check_no_answer
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.repeats import without_repeats
 from episodic_cm.core.run import Run
@@ -19,6 +19,7 @@ from episodic_cm.inputs.arrays import as_id, as_int
 from episodic_cm.inputs.batches import (
     SEARCH_MARK,
     SampleArguments,
+    as_class_ids,
     class_lists_of,
     ids_of,
     is_batch,
@@ -58,6 +59,9 @@ class EpisodeAggregator(Results):
         In matrix order, or by id. A mapping may hold ids that the run lacks.
     ignore_index : int, optional
         Queries with this `gt` are left out, whatever their `pred`.
+    no_answer : int or str, optional
+        The `pred` of a model that gave none, such as -1 or "?". It is wrong for
+        accuracy and recall, and is no class.
     metadata : dict, optional
         JSON values to save with the run and show in the report. Figure titles
         use ``"shot"``.
@@ -85,12 +89,16 @@ class EpisodeAggregator(Results):
         class_names: Labels | None = None,
         class_groups: Labels | None = None,
         ignore_index: int | None = None,
+        no_answer: Id | None = None,
         metadata: Mapping[str, Any] | None = None,
         subjects: Subjects | None = None,
     ) -> None:
         classes = declare(num_classes, class_ids, class_names, class_groups)
         if ignore_index is not None:
             ignore_index = as_int(ignore_index, "ignore_index")
+        if no_answer is not None:
+            no_answer = as_id(no_answer, "no_answer")
+            check_no_answer(no_answer, classes.ids)
         self._start_from(
             Run(
                 classes,
@@ -98,6 +106,7 @@ class EpisodeAggregator(Results):
                 ignore_index,
                 as_metadata(metadata),
                 subject_of=as_subjects(subjects),
+                no_answer=no_answer,
             )
         )
 
@@ -200,7 +209,9 @@ class EpisodeAggregator(Results):
             read_batch(episode_classes, gt, pred, episode_ids, samples, rules)
         )
 
-    def add(self, episode: Episode, pred: object) -> None:
+    def add(
+        self, episode: Episode, pred: object, *, label_space: LabelSpace = "local"
+    ) -> None:
         """Record the answer to an episode of an `EpisodeSampler`, with all its ids.
 
         Parameters
@@ -208,7 +219,9 @@ class EpisodeAggregator(Results):
         episode : Episode
             One episode, or a batch of them as a ``DataLoader`` makes it.
         pred : array-like of shape (Q,) or (Q, way), after any batch axis
-            Local labels or scores, in the order of ``episode.query_ids``.
+            Labels or scores, in the order of ``episode.query_ids``.
+        label_space : {"local", "global"}
+            Whether the labels in `pred` are 0..way-1 or class ids.
 
         Raises
         ------
@@ -220,7 +233,7 @@ class EpisodeAggregator(Results):
                 "a ConfusionSearch drew this episode to be hard, so it would lower the "
                 "accuracy; give the answer to that search's own add()"
             )
-        add_drawn(self, episode, pred)
+        add_drawn(self, episode, pred, label_space)
 
     def has_episode(self, episode_id: Id) -> bool:
         """Tell whether an episode is recorded, so that a resumed loop can skip it.
@@ -356,6 +369,7 @@ class EpisodeAggregator(Results):
         ----------
         true, pred : class id, optional
             Keep only the mistakes with this true class, or this answer, or both.
+            `pred` may be the run's `no_answer`.
 
         Returns
         -------
@@ -444,8 +458,7 @@ class EpisodeAggregator(Results):
         -------
         ConfusionMatrix
         """
-        run = self._run
-        return from_run(ConfusionMatrix, Run(run.classes, run.counts))
+        return from_run(ConfusionMatrix, self._run.as_matrix())
 
     def save(self, path: PathLike) -> None:
         """Write the whole run, atomically, for `load` to read.
@@ -483,19 +496,24 @@ class EpisodeAggregator(Results):
         self._store.classes = classes
 
 
-def add_drawn(agg: EpisodeAggregator, episode: Episode, pred: object) -> None:
+def add_drawn(
+    agg: EpisodeAggregator, episode: Episode, pred: object, label_space: LabelSpace
+) -> None:
     """Add an episode of ours or a batch of them, whoever drew it."""
-    ids: dict[str, Any] = {
+    classes = class_lists_of(episode) if is_batch(episode) else episode.classes
+    gt, labels = episode.gt, episode.support_labels
+    if label_space == "global":
+        gt, labels = as_class_ids(gt, classes), as_class_ids(labels, classes)
+    options: dict[str, Any] = {
+        "label_space": label_space,
         "query_ids": episode.query_ids,
         "support_ids": episode.support_ids,
-        "support_labels": episode.support_labels,
+        "support_labels": labels,
     }
     if is_batch(episode):
-        agg.add_episodes(
-            class_lists_of(episode), episode.gt, pred, episode_ids=episode.id, **ids
-        )
+        agg.add_episodes(classes, gt, pred, episode_ids=episode.id, **options)
     else:
-        agg.add_episode(episode.classes, episode.gt, pred, episode_id=episode.id, **ids)
+        agg.add_episode(classes, gt, pred, episode_id=episode.id, **options)
 
 
 def tested_runs(aggregators: Iterable[object], name: str) -> list[Run]:

@@ -7,11 +7,11 @@ from typing import ClassVar, Literal
 
 from numpy.typing import ArrayLike
 
-from episodic_cm.core import PathLike
+from episodic_cm.core import Id, PathLike
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.run import Run
 from episodic_cm.core.text import counted
-from episodic_cm.inputs.arrays import check_choice
+from episodic_cm.inputs.arrays import as_id, check_choice
 from episodic_cm.inputs.class_lists import Labels
 from episodic_cm.inputs.count_tables import read_matrix, with_given_classes
 from episodic_cm.inputs.records import count_labels
@@ -72,6 +72,7 @@ class ConfusionMatrix(Results):
         class_names: Labels | None = None,
         counts: ArrayLike | None = None,
         ignore_index: int | None = None,
+        no_answer: Id | None = None,
     ) -> ConfusionMatrix:
         """Count the results of ordinary classification.
 
@@ -90,6 +91,8 @@ class ConfusionMatrix(Results):
             How many queries each pair of labels stands for.
         ignore_index : int, optional
             Queries with this `y_true` are left out.
+        no_answer : int or str, optional
+            The `y_pred` that stands for none, as for `EpisodeAggregator`.
 
         Returns
         -------
@@ -102,8 +105,17 @@ class ConfusionMatrix(Results):
         array([[1, 0],
                [1, 1]])
         """
+        if no_answer is not None:
+            no_answer = as_id(no_answer, "no_answer")
         run = count_labels(
-            y_true, y_pred, counts, ignore_index, num_classes, class_ids, class_names
+            y_true,
+            y_pred,
+            counts,
+            ignore_index,
+            no_answer,
+            num_classes,
+            class_ids,
+            class_names,
         )
         return from_run(cls, run)
 
@@ -118,7 +130,7 @@ class ConfusionMatrix(Results):
         summary = super()._repr_html_()
         if not 0 < len(self._classes) <= _MOST_CLASSES_SHOWN:
             return summary
-        cells = run_wording.cells(self._classes.distinct_names, self.matrix.tolist())
+        cells = run_wording.cells(self._run)
         return markup.render("notebook.html", sections=[cells]) + summary
 
     def _start_from(self, run: Run) -> None:

@@ -200,7 +200,8 @@ class Results(ABC):
             averages run over the classes that occur, and an undefined term counts as
             0. With groups, ``harmonic_group_recall`` is the base/novel figure. An
             aggregator adds ``episode_accuracy`` and ``episode_accuracy_ci95``,
-            the half-width of its interval.
+            the half-width of its interval. With `no_answer`, there is its
+            ``no_answer_rate``.
         """
         return all_metrics(self._run)
 
@@ -223,7 +224,8 @@ class Results(ABC):
             Indexed by id: ``name``, ``queries``, ``precision``, ``recall``, ``f1``
             and ``iou``. An aggregator adds ``episodes`` (those with queries of the
             class), ``recall_low`` and ``recall_high``, which are NaN where the data
-            are too few. ``attrs["over"]`` says what they are over.
+            are too few. ``attrs["over"]`` says what they are over. With `no_answer`,
+            the column of that name counts the queries that got none.
         """
         from episodic_cm.stats import frames
 
@@ -525,7 +527,7 @@ def merge(parts: Iterable[_Same]) -> _Same:
     Raises
     ------
     ValueError
-        If declared classes, names, groups, metadata or `ignore_index` disagree,
+        If declared classes, names, groups, subjects or other settings disagree,
         or if parts without episode ids share a long stretch, answers and all.
     TypeError
         If aggregators and matrices are mixed.

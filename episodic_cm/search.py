@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from episodic_cm.aggregator import EpisodeAggregator, add_drawn
+from episodic_cm.aggregator import EpisodeAggregator, LabelSpace, add_drawn
 from episodic_cm.core import Array, Id
 from episodic_cm.core.limits import MAX_SEARCH_CLASSES
 from episodic_cm.core.run import Run
@@ -39,13 +39,15 @@ class ConfusionSearch:
     Parameters
     ----------
     labels, way, shot, queries, seed
-        As for `EpisodeSampler`. There may be up to 2,000 classes.
+        As for `EpisodeSampler`, but without ranges. There may be up to 2,000 classes.
     episodes : int
         How many to draw in all.
     k : int
         How many of the worst confusions to look for.
     class_names : sequence or mapping, optional
         In the sorted order of the class ids, or by id.
+    no_answer : int or str, optional
+        As for `EpisodeAggregator`.
 
     Examples
     --------
@@ -69,8 +71,10 @@ class ConfusionSearch:
         seed: int = 0,
         k: int = 10,
         class_names: Labels | None = None,
+        no_answer: Id | None = None,
     ) -> None:
         self._total, self._k = as_int(episodes, "episodes", 0), as_int(k, "k", 1)
+        way, shot = as_int(way, "way"), as_int(shot, "shot")
         self._pool = pool = Pool(labels, way, shot, queries, seed)
         if len(pool) > MAX_SEARCH_CLASSES:
             raise ValueError(
@@ -78,10 +82,10 @@ class ConfusionSearch:
                 f"{len(pool):,}; search one group of classes at a time"
             )
         self._answers = EpisodeAggregator(
-            class_ids=pool.class_ids, class_names=class_names
+            class_ids=pool.class_ids, class_names=class_names, no_answer=no_answer
         )
         self._planner = _Planner(
-            len(pool), pool.way, pool.random_numbers("plan", 0, 1).item()
+            len(pool), way, pool.random_numbers("plan", 0, 1).item()
         )
         self._plan: list[list[int]] = []
         self._next_refit = _EVEN_EPISODES
@@ -105,12 +109,14 @@ class ConfusionSearch:
         """The number of episodes that have an answer."""
         return self._answers.num_episodes
 
-    def add(self, episode: Episode, pred: object) -> None:
+    def add(
+        self, episode: Episode, pred: object, *, label_space: LabelSpace = "local"
+    ) -> None:
         """Record the answer to an episode of this search, or to a batch of them.
 
         Parameters
         ----------
-        episode, pred
+        episode, pred, label_space
             As for `EpisodeAggregator.add`.
         """
         for episode_id in ids_of(episode):
@@ -119,7 +125,7 @@ class ConfusionSearch:
                 episode_id != self._id_of(int(number))
             ):
                 raise ValueError(f"this search did not draw the episode {episode_id!r}")
-        add_drawn(self._answers, episode, pred)
+        add_drawn(self._answers, episode, pred, label_space)
 
     def top_confusions(
         self,

@@ -38,7 +38,9 @@ def test_links_lead_somewhere(page):
         assert target.exists(), link
         if anchor:
             headings = re.findall("^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
-            assert anchor in [h.lower().replace(" ", "-") for h in headings], link
+            assert anchor in [
+                re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings
+            ], link
 
 
 def test_the_reference_names_all_that_is_public():

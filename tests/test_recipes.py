@@ -1,6 +1,7 @@
 """Run each block of docs/recipes.md on a loop with a known answer."""
 
 import io
+import json
 import random
 import sys
 from importlib.util import find_spec
@@ -300,3 +301,104 @@ def test_replacing_scikit_learn():
     found = cook("Replacing scikit-learn", loader=random_episodes(0, 9, range(20)))
     assert found["total"].any()
     assert_array_equal(found["agg"].matrix, found["total"])
+
+
+def test_in_context_classification_after_a_crash():
+    labels = [name for name in ("Sport", "food", "rain", "money") for _ in range(5)]
+    texts = [f"{n} {label}" for n, label in enumerate(labels)]
+
+    def ask(prompt):
+        number, label = prompt.splitlines()[-2].split()
+        return "I cannot say." if int(number) % 5 == 0 else f" {label.upper()}."
+
+    calls = iter(range(100))
+    crashing = mock.Mock(side_effect=lambda prompt: (next(calls), ask(prompt))[1])
+    names = {"labels": labels, "texts": texts}
+    with pytest.raises(StopIteration):
+        cook("In-context classification", ask=crashing, **names)
+    resumed = mock.Mock(side_effect=ask)
+    agg = cook("In-context classification", ask=resumed, **names)["agg"]
+    assert (agg.num_episodes, resumed.call_count) == (40, 24 * 6)
+    sampler = ecm.EpisodeSampler(labels, way=3, shot=2, queries=2, episodes=40)
+    refused = np.mean([episode.query_ids % 5 == 0 for episode in sampler])
+    assert agg.metrics()["no_answer_rate"] == pytest.approx(refused)
+    assert agg.metrics()["accuracy"] == pytest.approx(1 - refused)
+
+
+def test_a_patient_study():
+    def nearest(used):
+        return lambda support, labels, query: labels[
+            cdist(query[:, :used], support[:, :used]).argmin(axis=1)
+        ]
+
+    names = {"labels": LABELS[:200], "x": FEATURES, "patient_of": np.arange(200) % 20}
+    found = cook("Patients", ours=nearest(64), baseline=nearest(2), **names)
+    verdict = found["verdict"]
+    assert (verdict.paired, verdict.difference.over) == (True, "subjects")
+    assert verdict.difference.low > 0
+    assert found["agg"].report().to_dict()["episodes_with_a_subject_twice"] == 0
+
+
+def test_imbalanced_queries():
+    agg = cook("Imbalanced queries", labels=LABELS, x=FEATURES, model=one_shot_model)[
+        "agg"
+    ]
+    sampler = ecm.EpisodeSampler(LABELS, queries=10, dirichlet=2.0)
+    assert_counts(agg, expected_of(sampler))
+    assert len(set(np.bincount(sampler[0].gt))) > 1
+
+
+def test_episodes_for_another_codebase():
+    def other_program(source, target):
+        with Path(target).open("w") as file:
+            for task in map(json.loads, Path(source).read_text().splitlines()):
+                distances = cdist(
+                    *(FEATURES[task[k]] for k in ("query_ids", "support_ids"))
+                )
+                print(
+                    json.dumps(task | {"pred": distances.argmin(1).tolist()}), file=file
+                )
+
+    found = cook(
+        "Episodes for another codebase",
+        labels=LABELS,
+        run_the_other_program=other_program,
+    )
+    assert_counts(found["agg"], expected_of(ecm.EpisodeSampler(LABELS)))
+
+
+def test_one_fixed_test_set():
+    item = np.arange(50)
+    answers = {"ours": 1 * (item < 2), "baseline": 1 * (item < 10)}
+    found = cook("One fixed test set", class_ids=[0, 1], y_true=0 * item, **answers)
+    assert found["verdict"].p_value == pytest.approx(2 / 2**8)
+
+
+def runs_of(key, skills):
+    return [
+        collect(
+            random_episodes(0, 30, way=5, skill=skill),
+            metadata={"method": method, key: value},
+        )
+        for (method, value), skill in skills.items()
+    ]
+
+
+def test_accuracy_against_shots():
+    runs = runs_of("shot", {("b", 5): 0.9, ("b", 1): 0.7, ("a", 1): 0.3, ("a", 5): 0.5})
+    ax = cook("Accuracy against shots", runs=runs)["ax"]
+    for line, band, own in zip(
+        ax.lines, ax.collections[-2:], [runs[1::-1], runs[2:]], strict=False
+    ):
+        found = [run.episode_accuracy() for run in own]
+        assert line.get_ydata().tolist() == [each.mean for each in found]
+        assert band.get_paths()[0].vertices[:, 1].min() == found[0].low
+
+
+def test_mean_and_rank_across_data_sets():
+    skills = {("a", "x"): 0.9, ("a", "y"): 0.3, ("b", "x"): 0.7, ("b", "y"): 0.5}
+    runs = runs_of("dataset", skills | {("c", "x"): 0.8})
+    summary = cook("Mean and rank across data sets", runs=runs)["summary"]
+    assert_array_equal(summary["rank"], [1.5, 2, np.nan])
+    means = [run.episode_accuracy().mean for run in runs[:2]]
+    assert summary["mean"]["a"] == pytest.approx(np.mean(means))

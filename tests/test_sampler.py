@@ -159,3 +159,88 @@ def test_a_sampler_is_a_sequence():
     assert sampler[0] in sampler
     assert (sampler.index(sampler[3]), sampler.count(sampler[3])) == (3, 1)
     assert sampler[0] != sampler[1]
+
+
+MANY = np.arange(600) // 50
+PATIENTS = {
+    "one class each": np.arange(600) // 10,
+    "two for a class": np.arange(600) // 25,
+    "all classes": np.arange(600) % 3,
+    "one has nearly all": np.arange(600) % 50 < 3,
+}
+
+
+def test_ranges_are_drawn_evenly():
+    sampler = ecm.EpisodeSampler(MANY, way=(2, 6), shot=(1, 4), queries=3, episodes=900)
+    ways = Counter(len(episode.classes) for episode in sampler)
+    shots = Counter(n for e in sampler for n in np.bincount(e.support_labels))
+    assert (sorted(ways), sorted(shots)) == ([2, 3, 4, 5, 6], [1, 2, 3, 4])
+    assert min(stats.chisquare(list(c.values())).pvalue for c in (ways, shots)) > 0.001
+    assert ecm.EpisodeSampler(MANY, way=(5, 5))[0] == ecm.EpisodeSampler(MANY)[0]
+
+
+def test_dirichlet_proportions():
+    labels = np.arange(6000) // 1000
+    sampler = ecm.EpisodeSampler(labels, queries=100, dirichlet=2, episodes=500)
+    counts = np.array([np.bincount(episode.gt, minlength=5) for episode in sampler])
+    assert (counts.sum(axis=1) == 500).all()
+    assert stats.kstest(counts[:, 0] / 500, stats.beta(2, 8).cdf).pvalue > 0.001
+
+
+@pytest.mark.parametrize("dirichlet", [None, 0.001, 2.0])
+@pytest.mark.parametrize("patients", [None, *PATIENTS])
+def test_every_protocol_gives_valid_episodes(patients, dirichlet):
+    subjects = None if patients is None else PATIENTS[patients].astype(int)
+    options = {"way": (2, 6), "shot": (1, 3), "queries": 20, "episodes": 40}
+    sampler = ecm.EpisodeSampler(
+        MANY, subjects=subjects, dirichlet=dirichlet, **options
+    )
+    agg, shown = ecm.EpisodeAggregator(), set()
+    for episode in sampler:
+        _, classes, support, labels, queries, gt = episode
+        assert len(set(queries)) == 20 * len(classes)
+        assert len(set(support)) == len(support)
+        assert set(labels) == set(range(len(classes)))
+        assert_array_equal(MANY[[*support, *queries]], classes[[*labels, *gt]])
+        if subjects is not None:
+            assert not {*subjects[support]} & {*subjects[queries]}
+            shown |= {*subjects[support]}
+        agg.add(episode, classes[gt], label_space="global")
+    assert agg.metrics()["accuracy"] == 1
+    if patients == "all classes" and dirichlet is None:
+        assert shown == {0, 1, 2}
+
+
+@pytest.mark.parametrize(
+    ("options", "digest"),
+    [
+        ({"way": (2, 6), "shot": (1, 4)}, "4dc908ee690d5f9f"),
+        ({"dirichlet": 2.0}, "0448ad2014c142df"),
+        ({"subjects": PATIENTS["one class each"]}, "2d0f8be79cc88b9e"),
+        (
+            {"subjects": PATIENTS["all classes"], "dirichlet": 0.5, "way": (3, 9)},
+            "c510bdf712fec99e",
+        ),
+    ],
+)
+def test_other_protocols_are_pinned(options, digest):
+    episodes = ecm.EpisodeSampler(MANY, episodes=100, **options)
+    everything = repr([plain(episode) for episode in episodes]).encode()
+    assert hashlib.sha256(everything).hexdigest()[:16] == digest
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"way": (5, 13)}, "labels has 12 classes"),
+        ({"way": (5, 4)}, "way must be at least 5"),
+        ({"shot": (1, 40)}, "is 55, but there are fewer"),
+        ({"dirichlet": 0}, "positive number"),
+        ({"dirichlet": 2, "queries": 50}, "245 samples left for 250"),
+        ({"subjects": MANY}, "class 0.*it has 1 subject"),
+        ({"subjects": MANY[1:]}, "each of the 600 samples"),
+    ],
+)
+def test_what_cannot_be_drawn_is_refused_at_once(options, message):
+    with pytest.raises(ValueError, match=message):
+        ecm.EpisodeSampler(MANY, **options)

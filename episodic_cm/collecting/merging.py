@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from episodic_cm.core import Array, Id
-from episodic_cm.core.classes import Classes
+from episodic_cm.core.classes import Classes, check_no_answer
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.fingerprints import (
     list_fingerprints,
@@ -17,7 +17,7 @@ from episodic_cm.core.fingerprints import (
 from episodic_cm.core.limits import check_class_count, check_total
 from episodic_cm.core.ragged import Buffers, first_places
 from episodic_cm.core.repeats import STRETCH, Evidence
-from episodic_cm.core.run import Run, count_matrix
+from episodic_cm.core.run import Run, bare_run, count_matrix
 from episodic_cm.core.samples import (
     check_one_class_each,
     check_roles,
@@ -41,11 +41,13 @@ def merge_runs(runs: Sequence[Run], *, are_ranks: bool = False) -> Run:
     """
     classes = _common_classes([run.classes for run in runs])
     metadata = agreed((run.metadata for run in runs), "metadata")
-    ignored = {run.ignore_index for run in runs} - {None}
-    if len(ignored) > 1:
-        raise ValueError(f"the parts disagree on ignore_index: {ignored}")
+    ignore_index, no_answer = (
+        _setting(runs, "ignore_index"),
+        _setting(runs, "no_answer"),
+    )
+    check_no_answer(no_answer, classes.position_of)
     if not runs[0].has_episodes:
-        return _summed(runs, classes)
+        return _summed(runs, classes, no_answer)
     tested = [run for run in runs if len(run.episodes)]
     for run in tested:
         check_roles(run.roles, tested[0].roles)
@@ -67,8 +69,9 @@ def merge_runs(runs: Sequence[Run], *, are_ranks: bool = False) -> Run:
     if subject_of and tested:
         require_ids_for_subjects(tested[0].roles)
     check_subjects(sample_ids.tolist(), subject_of)
-    ignore_index = next(iter(ignored), None)
-    return Run(classes, episodes, ignore_index, metadata, sample_ids, subject_of)
+    return Run(
+        classes, episodes, ignore_index, metadata, sample_ids, subject_of, no_answer
+    )
 
 
 def numbered_alike(
@@ -148,15 +151,25 @@ def _common_classes(parts: Sequence[Classes]) -> Classes:
     return Classes(ids, bool(declared), classes.name_of, groups)
 
 
-def _summed(runs: Sequence[Run], classes: Classes) -> Run:
-    parts = []
+def _setting(runs: Sequence[Run], name: str) -> Any:
+    """Return the one value that the runs have for a setting, if any has one."""
+    values = {getattr(run, name) for run in runs} - {None}
+    if len(values) > 1:
+        raise ValueError(f"the parts disagree on {name}: {values}")
+    return next(iter(values), None)
+
+
+def _summed(runs: Sequence[Run], classes: Classes, no_answer: Id | None) -> Run:
+    check_total(np.concatenate([run.true_totals for run in runs]), "the parts")
+    parts, missing = [], np.zeros(len(classes), np.int64)
     for run in runs:
         positions = classes.positions(run.classes.ids, "a part")
         cells = run.counts.tocoo()
+        missing[positions] += run.no_answers
         parts.append((positions[cells.row], positions[cells.col], cells.data))
     true, pred, count = (np.concatenate(column) for column in zip(*parts, strict=True))
-    check_total(count, "the parts")
-    return Run(classes, count_matrix(true, pred, count, len(classes)))
+    counts = count_matrix(true, pred, count, len(classes))
+    return bare_run(classes, counts, no_answer, missing)
 
 
 def positions_by_id(episodes: Episodes, offset: int = 0) -> dict[Id | None, int]:

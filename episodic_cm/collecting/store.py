@@ -48,6 +48,7 @@ class EpisodeStore:
     def __init__(self, run: Run) -> None:
         self.metadata = Metadata(copy.deepcopy(run.metadata))
         self._ignore_index, self._roles = run.ignore_index, run.roles
+        self._no_answer = run.no_answer
         self._class_numbers = ClassNumbers(run.classes, run.ignore_index)
         self._sample_numbers = samples = SampleNumbers(run.subject_of)
         episodes = run.episodes.with_samples(samples.numbers_of(run.sample_ids))
@@ -98,7 +99,9 @@ class EpisodeStore:
         rules = self._rules
         if rules is None or rules.is_first or rules.label_space != label_space:
             name_of, is_first = self.classes.name_of, not len(self)
-            rules = Rules(label_space, self._ignore_index, name_of, is_first)
+            rules = Rules(
+                label_space, self._ignore_index, self._no_answer, name_of, is_first
+            )
             self._rules = rules
         return rules
 
@@ -114,7 +117,7 @@ class EpisodeStore:
                 self._number_samples(batch, position == 0)
             if ids[0] is not None:
                 if len(set(ids).difference(self._position_of)) < len(ids):
-                    self._add_unknown(Episodes.from_batches([batch]))
+                    self._add_unknown(self._count([batch]))
                     return
                 self._position_of.update(zip(ids, count(position)))
             batch.end = position + len(ids)
@@ -129,7 +132,7 @@ class EpisodeStore:
         with self._lock:
             counted, waiting = self._state
             if waiting:
-                new = Episodes.from_batches(waiting)
+                new = self._count(waiting)
                 self._state = counted.followed_by(new, self._buffers), []
             return self._state[0]
 
@@ -151,6 +154,7 @@ class EpisodeStore:
                     metadata,
                     sample_ids,
                     self.subject_of,
+                    self._no_answer,
                 )
                 self._last_run = run, episodes, classes
             return run
@@ -178,6 +182,9 @@ class EpisodeStore:
                 class_ids = map(self._class_numbers.id_of, both)
                 raise two_classes_error(sample_id, *class_ids) from None
         batch.queries, batch.supports = numbered
+
+    def _count(self, batches: list[Batch]) -> Episodes:
+        return Episodes.from_batches(batches, self._no_answer is not None)
 
     def _find(self, episode_id: Id | None) -> int | None:
         position = self._position_of.get(episode_id)

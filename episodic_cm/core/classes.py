@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -13,6 +13,7 @@ from episodic_cm.core import Array, Id
 from episodic_cm.core.text import one_line, preview, printable
 
 NAME_WIDTH = 22  # terminal columns
+NO_ANSWER = "no answer"
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,14 @@ class Classes:
         for at in _repeated(names):
             names[at] += f" ({self.ids[at]!r})"
         return tuple(names)
+
+
+def check_no_answer(no_answer: Id | None, class_ids: Container[Id]) -> None:
+    """Refuse a value that would stand both for a class and for no answer."""
+    if no_answer is not None and no_answer in class_ids:
+        raise ValueError(
+            f"no_answer={no_answer!r} is also a class id; choose a value that is none"
+        )
 
 
 def _repeated(names: Sequence[str]) -> list[int]:

@@ -44,7 +44,7 @@ class Batch:
     ids: list[Id | None]
     classes: Sequence[Any]
     sizes: list[int]  # the items of `cells` that each episode has
-    cells: Array  # true * way + pred of each query
+    cells: Array  # true * columns + pred of each query
     weights: Array | None = None  # for masks, the queries that each item stands for
     queries: Samples | None = None
     supports: Samples | None = None
@@ -60,7 +60,7 @@ class Episodes:
 
     ``cells`` has an item for each non-zero cell of the episode's own matrix, so at
     least one. ``true`` and ``pred`` are local labels, by which the cells are sorted,
-    and ``count`` is the number of queries.
+    and ``count`` is the number of queries. A ``pred`` that equals the way is no answer.
 
     Two more tables are there if the samples have ids. ``queries`` has an item for
     each query, in the order of the cells, which therefore give its labels. ``supports``
@@ -73,7 +73,7 @@ class Episodes:
     derived: dict[str, Array] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def from_batches(cls, batches: Sequence[Batch]) -> Episodes:
+    def from_batches(cls, batches: Sequence[Batch], may_abstain: bool) -> Episodes:
         """Count batches, all of which have samples in the same roles."""
         lengths = [len(batch.ids) for batch in batches]
         ways = np.repeat([len(b.classes) // len(b.ids) for b in batches], lengths)
@@ -100,6 +100,7 @@ class Episodes:
             weights,
             query_samples,
             supports,
+            may_abstain,
         )
 
     @classmethod
@@ -112,10 +113,14 @@ class Episodes:
         weights: Array | None = None,
         query_samples: Array | None = None,
         supports: Ragged | None = None,
+        may_abstain: bool = False,
     ) -> Episodes:
-        """Count queries, given as the fields of a `Batch` give them."""
-        ways = offers.sizes
-        matrix_starts = starts_of(ways * ways)
+        """Count queries, given as the fields of a `Batch` give them.
+
+        A matrix has a column for each class, and one more if the model may abstain.
+        """
+        columns = offers.sizes + may_abstain
+        matrix_starts = starts_of(offers.sizes * columns)
         if len(ids) > 1:  # number the cells of all matrices end to end
             cells = cells + np.repeat(matrix_starts[:-1], sizes)
         samples = {}
@@ -131,7 +136,7 @@ class Episodes:
             cells, _, count = tally(cells, matrix_starts[-1], weights)
         num_cells = np.diff(np.searchsorted(cells, matrix_starts))
         cells = cells - np.repeat(matrix_starts[:-1], num_cells)
-        true, pred = np.divmod(cells, np.repeat(ways, num_cells))
+        true, pred = np.divmod(cells, np.repeat(columns, num_cells))
         counted = Ragged.from_sizes(num_cells, true=true, pred=pred, count=count)
         return cls(ids, {"offers": offers, "cells": counted, **samples})
 
@@ -206,6 +211,14 @@ class Episodes:
         return hits
 
     @property
+    def unanswered(self) -> Array:
+        """The places of the cells whose queries got no answer."""
+        pred, ways = self.cells.columns["pred"], self.ways
+        if not len(self) or pred.max() < ways.min():
+            return np.zeros(0, np.int64)
+        return np.flatnonzero(pred == self.cells.spread(ways))
+
+    @property
     def sample_columns(self) -> list[Array]:
         """The samples of the queries and those of the supports, as far as known."""
         known = (role for role in _SAMPLE_COLUMN if role in self.tables)
@@ -233,8 +246,10 @@ class Episodes:
         return offers
 
     def classes_of(self, side: str) -> Array:
-        """Return the "true" or the "pred" class of each cell."""
-        classes: Array = self.offers["classes"][self.offers_of(side)]
+        """Return the "true" or the "pred" class of each cell, or -1 for no answer."""
+        classes: Array = self.offers["classes"].take(self.offers_of(side), mode="clip")
+        if side == "pred":
+            classes[self.unanswered] = -1
         return classes
 
     def sum_by_offer(self, values: Array | int) -> Array:

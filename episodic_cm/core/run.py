@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 import numpy as np
 
 from episodic_cm.core import Array, Id
-from episodic_cm.core.classes import Classes
+from episodic_cm.core.classes import Classes, check_no_answer
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.limits import check_dense
 from episodic_cm.core.samples import id_array, roles_of, sample_classes
@@ -38,6 +38,8 @@ class Run:
     metadata: dict[str, Any] = field(default_factory=dict)
     sample_ids: Array = field(default_factory=lambda: np.zeros(0, np.int64))  # sorted
     subject_of: Mapping[Id, Id] = field(default_factory=dict)  # by sample id
+    no_answer: Id | None = None  # the `pred` that stands for none
+    bare_no_answers: Array | None = None  # of each class, if there are no episodes
     derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __eq__(self, other: object) -> bool:
@@ -46,18 +48,14 @@ class Run:
         if self.has_episodes:
             same_ids = self.sample_ids.tolist() == other.sample_ids.tolist()
             return same_ids and self.episodes == other.episodes
-        return not (self.counts - other.counts).count_nonzero()
+        same_totals = np.array_equal(self.true_totals, other.true_totals)
+        return same_totals and not (self.counts - other.counts).count_nonzero()
 
     @property
     def _description(self) -> tuple[object, ...]:
         labels = self.classes.ids, self.classes.names, self.classes.groups
-        return (
-            self.has_episodes,
-            labels,
-            self.ignore_index,
-            self.metadata,
-            self.subject_of,
-        )
+        settings = self.ignore_index, self.no_answer, self.metadata, self.subject_of
+        return self.has_episodes, labels, settings
 
     @property
     def has_episodes(self) -> bool:
@@ -107,8 +105,21 @@ class Run:
         """The confusion matrix."""
         if not isinstance(self.source, Episodes):
             return self.source
-        true, pred = self.source.classes_of("true"), self.source.classes_of("pred")
-        return count_matrix(true, pred, self.source.cells["count"], len(self.classes))
+        return count_matrix(*_answered_cells(self.source), len(self.classes))
+
+    @cached_property
+    def no_answers(self) -> Array:
+        """The queries of each class that got no answer."""
+        if self.bare_no_answers is not None:
+            return self.bare_no_answers
+        counts = np.zeros(len(self.classes), np.int64)
+        is_possible = self.has_episodes and self.no_answer is not None
+        for chunk in self.episodes.chunks() if is_possible else ():
+            cells = chunk.unanswered
+            np.add.at(
+                counts, chunk.classes_of("true")[cells], chunk.cells["count"][cells]
+            )
+        return counts
 
     @property
     def true_totals(self) -> Array:
@@ -133,6 +144,7 @@ class Run:
             np.add.at(margins[0], true, count)
             np.add.at(margins[1], pred, count)
             np.add.at(margins[2], true, count * (true == pred))
+        margins[0] += self.no_answers
         return list(margins)
 
     @cached_property
@@ -155,12 +167,11 @@ class Run:
             cells = self.counts.tocoo()
             yield cells.row, cells.col, cells.data
             return
-        for chunk in self.episodes.chunks():
-            yield (
-                chunk.classes_of("true"),
-                chunk.classes_of("pred"),
-                chunk.cells["count"],
-            )
+        yield from map(_answered_cells, self.episodes.chunks())
+
+    def as_matrix(self) -> Run:
+        """Return the counts and classes, without the episodes."""
+        return bare_run(self.classes, self.counts, self.no_answer, self.no_answers)
 
     def take(self, positions: Array) -> Run:
         """Return some episodes, less the samples and undeclared classes of others."""
@@ -185,6 +196,22 @@ class Run:
         """Return the counts as a new N x N array."""
         check_dense(len(self.classes))
         return self.counts.toarray()
+
+
+def bare_run(
+    classes: Classes, counts: csr_array[np.int64], no_answer: Id | None, missing: Array
+) -> Run:
+    """Return a run without episodes, in which each class had `missing` answers."""
+    if no_answer is None:
+        return Run(classes, counts)
+    check_no_answer(no_answer, classes.ids)
+    return Run(classes, counts, no_answer=no_answer, bare_no_answers=missing)
+
+
+def _answered_cells(episodes: Episodes) -> tuple[Array, Array, Array]:
+    true, pred = episodes.classes_of("true"), episodes.classes_of("pred")
+    kept = pred >= 0 if len(episodes.unanswered) else slice(None)
+    return true[kept], pred[kept], episodes.cells["count"][kept]
 
 
 def kept_on_run(

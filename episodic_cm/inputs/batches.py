@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from episodic_cm.core import Array, Id
+from episodic_cm.core.classes import check_no_answer
 from episodic_cm.core.episodes import Batch, Samples
 from episodic_cm.core.limits import check_way
 from episodic_cm.inputs.arrays import as_array, as_id, as_ids
@@ -15,6 +16,7 @@ from episodic_cm.inputs.labels import (
     FEWEST_MASK_QUERIES,
     MOST_MASK_CLASSES,
     Rules,
+    as_answers,
     count_mask,
     local_labels,
     positions_of,
@@ -50,10 +52,11 @@ def read_episode(
     classes = id_list(episode_classes, "episode_classes", check_way)
     if episode_id is not None:
         episode_id = as_id(episode_id, "episode_id")
-    if hasattr(pred, "index") or hasattr(pred, "columns"):
+    if hasattr(pred, "iloc"):
         refuse_shuffled_rows(gt, pred, ("gt", "pred"))
+    if hasattr(pred, "columns"):
         pred = in_class_order(pred, classes, rules.name_of, rules.label_space, "pred")
-    gt, pred = as_array(gt, "gt"), as_array(pred, "pred")
+    gt, pred = as_array(gt, "gt"), as_answers(pred, rules.no_answer, "pred")
     if gt.ndim != 1 or gt.shape != pred.shape or not gt.size:
         gt, pred = query_shapes(gt, pred, (), len(classes))
     samples = samples and _sample_arrays(samples, gt.shape)
@@ -70,7 +73,7 @@ def read_batch(
     rules: Rules,
 ) -> Batch | None:
     """Return the episodes of a meta-batch that have a query that counts, if any."""
-    answers = as_array(pred, "pred")
+    answers = as_answers(pred, rules.no_answer, "pred")
     count = len(answers) if answers.ndim > 1 else None
     refuse_collated(episode_classes, count, "episode_classes")
     refuse_collated(gt, count, "gt")
@@ -117,6 +120,13 @@ def _batch(
     """Check episodes of one size, whose arguments stand end to end."""
     count = len(ids)
     sizes, way = [len(gt) // count] * count, len(classes) // count
+    if rules.no_answer is not None:
+        check_no_answer(rules.no_answer, classes)
+        if rules.label_space == "local" and rules.no_answer in range(way):
+            raise ValueError(
+                f"no_answer={rules.no_answer} is also a label of this {way}-way "
+                "episode; choose a value that is none, such as -1"
+            )
     is_mask = sizes[0] >= FEWEST_MASK_QUERIES and way <= MOST_MASK_CLASSES
     if is_mask and pred.ndim == 1 and not samples:
         return _masks(ids, classes, gt, pred, rules)
@@ -261,3 +271,8 @@ def class_lists_of(batch: Any) -> Any:
     return (
         np.array(batch.classes).T if isinstance(batch.classes, list) else batch.classes
     )
+
+
+def as_class_ids(labels: Any, classes: Any) -> Array:
+    """Return the class ids of the local labels of an episode, or of a batch."""
+    return np.take_along_axis(as_ids(classes, "classes"), as_ids(labels, "labels"), -1)

@@ -14,7 +14,7 @@ import numpy as np
 from episodic_cm.core import Array
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.limits import check_class_count, check_total
-from episodic_cm.core.run import Run, count_matrix
+from episodic_cm.core.run import Run, bare_run, count_matrix
 from episodic_cm.core.text import preview
 from episodic_cm.inputs.arrays import as_array, as_integers, is_default_index, is_pandas
 from episodic_cm.inputs.class_lists import (
@@ -139,7 +139,9 @@ def _rearranged(run: Run, classes: Classes, labels: list[str]) -> Run:
     )
     groups = run.classes.groups or ()
     group_of = {classes.ids[p]: g for p, g in zip(places, groups, strict=False) if g}
-    return Run(replace(classes, group_of=group_of), counts)
+    missing = np.zeros(len(classes), np.int64)
+    missing[places] = run.no_answers
+    return bare_run(replace(classes, group_of=group_of), counts, run.no_answer, missing)
 
 
 def _read_frame(frame: Any) -> Run:

@@ -10,7 +10,7 @@ import numpy as np
 from episodic_cm.core import Array, Id
 from episodic_cm.core.limits import MAX_COUNT
 from episodic_cm.core.text import preview
-from episodic_cm.inputs.arrays import as_ids, as_integers, check_choice
+from episodic_cm.inputs.arrays import as_array, as_ids, as_integers, check_choice
 from episodic_cm.inputs.scores import check_wiring, winners
 
 _LOCAL_REMEDY = (
@@ -26,6 +26,10 @@ FEWEST_MASK_QUERIES, MOST_MASK_CLASSES = 40_000, 181
 # Several passes over this many labels stay in the processor's cache.
 _BLOCK = 2**15
 _PROBE = 2000
+_STAND_IN: dict[bool, Any] = {
+    False: np.int64(-MAX_COUNT - 1),
+    True: "\uffff",
+}  # by being text
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +38,7 @@ class Rules:
 
     label_space: str
     ignore_index: int | None
+    no_answer: Id | None
     name_of: Mapping[Id, str]
     is_first: bool  # whether the run has no episode yet
 
@@ -48,7 +53,16 @@ def read_cells(
 
     The arguments hold some episodes end to end, with `sizes` queries each.
     """
-    way = len(classes) // len(sizes)
+    way, missing = len(classes) // len(sizes), None
+    if rules.no_answer is not None and pred.ndim == 1:
+        # A right answer stands in, until the labels have passed their checks.
+        missing = is_no_answer(pred, rules.no_answer)
+        if missing.all():
+            pred = gt
+        elif (pred.dtype.kind == "U") == (
+            gt.dtype.kind == "U"
+        ):  # or else refused below
+            pred = np.where(missing, gt, pred)
     if pred.ndim == 2:
         if rules.is_first:
             check_wiring(pred[: sizes[0]], classes[:way], "pred")
@@ -57,13 +71,51 @@ def read_cells(
             [gt] = positions_of({"gt": gt}, classes, sizes)
     elif rules.label_space == "global":
         gt, pred = positions_of({"gt": gt, "pred": pred}, classes, sizes)
-    if len(gt) <= _FEW_LABELS:
+    if len(gt) <= _FEW_LABELS and rules.no_answer is None:
         try:  # one call checks the type and both bounds, widens and copies
             return gt, np.ravel_multi_index((gt, pred), (way, way))
         except (TypeError, ValueError):
             pass
-    gt = local_labels(gt, way, "gt")
-    return gt, gt * way + local_labels(pred, way, "pred")
+    gt, pred = local_labels(gt, way, "gt"), local_labels(pred, way, "pred")
+    if missing is not None:
+        pred = np.where(missing, way, pred)
+    return gt, gt * (way + (rules.no_answer is not None)) + pred
+
+
+def as_answers(pred: Any, no_answer: Id | None, name: str, **options: bool) -> Array:
+    """Return labels or scores as an array.
+
+    An array cannot hold "?" among integers, or -1 among strings. There, no answer
+    becomes a stand-in of the other type, which `is_no_answer` knows.
+    """
+    if no_answer is not None and _holds_text_and_numbers(pred):
+        pred = np.array(pred, object)
+        pred[pred == no_answer] = _STAND_IN[not isinstance(no_answer, str)]
+    return as_array(pred, name, **options)
+
+
+def is_no_answer(pred: Array, no_answer: Id) -> Array:
+    """Mark the labels from `as_answers` that stand for no answer."""
+    is_text = pred.dtype.kind == "U"
+    missing: Array = pred == _STAND_IN[is_text]
+    return (
+        missing | (pred == no_answer)
+        if is_text == isinstance(no_answer, str)
+        else missing
+    )
+
+
+def _holds_text_and_numbers(values: Any) -> bool:
+    is_objects = getattr(getattr(values, "dtype", None), "kind", "") == "O"
+    if not (is_objects or isinstance(values, list | tuple)):
+        return False
+    return len({isinstance(each, str) for each in _leaves(values)}) > 1
+
+
+def _leaves(values: Any) -> Iterator[Any]:
+    for each in values:
+        is_nested = isinstance(each, list | tuple) or getattr(each, "ndim", 0) > 0
+        yield from _leaves(each) if is_nested else [each]
 
 
 def positions_of(
@@ -133,14 +185,15 @@ def _searched(ids: Array, classes: Sequence[Id], name: str) -> Array:
         raise ValueError(
             f"{name} holds {ids[missing][0].item()!r}, which is not in its "
             f"episode_classes {preview(classes)}; with label_space='global' "
-            "every label must be a class on offer"
+            "every label must be a class on offer, or the run's no_answer="
         )
     return local
 
 
 def count_mask(gt: Array, pred: Array, classes: Sequence[Id], rules: Rules) -> Array:
     """Check the labels of one episode, and return the queries of each of its cells."""
-    table = np.zeros(len(classes) ** 2, np.int64)
+    way = len(classes)
+    table = np.zeros(way * (way + (rules.no_answer is not None)), np.int64)
     for true, answers, weights in _pieces(gt, pred):
         if rules.ignore_index is not None:
             keep = true != rules.ignore_index

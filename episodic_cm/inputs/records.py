@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from episodic_cm.core import Array, Id
-from episodic_cm.core.classes import Classes
+from episodic_cm.core.classes import Classes, check_no_answer
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.fingerprints import scrambled
 from episodic_cm.core.limits import check_way
 from episodic_cm.core.ragged import Ragged, first_places, starts_of, tally
-from episodic_cm.core.run import Run, count_matrix
+from episodic_cm.core.run import Run, bare_run, count_matrix
 from episodic_cm.core.samples import check_one_class_each, check_subjects, id_array
 from episodic_cm.core.text import preview
 from episodic_cm.inputs.arrays import (
@@ -34,6 +34,7 @@ from episodic_cm.inputs.class_lists import (
     with_names,
 )
 from episodic_cm.inputs.count_tables import INTEGER, as_counts
+from episodic_cm.inputs.labels import as_answers, is_no_answer
 from episodic_cm.inputs.scores import check_wiring, columns_of, in_class_order, winners
 from episodic_cm.inputs.shapes import query_shapes, refuse_shuffled_rows
 
@@ -45,6 +46,7 @@ def count_labels(
     y_pred: Any,
     counts: object,
     ignore_index: int | None,
+    no_answer: Id | None,
     num_classes: int | None,
     class_ids: object,
     class_names: Labels | None,
@@ -64,25 +66,31 @@ def count_labels(
         y_pred = in_class_order(
             y_pred, classes.ids, classes.name_of, "global", "y_pred"
         )
-    pred = as_array(y_pred, "y_pred", booleans=True)
+    pred = as_answers(y_pred, no_answer, "y_pred", booleans=True)
     true, pred = query_shapes(true, pred, (), len(classes) or None, _NAMES)
     weights = _weights(counts, len(true))
     if ignore_index is not None:
         keep = true != as_int(ignore_index, "ignore_index")
         true, pred, weights = true[keep], pred[keep], weights[keep]
 
+    missing = np.zeros(len(true), bool)
     if pred.ndim == 2:
         if not classes.declared:
             classes = declare(pred.shape[1], class_names=class_names)
         check_wiring(pred, classes.ids, "y_pred")
         columns = winners(pred, "y_pred")
     else:
-        pred = as_ids(pred, "y_pred")
+        if no_answer is not None:
+            missing = is_no_answer(pred, no_answer)
+        pred = true[:0] if missing.all() else as_ids(pred[~missing], "y_pred")
         if not classes.declared:
             classes = with_names(_classes_seen(true, pred, ignore_index), class_names)
         columns = _positions(classes, pred, "y_pred")
     rows = _positions(classes, true, "y_true")
-    return Run(classes, count_matrix(rows, columns, weights, len(classes)))
+    matrix = count_matrix(rows[~missing], columns, weights[~missing], len(classes))
+    no_answers = np.zeros(len(classes), np.int64)
+    np.add.at(no_answers, rows[missing], weights[missing])
+    return bare_run(classes, matrix, no_answer, no_answers)
 
 
 def _weights(counts: object, size: int) -> Array:
@@ -154,14 +162,19 @@ def read_predictions(
     if (np.diff(row_episode) < 0).any():
         order = row_episode.argsort(kind="stable")
         frame, row_episode = frame.iloc[order], row_episode[order]
-    truths, answers = _Column.of(frame, true), _Column.of(frame, pred)
+    is_answered = np.ones(len(frame), bool)
+    if empty.no_answer is not None:
+        is_answered = ~frame[pred].isin([empty.no_answer]).to_numpy(bool)
+    truths = _Column.of(frame, true)
+    answers = _Column.of(frame if is_answered.all() else frame[is_answered], pred)
     lists = []
     if has_lists:
         lists = _class_lists(frame[offered], row_episode)
     elif offered is not None:
         lists = [id_list(offered, "offered", check_way)] * len(episode_ids)
     classes = _classes(empty, truths, answers, lists)
-    size = len(classes)
+    size, may_abstain = len(classes), empty.no_answer is not None
+    check_no_answer(empty.no_answer, classes.position_of)
     if lists:
         flat = classes.positions(chain.from_iterable(lists), "offered")
         offers = Ragged.from_sizes(np.array(list(map(len, lists))), classes=flat)
@@ -170,9 +183,10 @@ def read_predictions(
         asked, _ = tally(asked, len(episode_ids) * size)
         offers = Ragged.from_sizes(np.bincount(asked // size), classes=asked % size)
         check_way(int(offers.sizes.max()))
-    rows, columns = (
-        _local_labels(each, classes, offers, row_episode, episode_ids)
-        for each in (truths, answers)
+    rows = _local_labels(truths, classes, offers, row_episode, episode_ids)
+    columns = offers.sizes[row_episode]  # the way stands for no answer
+    columns[is_answered] = _local_labels(
+        answers, classes, offers, row_episode[is_answered], episode_ids
     )
 
     sample_ids, samples = id_array([]), None
@@ -187,8 +201,9 @@ def read_predictions(
         np.array(episode_ids, object),
         offers,
         np.bincount(row_episode),
-        rows * offers.sizes[row_episode] + columns,
+        rows * (offers.sizes[row_episode] + may_abstain) + columns,
         query_samples=samples,
+        may_abstain=may_abstain,
     )
     if samples is not None:
         check_one_class_each(episodes, sample_ids, classes.ids)
@@ -269,7 +284,8 @@ def _class_lists(column: Any, row_episode: Array) -> list[list[Id]]:
 def _classes(
     empty: Run, true: _Column, pred: _Column, lists: list[list[Id]]
 ) -> Classes:
-    others = [(pred.name, pred.ids[0]), *(("offered", each[0]) for each in lists)]
+    others = [(pred.name, first) for first in pred.ids[:1]]
+    others += [("offered", each[0]) for each in lists]
     for name, other in others:
         if type(other) is not type(true.ids[0]):
             raise TypeError(
@@ -293,7 +309,7 @@ def _local_labels(
 ) -> Array:
     """Return the place of each row's id in the class list of its episode."""
     span = len(classes) + 1  # the last stands for any id that is no class
-    known = np.array([classes.position_of.get(i, span - 1) for i in column.ids])
+    known = np.array([classes.position_of.get(i, span - 1) for i in column.ids], int)
     keys, wanted = (
         offers.rows * span + offers["classes"],
         row_episode * span + known[column.places],

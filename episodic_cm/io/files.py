@@ -12,9 +12,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
-from episodic_cm.core import PathLike
-from episodic_cm.core.classes import Classes
+import numpy as np
+
+from episodic_cm.core import Id, PathLike
+from episodic_cm.core.classes import Classes, check_no_answer
+from episodic_cm.core.limits import check_total
+from episodic_cm.core.run import Run, bare_run
+from episodic_cm.inputs.arrays import as_id
 from episodic_cm.inputs.class_lists import declare, with_groups, with_names
+from episodic_cm.inputs.count_tables import as_counts
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -130,6 +136,33 @@ def read_header(header: dict[str, Any], kind: str, newest: int) -> Classes:
     classes = with_names(Classes(), dict(header["class_names"]))
     classes = with_groups(classes, dict(header["class_groups"]))
     return replace(classes, ids=ids, declared=bool(header["declared"]))
+
+
+def matrix_header(kind: str, run: Run) -> dict[str, Any]:
+    """Return the header of a bare matrix: version 2 only if answers may be missing."""
+    if run.no_answer is None:
+        return make_header(kind, 1, run.classes)
+    missing = {"no_answer": run.no_answer, "no_answers": run.no_answers.tolist()}
+    return make_header(kind, 2, run.classes) | missing
+
+
+def read_bare_run(header: dict[str, Any], classes: Classes, counts: Any) -> Run:
+    """Return a sparse matrix as a run, with what `matrix_header` said of it."""
+    if header["version"] < 2:
+        return Run(classes, counts)
+    no_answer = read_no_answer(header, classes)
+    missing = as_counts(header["no_answers"], "no_answers")
+    if no_answer is None or missing.shape != (len(classes),):
+        raise ValueError("no_answers is not one count for each class")
+    check_total(np.append(counts.data, missing), "the matrix")
+    return bare_run(classes, counts, no_answer, missing)
+
+
+def read_no_answer(header: dict[str, Any], classes: Classes) -> Id | None:
+    """Return the value that stands for no answer, checked as a user's would be."""
+    no_answer = header["no_answer"]
+    check_no_answer(no_answer, classes.ids)
+    return None if no_answer is None else as_id(no_answer, "no_answer")
 
 
 def check_version(version: int, newest: int) -> None:

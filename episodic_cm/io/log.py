@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from episodic_cm.core import Array, Id, PathLike
-from episodic_cm.core.classes import Classes
+from episodic_cm.core.classes import NO_ANSWER, Classes
 from episodic_cm.core.limits import MAX_DENSE_CLASSES
-from episodic_cm.core.run import Run, count_matrix
+from episodic_cm.core.run import Run, bare_run, count_matrix
 from episodic_cm.inputs.class_lists import declare, with_names
 from episodic_cm.inputs.count_tables import INTEGER, table_run
 from episodic_cm.io.files import (
@@ -23,7 +23,8 @@ from episodic_cm.io.files import (
     atomic_write,
     check_version,
     errors_with_path,
-    make_header,
+    matrix_header,
+    read_bare_run,
     read_header,
 )
 from episodic_cm.io.text_tables import (
@@ -35,17 +36,19 @@ from episodic_cm.io.text_tables import (
     split_lines,
 )
 
-_FORMAT, _VERSION = "episodic_cm log", 1
+_FORMAT, _VERSION = "episodic_cm log", 2
 # Two marks, so that a header with a fault in one cannot pass for a comment.
 _HEADER_MARK = re.compile(f'"format": "{_FORMAT}"|"crc32": ')
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 # A file of too many classes has two bytes for each count. Look before reading it all.
 _LARGE_FILE, _START_BYTES = 2 * MAX_DENSE_CLASSES**2, 1_000_000
-_TABLE_VERSION = 2
+_TABLE_VERSION = 3
 # The corner cell says whether labels are ids, and its total gives a cut file away.
 _CORNER = re.compile(
     r"true (?P<kind>id|class) \\ predicted \(total (?P<total>\d+)\)"
-    r"(?: v(?P<version>\d+))?(?: ids (?P<ids>\[.*\]))?"
+    r"(?: v(?P<version>\d+))?"
+    r'(?: no answer (?P<no_answer>-?\d+|"(?:[^"\\]|\\.)*"))?'
+    r"(?: ids (?P<ids>\[.*\]))?"
 )
 # What a spreadsheet would run or convert, or a reader would trim or skip.
 _FORMULA_OR_NUMBER = r"[-=+@#＝＋－＠\s].*|.*\s|[\d\W]*|[\d.]+e[-+]?\d+|true|false"
@@ -66,9 +69,9 @@ _UNWRITABLE = re.compile("[\0\ud800-\udfff]")
 def save_log(run: Run, path: PathLike) -> None:
     """Write a log, in the form that the suffix asks for."""
     if delimiter := _DELIMITERS.get(Path(path).suffix.lower()):
-        lines = spreadsheet_lines(run.classes, run.dense(), delimiter)
+        lines = spreadsheet_lines(run, run.dense(), delimiter)
     else:
-        lines = _log_lines(run.classes, run.dense())
+        lines = _log_lines(run, run.dense())
     with atomic_write(path, "log") as file:
         file.writelines(line.encode() for line in lines)
 
@@ -91,9 +94,7 @@ def load_log(path: PathLike, encoding: str, rows: str) -> Run:
             return replace(run, classes=with_names(run.classes, names))
         if rows != "true":
             raise ValueError("save_log wrote it, with true classes as rows; drop rows=")
-        classes, counts = ours
-        true, pred = np.nonzero(counts)
-        return Run(classes, count_matrix(true, pred, counts[true, pred], len(classes)))
+        return ours
 
 
 def read_text(path: PathLike, encoding: str, size: int = -1) -> str:
@@ -117,8 +118,8 @@ def read_text(path: PathLike, encoding: str, size: int = -1) -> str:
         ) from None
 
 
-def _log_lines(classes: Classes, counts: Array) -> Iterator[str]:
-    header = make_header(_FORMAT, _VERSION, classes) | {"total": int(counts.sum())}
+def _log_lines(run: Run, counts: Array) -> Iterator[str]:
+    header = matrix_header(_FORMAT, run) | {"total": int(counts.sum())}
     header["crc32"] = _checksum(header, counts)
     yield f"# {json.dumps(header)}\n"
     for row in counts:
@@ -131,7 +132,7 @@ def _checksum(header: dict[str, Any], counts: Array) -> int:
     return zlib.crc32(counts.astype("<i8").tobytes(), zlib.crc32(fields.encode()))
 
 
-def _read_own_log(text: str) -> tuple[Classes, Array] | None:
+def _read_own_log(text: str) -> Run | None:
     if not (mark := _HEADER_MARK.search(text)):
         return None
     line = text.count("\n", 0, mark.start()) + 1
@@ -155,15 +156,31 @@ def _read_own_log(text: str) -> tuple[Classes, Array] | None:
         )
     if _checksum(header, counts) != checksum:
         raise ValueError(f"it was damaged or edited, as its checksum shows; {remedy}")
-    return classes, counts
+    try:
+        return read_bare_run(header, classes, _sparse(counts))
+    except (KeyError, TypeError) as error:
+        raise ValueError(f"its header is damaged ({error}); {remedy}") from None
 
 
-def spreadsheet_lines(classes: Classes, counts: Array, delimiter: str) -> Iterator[str]:
+def _sparse(counts: Array) -> Any:
+    true, pred = np.nonzero(counts)
+    return count_matrix(true, pred, counts[true, pred], len(counts))
+
+
+def spreadsheet_lines(run: Run, counts: Array, delimiter: str) -> Iterator[str]:
     """Yield the lines of the table."""
+    classes, version = run.classes, 2 if run.no_answer is None else 3
     named = any(class_id in classes.name_of for class_id in classes.ids)
     kind = "class" if named else "id"
     labels = [_as_cell(label) for label in (classes.names if named else classes.ids)]
-    corner = f"true {kind} \\ predicted (total {counts.sum()}) v{_TABLE_VERSION}"
+    corner = f"true {kind} \\ predicted (total {run.true_totals.sum()}) v{version}"
+    columns = labels
+    if run.no_answer is not None:
+        corner += f" no answer {json.dumps(run.no_answer)}"
+        columns, counts = (
+            [*labels, NO_ANSWER],
+            np.column_stack([counts, run.no_answers]),
+        )
     if _ids_of(kind, list(map(str, labels)), _TABLE_VERSION) != list(classes.ids):
         corner += f" ids {json.dumps(classes.ids)}"
     for cell in map(str, [corner, *labels]):
@@ -173,12 +190,12 @@ def spreadsheet_lines(classes: Classes, counts: Array, delimiter: str) -> Iterat
                 "that none can hold; save the log as .txt, which holds anything"
             )
     yield "\ufeff"  # without this mark, Excel garbles names outside ASCII
-    yield _line([corner, *labels], delimiter)
+    yield _line([corner, *columns], delimiter)
     for label, row in zip(labels, counts, strict=True):
         yield _line([label, *row.tolist()], delimiter)
 
 
-def read_spreadsheet(text: str) -> tuple[Classes, Array] | None:
+def read_spreadsheet(text: str) -> Run | None:
     """Read a table of ours, or return None if the text is something else."""
     if not _CORNER.search(text, 0, 10_000):
         return None
@@ -193,18 +210,20 @@ def read_spreadsheet(text: str) -> tuple[Classes, Array] | None:
     version = int(corner["version"] or 1)
     check_version(version, _TABLE_VERSION)
     header, *body = lines
-    counts, labels = read_labelled_counts(body)
+    counts, labels = read_labelled_counts(body, bool(corner["no_answer"]))
+    columns = labels + [NO_ANSWER] * bool(corner["no_answer"])
     if (
-        labels != header.cells[1:]
-        or counts.shape[1] != len(labels)
+        columns != header.cells[1:]
+        or (labels and counts.shape[1] != len(columns))
         or str(counts.sum()) != corner["total"]
     ):
         raise ValueError(
             f"its rows do not match the classes and the total on line {header.number}, "
             "so it was cut or edited; only if you edited it, clear its first cell"
         )
+    no_answer = json.loads(corner["no_answer"] or "null")
     if not labels:
-        return Classes(), counts
+        return bare_run(Classes(), _sparse(counts), no_answer, np.zeros(0, np.int64))
     ids = (
         json.loads(corner["ids"])
         if corner["ids"]
@@ -212,21 +231,24 @@ def read_spreadsheet(text: str) -> tuple[Classes, Array] | None:
     )
     names = [as_written(label, version) for label in labels]
     try:
-        return declare(class_ids=ids, class_names=names), counts
+        classes = declare(class_ids=ids, class_names=names)
     except TypeError as error:
         raise ValueError(f"its first cell is damaged: {error}") from None
+    return bare_run(
+        classes, _sparse(counts[:, : len(labels)]), no_answer, counts[:, -1]
+    )
 
 
 def as_written(label: str, version: int = _TABLE_VERSION) -> str:
     """Remove the apostrophe that kept a label from being converted."""
-    is_guarded = label[:1] == "'" and _NOT_TEXT[version].fullmatch(label[1:])
+    is_guarded = label[:1] == "'" and _NOT_TEXT[min(version, 2)].fullmatch(label[1:])
     return label[1:] if is_guarded else label
 
 
 def _as_cell(label: Id) -> Id:
     if isinstance(label, int):
         return label if len(str(label)) <= _LONGEST_PLAIN_ID else f"'{label}"
-    return f"'{label}" if _NOT_TEXT[_TABLE_VERSION].fullmatch(label) else label
+    return f"'{label}" if _NOT_TEXT[2].fullmatch(label) else label
 
 
 def _ids_of(kind: str, labels: list[str], version: int) -> list[Id]:

@@ -35,11 +35,14 @@ from episodic_cm.io.files import (
     atomic_write,
     errors_with_path,
     make_header,
+    matrix_header,
+    read_bare_run,
     read_header,
+    read_no_answer,
 )
 
 _RUN, _RUN_VERSION = "episodic_cm run", 3
-_MATRIX, _MATRIX_VERSION = "episodic_cm matrix", 1
+_MATRIX, _MATRIX_VERSION = "episodic_cm matrix", 2
 _SIZES_NAME = {
     "offers": "ways",
     "cells": "num_cells",
@@ -122,7 +125,7 @@ def from_bytes(data: bytes) -> Run:
 def _write_run(run: Run, file: BinaryIO) -> None:
     ids = run.episodes.ids.tolist()
     # The lowest version that holds the run, so that earlier releases read it too.
-    version = 3 if run.subject_of else 2 if run.roles else 1
+    version = 3 if run.subject_of or run.no_answer is not None else 1 + bool(run.roles)
     header = make_header(_RUN, version, run.classes) | {
         "ignore_index": run.ignore_index,
         "metadata": run.metadata,
@@ -131,7 +134,7 @@ def _write_run(run: Run, file: BinaryIO) -> None:
     if version >= 2:
         header |= {"roles": run.roles, "sample_ids": run.sample_ids.tolist()}
     if version >= 3:
-        header["subjects"] = list(run.subject_of.items())
+        header |= {"subjects": list(run.subject_of.items()), "no_answer": run.no_answer}
     tables = {_SIZES_NAME[name]: table for name, table in run.episodes.tables.items()}
     write_archive(file, header, tables)
 
@@ -139,11 +142,12 @@ def _write_run(run: Run, file: BinaryIO) -> None:
 def _read_run(archive: Archive) -> Run:
     header = archive.header
     classes = read_header(header, _RUN, _RUN_VERSION)
-    labels = range(len(classes))
+    no_answer = read_no_answer(header, classes) if header["version"] >= 3 else None
+    labels, answers = range(len(classes)), range(len(classes) + 1)
     ids = header["episode_ids"]
     offers = archive.table("ways", None if ids is None else len(ids), classes=labels)
     cells = archive.table(
-        "num_cells", len(offers), true=labels, pred=labels, count=_COUNTS
+        "num_cells", len(offers), true=labels, pred=answers, count=_COUNTS
     )
     tables, sample_ids = {"offers": offers, "cells": cells}, id_array([])
     if header["version"] >= 2:
@@ -152,13 +156,15 @@ def _read_run(archive: Archive) -> Run:
     episodes = Episodes(
         np.full(len(offers), None) if ids is None else _episode_ids(ids), tables
     )
-    _check_episodes(episodes, len(classes))
+    _check_episodes(episodes, len(classes), no_answer is not None)
     ignore_index = header["ignore_index"]
     if ignore_index is not None:
         as_int(ignore_index, "ignore_index")
     metadata = as_metadata(header["metadata"])
     subject_of = _subjects(header["subjects"]) if header["version"] >= 3 else {}
-    run = Run(classes, episodes, ignore_index, metadata, sample_ids, subject_of)
+    run = Run(
+        classes, episodes, ignore_index, metadata, sample_ids, subject_of, no_answer
+    )
     if run.roles or len(sample_ids):
         _check_samples(run)
     if subject_of and len(episodes):
@@ -209,16 +215,17 @@ def _episode_ids(ids: list[Any]) -> Array:
     return np.array(ids, object)
 
 
-def _check_episodes(episodes: Episodes, size: int) -> None:
+def _check_episodes(episodes: Episodes, size: int, may_abstain: bool) -> None:
     """Check all that `Episodes` promises, as the statistics rely on it."""
     if not episodes.cells.sizes.all():
         raise ValueError("an episode has no queries")
     check_total(episodes.cells.columns["count"], "the run")
     for chunk in episodes.chunks():
         cells, offers = chunk.cells, chunk.offers
-        if (np.maximum(cells["true"], cells["pred"]) >= cells.spread(chunk.ways)).any():
+        highest = np.maximum(cells["true"], cells["pred"] - may_abstain)
+        if (highest >= cells.spread(chunk.ways)).any():
             raise ValueError("a label is outside its episode")
-        if (np.diff(chunk.offers_of("true") * size + cells["pred"]) <= 0).any():
+        if (np.diff(chunk.offers_of("true") * (size + 1) + cells["pred"]) <= 0).any():
             raise ValueError("cells are repeated or out of order")
         if (np.diff(np.sort(offers.rows * size + offers["classes"])) == 0).any():
             raise ValueError("an episode repeats a class")
@@ -246,7 +253,7 @@ def _write_matrix(run: Run, file: BinaryIO) -> None:
     rows = Ragged.from_sizes(
         np.diff(counts.indptr), pred=counts.indices, count=counts.data
     )
-    header = make_header(_MATRIX, _MATRIX_VERSION, run.classes)
+    header = matrix_header(_MATRIX, run)
     write_archive(file, header, {"num_cells": rows})
 
 
@@ -255,7 +262,8 @@ def _read_matrix(archive: Archive) -> Run:
     size = len(classes)
     cells = archive.table("num_cells", size, pred=range(size), count=_COUNTS)
     check_total(cells["count"], "the matrix")
-    return Run(classes, count_matrix(cells.rows, cells["pred"], cells["count"], size))
+    counts = count_matrix(cells.rows, cells["pred"], cells["count"], size)
+    return read_bare_run(archive.header, classes, counts)
 
 
 def write_archive(

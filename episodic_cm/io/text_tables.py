@@ -326,10 +326,10 @@ def _without_indent(lines: list[Line]) -> list[Line]:
     return [Line(number, cells[indent:]) for number, cells in lines if cells[indent:]]
 
 
-def read_counts(rows: list[Line]) -> Array:
+def read_counts(rows: list[Line], spare_columns: int = 0) -> Array:
     """Return rows of counts as an int64 matrix, or name the line that is wrong."""
     width = usual_width(rows)
-    if max(len(rows), width) > MAX_DENSE_CLASSES:
+    if max(len(rows), width - spare_columns) > MAX_DENSE_CLASSES:
         raise ValueError(TOO_LARGE)
     _refuse_grouped_digits(rows)
     block = []
@@ -348,12 +348,14 @@ def read_counts(rows: list[Line]) -> Array:
     return counts
 
 
-def read_labelled_counts(rows: list[Line]) -> tuple[Array, list[str]]:
+def read_labelled_counts(
+    rows: list[Line], spare_columns: int = 0
+) -> tuple[Array, list[str]]:
     """Return the counts after the first cell of each row, and those cells."""
     for line, cells in rows:
         if not cells[0]:
             raise ValueError(f"line {line} has an empty cell for its class")
-    counts = read_counts([Line(line, cells[1:]) for line, cells in rows])
+    counts = read_counts([Line(line, cells[1:]) for line, cells in rows], spare_columns)
     return counts, [cells[0] for _, cells in rows]
 
 

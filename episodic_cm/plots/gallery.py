@@ -11,13 +11,14 @@ from matplotlib.axes import Axes
 from PIL import Image
 
 from episodic_cm.core import Array
+from episodic_cm.core.classes import NO_ANSWER
 from episodic_cm.core.run import Run
 from episodic_cm.core.text import counted, one_line, printable, wrapped
 from episodic_cm.inputs.arrays import as_id, as_int
 from episodic_cm.inputs.pictures import picture_of
 from episodic_cm.plots.figure import BORDER, new_figure, room_for
 from episodic_cm.plots.typography import LINE, SMALLEST, Typography, escape
-from episodic_cm.stats.mistakes import Exhibit, exhibits
+from episodic_cm.stats.mistakes import Exhibit, answer_position, exhibits
 
 _MAX_SAMPLES, _PIXELS, _MOST_LINES = 100, 400, 8
 _GAP = 6  # points
@@ -101,7 +102,7 @@ def _tiles(
     ]
     if not is_cell:
         own_name = names[run.sample_classes[exhibit.sample]]
-        other = names[exhibit.taken_for]
+        other = NO_ANSWER if exhibit.taken_for < 0 else names[exhibit.taken_for]
         caption = [printable(own_name), *caption, printable(f"→ {other}")]
     tiles = [_Tile(picture_of(show, sample_id, _PIXELS), caption, _QUERY_COLOR)]
     for support, times in exhibit.supports:
@@ -120,7 +121,12 @@ def _title(run: Run, true: object, pred: object) -> str:
 
     if pred is None:
         return "Most suspect samples" + ("" if true is None else f" of {name(true)}")
-    return f"{'Samples' if true is None else name(true)} taken for {name(pred)}"
+    fate = (
+        "without an answer"
+        if answer_position(run, pred) < 0
+        else f"taken for {name(pred)}"
+    )
+    return f"{'Samples' if true is None else name(true)} {fate}"
 
 
 def _wrapped(tile: _Tile, columns: int) -> _Tile:

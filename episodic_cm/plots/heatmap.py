@@ -215,7 +215,7 @@ def _mark_tentative(ax: Axes, view: View) -> None:
     if len(view) > MANY_CLASSES:
         veil = np.full((*view.tentative.shape, 4), 255, np.uint8)
         veil[..., 3] = view.tentative * np.uint8(150)
-        extent = 0, len(view), len(view), 0
+        extent = 0, veil.shape[1], len(view), 0
         ax.imshow(
             veil, extent=extent, aspect="auto", interpolation="nearest", zorder=1.3
         )

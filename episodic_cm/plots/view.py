@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from episodic_cm.core import Array, Id
-from episodic_cm.core.classes import Classes
+from episodic_cm.core.classes import NO_ANSWER, Classes
 from episodic_cm.core.limits import MAX_HEATMAP_CLASSES
 from episodic_cm.core.ragged import starts_of
 from episodic_cm.core.run import Run
@@ -79,7 +79,8 @@ class View:
         """Which cells are pair rates from too few meetings to trust."""
         if self.by != "pair" or self.meetings is None:
             return np.zeros(self.values.shape, bool)
-        return np.asarray((self.meetings > 0) & (self.meetings < FEW_MEETINGS))
+        is_rare = (self.meetings > 0) & (self.meetings < FEW_MEETINGS)
+        return np.pad(is_rare, ((0, 0), (0, len(self.extra_columns))))
 
     @property
     def error_scale(self) -> float:
@@ -153,23 +154,21 @@ def view_of(run: Run, by: str | None, chosen: Array, order: str) -> View:
     values[totals == 0] = np.nan
     if exposure is not None:
         values[exposure == 0] = np.nan
-    extra_columns: tuple[str, ...] = ()
+    extra: dict[str, tuple[Array, Array]] = {}  # the counts and values of a column
+    missing = run.no_answers[positions]
     if by == "true" and len(positions) < len(run.classes):
-        extra_columns = (OTHER,)
-        rest = totals - counts.sum(axis=1)
-        counts = np.column_stack([counts, rest])
-        values = np.column_stack([values, ratio(rest, totals)])
-    return View(
-        run,
-        by,
-        positions,
-        counts,
-        values,
-        exposure,
-        blocks,
-        run.protocol,
-        extra_columns,
-    )
+        rest = totals - missing - counts.sum(axis=1)
+        extra[OTHER] = rest, ratio(rest, totals)
+    if run.no_answer is not None:
+        # Not answering is always on offer, so its pair rate is its share of the row.
+        whole = {None: 1, "all": run.true_totals.sum(), "pred": run.no_answers.sum()}
+        shares = ratio(missing, whole.get(by, totals))
+        extra[NO_ANSWER] = missing, np.where(totals > 0, shares, np.nan)
+    if extra:
+        counts = np.column_stack([counts, *(each for each, _ in extra.values())])
+        values = np.column_stack([values, *(each for _, each in extra.values())])
+    title, names = run.protocol, tuple(extra)
+    return View(run, by, positions, counts, values, exposure, blocks, title, names)
 
 
 def difference(

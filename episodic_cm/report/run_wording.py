@@ -1,12 +1,14 @@
 """The wording of the report on a run or a bare matrix."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from episodic_cm.core.classes import NAME_WIDTH
+import numpy as np
+
+from episodic_cm.core.classes import NAME_WIDTH, NO_ANSWER
 from episodic_cm.core.limits import MAX_SEARCH_CLASSES
+from episodic_cm.core.run import Run
 from episodic_cm.core.text import counted, percent, scope_text, span
 from episodic_cm.report import glossary
 from episodic_cm.report.sections import Naming, Section, interval_text, scope_note
@@ -99,6 +101,10 @@ def _accuracy(summary: dict[str, Any]) -> list[tuple[str, str]]:
         for name in ("precision", "recall", "F1")
     )
     caution = [("", _BELOW_CHANCE)] if summary["below_chance"] else []
+    if (rate := metrics.get("no_answer_rate")) is not None:
+        caution.append(
+            ("No answer", f"{percent(rate, 2)} of the queries, which count as wrong")
+        )
     return [("Accuracy", accuracy), *wider, *caution, ("Macro", macro)]
 
 
@@ -185,28 +191,21 @@ def _groups(summary: dict[str, Any], names: Naming, bare: bool) -> Section:
 
 def _weakest(summary: dict[str, Any], names: Naming) -> Section:
     rows, over = summary["weakest_classes"], summary.get("recall_over")
-    table = [
-        [
-            "class",
-            "recall",
-            "queries",
-            *([scope_heading(summary), "episodes"] if over else []),
-        ]
-    ]
-    for row in rows:
-        cells = [
-            names.of(row["id"]),
-            percent(row["recall"]),
-            f"{row['queries']:,}",
-        ]
-        if over:
-            cells.append(interval_text(row["recall_low"], row["recall_high"]))
-            cells.append(f"{row['episodes']:,}")
-        table.append(cells)
-    return Section(
-        "Weakest classes",
-        table=table,
-        align="<>>>>",
+    columns = {
+        "class": [names.of(row["id"]) for row in rows],
+        "recall": [percent(row["recall"]) for row in rows],
+        "queries": [f"{row['queries']:,}" for row in rows],
+    }
+    if "no_answer_rate" in summary["metrics"]:
+        columns[NO_ANSWER] = [f"{row['no_answer']:,}" for row in rows]
+    if over:
+        ends = ((row["recall_low"], row["recall_high"]) for row in rows)
+        columns[scope_heading(summary)] = [interval_text(*each) for each in ends]
+        columns["episodes"] = [f"{row['episodes']:,}" for row in rows]
+    return Section.of_columns(
+        columns,
+        words=1,
+        heading="Weakest classes",
         explanation=glossary.recall(over),
         links=[names.link(row["id"]) for row in rows],
     )
@@ -277,7 +276,7 @@ def suspects(
             str(row["id"]) if whole_ids else names.fit(str(row["id"]), NAME_WIDTH),
             names.of(row["class_id"]),
             f"{row['errors']:,}/{row['queries']:,}",
-            names.of(row["taken_for"]),
+            NO_ANSWER if row["taken_for"] is None else names.of(row["taken_for"]),
         ]
         for row in rows
     ]
@@ -286,14 +285,21 @@ def suspects(
         table=table,
         align="<<><",
         explanation=glossary.SUSPECTS,
-        links=[names.link(row["class_id"], row["taken_for"]) for row in rows],
+        links=[
+            names.link(
+                *(row[key] for key in ("class_id", "taken_for") if row[key] is not None)
+            )
+            for row in rows
+        ],
     )
 
 
-def cells(names: Sequence[str], counts: list[list[int]]) -> Section:
+def cells(run: Run) -> Section:
     """Show a small matrix as it is."""
-    table = [["true \\ predicted", *names]] + [
-        [name, *(f"{count:,}" for count in row)]
-        for name, row in zip(names, counts, strict=True)
-    ]
-    return Section(table=table, align="<" + ">" * len(names))
+    names, counts = list(run.classes.distinct_names), run.dense()
+    header = ["true \\ predicted", *names]
+    if run.no_answer is not None:
+        header, counts = [*header, NO_ANSWER], np.column_stack([counts, run.no_answers])
+    rows = zip(names, counts.tolist(), strict=True)
+    table = [header] + [[name, *(f"{n:,}" for n in row)] for name, row in rows]
+    return Section(table=table, align="<" + ">" * (len(header) - 1))

@@ -3,7 +3,7 @@
 import math
 import textwrap
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from episodic_cm.core import Id
 from episodic_cm.core.classes import Classes
@@ -33,6 +33,16 @@ class Section(NamedTuple):
     # The rest is for HTML only, whose reader may never have seen the library.
     explanation: str = ""
     links: Sequence[tuple[int, ...]] = ()  # each row's class or cell, by position
+
+    @classmethod
+    def of_columns(
+        cls, columns: dict[str, list[str]], words: int, **rest: Any
+    ) -> "Section":
+        """Make a table, whose first columns hold words and the others numbers."""
+        table = [list(columns), *zip(*columns.values(), strict=True)]
+        return cls(
+            table=table, align="<" * words + ">" * (len(columns) - words), **rest
+        )
 
 
 class Naming(NamedTuple):

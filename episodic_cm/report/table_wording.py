@@ -94,7 +94,7 @@ def caption(cells: Sequence[Cell], spec: TableSpec, mark: str) -> str:
         )
     else:
         sentences.append(
-            f"{mark}: the highest of a column on the same classes; nothing was tested."
+            f"{mark}: the best of a column on the same classes; nothing was tested."
         )
     return " ".join(sentences)
 

@@ -6,7 +6,7 @@ from typing import SupportsIndex, overload
 
 from episodic_cm.core.text import counted
 from episodic_cm.inputs.arrays import as_int
-from episodic_cm.sampling.pool import Episode, Pool
+from episodic_cm.sampling.pool import Episode, Pool, Size, span_of
 
 
 class EpisodeSampler(Sequence[Episode]):
@@ -20,14 +20,27 @@ class EpisodeSampler(Sequence[Episode]):
     labels : array-like of shape (n,)
         The class id of each sample, as integers or strings. A sample's id is its
         position here.
-    way : int
-        The classes in an episode.
-    shot, queries : int
-        The supports and the queries of each class, which needs that many samples.
+    way : int or (int, int)
+        The classes in an episode, or a closed range to draw that from evenly.
+    shot : int or (int, int)
+        The supports of each class, or a closed range from which each class draws.
+    queries : int
+        The queries of each class. It needs samples for these and the highest shot.
     episodes : int
         The length of the sequence.
     seed : int
         Give every model the same one, so that `compare` can pair their runs.
+    dirichlet : float, optional
+        Share out the way × `queries` queries in Dirichlet proportions of this
+        concentration, such as 2, as far as each class has samples.
+    subjects : array-like of shape (n,), optional
+        The subject of each sample. No episode then has one among both its supports and
+        its queries. Give the aggregator the same.
+
+    Raises
+    ------
+    ValueError
+        At once, if some episode could not be drawn.
 
     Examples
     --------
@@ -44,14 +57,16 @@ class EpisodeSampler(Sequence[Episode]):
         self,
         labels: object,
         *,
-        way: int = 5,
-        shot: int = 1,
+        way: Size = 5,
+        shot: Size = 1,
         queries: int = 15,
         episodes: int = 600,
         seed: int = 0,
+        dirichlet: float | None = None,
+        subjects: object = None,
     ) -> None:
         self._numbers = range(as_int(episodes, "episodes", minimum=0))
-        self._pool = Pool(labels, way, shot, queries, seed)
+        self._pool = Pool(labels, way, shot, queries, seed, dirichlet, subjects)
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -72,4 +87,5 @@ class EpisodeSampler(Sequence[Episode]):
 
     def __repr__(self) -> str:
         pool, episodes = self._pool, counted(len(self), "episode")
-        return f"<EpisodeSampler: {pool.way}-way {pool.shot}-shot, {episodes}>"
+        task = f"{span_of(pool.ways)}-way {span_of(pool.shots)}-shot"
+        return f"<EpisodeSampler: {task}, {episodes}>"

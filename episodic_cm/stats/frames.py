@@ -45,6 +45,8 @@ def per_class(
     error_level(confidence)
     run = without_repeats(run)
     columns = {"queries": run.true_totals, **class_rates(run)}
+    if run.no_answer is not None:
+        columns["no_answer"] = run.no_answers
     if not run.has_episodes and over is None:
         return class_table(run.classes, columns)
     over = scopes.choose_over(over, run)

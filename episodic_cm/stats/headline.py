@@ -36,6 +36,7 @@ def is_below_chance(run: Run) -> bool:
     from scipy.special import betainc
 
     queries, correct = int(run.true_totals.sum()), int(run.correct_totals.sum())
+    queries -= int(run.no_answers.sum())  # a model that abstains is not miswired
     if not queries:
         return False
     chance = chance_level(run)

@@ -126,7 +126,7 @@ def _sampled(episodes: Episodes, over: str, figures: Figures, episode: Array) ->
     share = np.maximum(
         _MOST_QUERIES / entries, _FEWEST_EPISODES * per_episode / np.maximum(listed, 1)
     )
-    luck = (scrambled(np.arange(len(episodes))) / 2**64).astype(np.float32)
+    luck = (scrambled(np.arange(len(episodes))) / 2.0**64).astype(np.float32)
     return np.flatnonzero(
         (sizes > 0) & (luck[episode] < share.astype(np.float32)[figures.figure])
     )

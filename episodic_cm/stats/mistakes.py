@@ -25,7 +25,8 @@ class Mistakes(NamedTuple):
     episode: Array
     sample: Array
     true_offer: Array
-    pred_offer: Array
+    pred_offer: Array  # meaningless for no answer
+    pred: Array  # the class, or -1 for no answer
 
 
 class Uses(NamedTuple):
@@ -61,6 +62,7 @@ def mistakes_of(run: Run) -> Mistakes:
                 chunk.tables["queries"].columns["query"][queries].astype(np.int64),
                 chunk.offers_of("true")[cell] + offers_done,
                 chunk.offers_of("pred")[cell] + offers_done,
+                chunk.classes_of("pred")[cell],
             )
         )
         episodes_done += len(chunk)
@@ -85,7 +87,8 @@ def most_suspect_first(uses: Uses) -> Array:
 
 
 def commonest(groups: Array, values: Array, size: int) -> Array:
-    """Return the most common value in each group, the lowest on a tie; -1 if none."""
+    """Return the most common class in each group, the lowest on a tie; -1 if none."""
+    groups, values = groups[values >= 0], values[values >= 0]
     span = int(values.max(initial=0)) + 1
     pairs, counts = np.unique(groups * span + values, return_counts=True)
     group, value = np.divmod(pairs, span)
@@ -175,14 +178,20 @@ def mistakes(run: Run, true: object, pred: object) -> pd.DataFrame:
     """Return the wrong queries of a cell, a class, or the whole run."""
     found = chosen_mistakes(run, true, pred)
     class_ids, class_of = np.array(run.classes.ids), run.episodes.offers["classes"]
+    answers = class_ids
+    if run.no_answer is not None:
+        is_alike = all(type(i) is type(run.no_answer) for i in run.classes.ids[:1])
+        answers = np.array(
+            [*run.classes.ids, run.no_answer], None if is_alike else object
+        )
     return pd.DataFrame(
         {
             "episode": found.episode,
             "sample": run.sample_ids[found.sample],
             "true": class_ids[class_of[found.true_offer]],
-            "pred": class_ids[class_of[found.pred_offer]],
+            "pred": answers[found.pred],
             "true_support": _support_lists(run, found.true_offer),
-            "pred_support": _support_lists(run, found.pred_offer),
+            "pred_support": _support_lists(run, _answer_offers(found)),
         }
     )
 
@@ -192,24 +201,37 @@ def chosen_mistakes(run: Run, true: object, pred: object) -> Mistakes:
     require_query_ids(run)
     found, class_of = mistakes_of(run), run.episodes.offers.columns["classes"]
     keep = np.ones(len(found.sample), bool)
-    for name, class_id, offers in (
-        ("true", true, found.true_offer),
-        ("pred", pred, found.pred_offer),
-    ):
-        if class_id is not None:
-            [position] = run.classes.positions([as_id(class_id, name)], name)
-            keep &= class_of[offers] == position
+    if true is not None:
+        [position] = run.classes.positions([as_id(true, "true")], "true")
+        keep &= class_of[found.true_offer] == position
+    if pred is not None:
+        keep &= found.pred == answer_position(run, pred)
     return Mistakes(*(column[keep] for column in found))
 
 
+def answer_position(run: Run, pred: object) -> int:
+    """Return the position of a predicted class, or -1 for the run's no answer."""
+    answer = as_id(pred, "pred")
+    return (
+        -1
+        if answer == run.no_answer
+        else int(run.classes.positions([answer], "pred")[0])
+    )
+
+
+def _answer_offers(found: Mistakes) -> Array:
+    return np.where(found.pred < 0, -1, found.pred_offer)
+
+
 def supports_of(run: Run, offers: Array) -> Ragged:
-    """Return the supports of some offers, as a row for each."""
+    """Return the supports of some offers, as a row for each. Offer -1 has none."""
     if "supports" not in run.roles:
         return Ragged.from_sizes(np.zeros_like(offers), support=offers[:0])
     episodes = run.episodes
     by_offer = episodes.support_offers.argsort(kind="stable")
     support = episodes.tables["supports"].columns["support"][by_offer]
-    return Ragged.from_sizes(episodes.offer_supports, support=support).take(offers)
+    sizes = np.append(episodes.offer_supports, 0)
+    return Ragged.from_sizes(sizes, support=support).take(offers % len(sizes))
 
 
 def _support_lists(run: Run, offers: Array) -> pd.Series:
@@ -224,8 +246,7 @@ def _sample_table(run: Run, chosen: Array) -> pd.DataFrame:
     is_chosen = np.zeros(len(run.sample_ids), bool)
     is_chosen[chosen] = True
     own = is_chosen[found.sample]
-    answers = run.episodes.offers["classes"][found.pred_offer[own]]
-    taken_for = commonest(found.sample[own], answers, len(is_chosen))[chosen]
+    taken_for = commonest(found.sample[own], found.pred[own], len(is_chosen))[chosen]
     index, class_of = (
         pd.Index(run.sample_ids[chosen], name="id"),
         run.sample_classes[chosen],
@@ -275,8 +296,8 @@ def exhibits_of_cells(
     """Return the k most mistaken samples of each of some cells, in their order."""
     found, size = chosen_mistakes(run, None, None), len(run.classes)
     class_of = run.episodes.offers["classes"]
-    cells = class_of[found.true_offer] * size + class_of[found.pred_offer]
-    wanted = np.isin(cells, true.astype(np.int64) * size + pred)
+    cells = class_of[found.true_offer] * (size + 1) + found.pred
+    wanted = np.isin(cells, true.astype(np.int64) * (size + 1) + pred)
     by_cell: dict[tuple[int, int], list[Exhibit]] = {
         cell: [] for cell in zip(true.tolist(), pred.tolist(), strict=True)
     }
@@ -288,18 +309,16 @@ def exhibits_of_cells(
 def _most_suspect(run: Run, found: Mistakes, k: int) -> list[Exhibit]:
     uses, size = uses_of(run), len(run.sample_ids)
     errors = np.bincount(found.sample, minlength=size)
-    answers = run.episodes.offers["classes"][found.pred_offer]
     order = most_suspect_first(uses)
     chosen = order[errors[order] > 0][:k]
-    columns = errors, uses.queries, commonest(found.sample, answers, size)
+    columns = errors, uses.queries, commonest(found.sample, found.pred, size)
     rows = np.column_stack([chosen, *(column[chosen] for column in columns)]).tolist()
     return [Exhibit._make([*row, []]) for row in rows]
 
 
 def _most_mistaken(run: Run, found: Mistakes, k: int) -> list[Exhibit]:
     """Return up to k samples for each cell: most errors first, then fewest chances."""
-    answers = run.episodes.offers["classes"][found.pred_offer]
-    wrong = pd.DataFrame({"sample": found.sample, "pred": answers})
+    wrong = pd.DataFrame({"sample": found.sample, "pred": found.pred})
     table = wrong.groupby(["sample", "pred"]).size().reset_index(name="errors")
     sample, pred = table["sample"].to_numpy(), table["pred"].to_numpy()
     table["true"] = run.sample_classes[sample]
@@ -311,7 +330,7 @@ def _most_mistaken(run: Run, found: Mistakes, k: int) -> list[Exhibit]:
         for sample, pred, errors, _, chances in table.to_numpy().tolist()
     }
 
-    wrong = wrong.assign(offer=found.pred_offer).merge(table[["sample", "pred"]])
+    wrong = wrong.assign(offer=_answer_offers(found)).merge(table[["sample", "pred"]])
     supports = supports_of(run, wrong["offer"].to_numpy())
     drew = wrong.iloc[supports.rows].assign(support=supports["support"])
     times = drew.groupby(["sample", "pred", "support"], sort=False).size()
@@ -335,7 +354,7 @@ def _queries_beside(run: Run, sample: Array, rival: Array) -> Array:
         own = slice(*row.searchsorted([start, stop]))
         beside = asked[distinct[start:stop]] @ offered
         counts[own] = beside[row[own] - start, rival[own]]
-    return counts
+    return np.where(rival < 0, uses_of(run).queries[sample], counts)
 
 
 def _by_episode(table: Ragged, values: Array, size: int) -> csr_array:

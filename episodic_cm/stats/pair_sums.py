@@ -60,6 +60,7 @@ class Meetings:
     def __init__(self, run: Run) -> None:
         self._episodes = episodes = run.episodes
         self._size = size = len(run.classes)
+        self._may_abstain = run.no_answer is not None
         class_of, queries = episodes.offers.columns["classes"], episodes.offer_queries
         self._episode_of = episodes.offers.spread(narrowed(np.arange(len(episodes))))
         asked = narrowed(np.flatnonzero(queries))
@@ -135,6 +136,9 @@ class Meetings:
         )
         wrong = np.flatnonzero(true != pred)
         own = np.arange(len(offers)).repeat(num_cells)[wrong]
+        if self._may_abstain:
+            is_answer = pred[wrong] < episodes.ways[self._episode_of[offers[own]]]
+            wrong, own = wrong[is_answer], own[is_answer]
         rivals = episodes.offers.columns["classes"][
             offers[own] - true[wrong] + pred[wrong]
         ]
@@ -245,7 +249,7 @@ def denominators(run: Run, by: str, positions: Array) -> Array:
     if by == "pred":
         return run.pred_totals[None, positions]
     if by == "all":
-        return np.asarray(run.counts.sum())
+        return np.asarray(run.true_totals.sum())
     if by == "pair":
         return exposure_among(run, positions)
     raise ValueError(f"normalise by 'true', 'pred', 'all' or 'pair', not {by!r}")

@@ -44,6 +44,7 @@ def aligned(runs: Sequence[Run]) -> list[Run]:
     }
     classes = replace(classes, group_of=groups)
     sample_ids, parts = numbered_alike(runs, classes)
+    no_answer = next((r.no_answer for r in runs if r.no_answer is not None), None)
     subject_of = common_subjects(runs)
     if subject_of and not subject_of.keys() >= set(sample_ids.tolist()):
         subject_of = {}  # one run has subjects, and the other has further samples
@@ -54,6 +55,7 @@ def aligned(runs: Sequence[Run]) -> list[Run]:
             source=part,
             sample_ids=sample_ids,
             subject_of=subject_of,
+            no_answer=no_answer,
         )
         for run, part in zip(runs, parts, strict=True)
     ]

@@ -77,6 +77,9 @@ def summary_metrics(run: Run) -> dict[str, float]:
         for name in names:
             total = float(np.nansum(rates[name] * weights))
             metrics[f"{average}_{name}"] = float(ratio(total, int(weights.sum())))
+    if run.no_answer is not None:
+        missing = int(run.no_answers.sum())
+        metrics["no_answer_rate"] = float(ratio(missing, int(queries.sum())))
     if run.classes.groups is not None:
         metrics["harmonic_group_recall"] = harmonic_recall(run)
     return metrics

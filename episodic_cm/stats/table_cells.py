@@ -15,7 +15,7 @@ from episodic_cm.stats import differences, pairing, scopes, trainings
 from episodic_cm.stats.accuracy import Estimate, error_level
 from episodic_cm.stats.headline import all_metrics
 
-ACCURACY = "episode_accuracy"
+ACCURACY, NO_ANSWER_RATE = "episode_accuracy", "no_answer_rate"
 
 
 class Cell(NamedTuple):
@@ -99,7 +99,7 @@ def _cell(runs: list[Run], spec: TableSpec) -> Cell:
 def _metric(run: Run, metric: str) -> float:
     if metric == ACCURACY:
         return float(trainings.accuracies([run])[0])
-    if metric not in (metrics := all_metrics(run)):
+    if metric not in (metrics := {NO_ANSWER_RATE: 0.0} | all_metrics(run)):
         raise ValueError(f"metric must be one of {', '.join(metrics)}, not {metric!r}")
     return metrics[metric]
 
@@ -156,7 +156,8 @@ def _judged(rivals: list[Cell], spec: TableSpec) -> list[Cell]:
     means = np.array([cell.estimate.mean for cell in rivals])
     if np.isnan(means).all():
         return rivals
-    top = rivals[int(np.nanargmax(means))]
+    find_best = np.nanargmin if spec.metric == NO_ANSWER_RATE else np.nanargmax
+    top = rivals[int(find_best(means))]
     tests = [_test(top, cell, spec) for cell in rivals]
     p_values, best = np.array([p for p, _ in tests]), means == top.estimate.mean
     tested = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))]
