@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from episodic_cm.aggregator import EpisodeAggregator, tested_runs
 from episodic_cm.core import PathLike
-from episodic_cm.inputs.arrays import as_switch
+from episodic_cm.inputs.arrays import as_int, as_switch
 from episodic_cm.results import Order, Scope
 from episodic_cm.stats.accuracy import Estimate
 
@@ -56,6 +56,23 @@ class Comparison:
         and ``significant``.
         """
         return self._findings.per_class.copy()
+
+    def top_changes(self, k: int = 10) -> pd.DataFrame:
+        """Return the confusions that fell or rose most. This tests nothing.
+
+        Parameters
+        ----------
+        k : int
+            The most rows to return. Pairs must have met in both runs.
+
+        Returns
+        -------
+        DataFrame
+            ``true``, ``pred``, ``true_name``, ``pred_name``, ``rate_a``, ``rate_b`` and
+            their ``difference``, which is negative where a confuses the pair less. The
+            rates allow for few meetings, as ``estimate`` in `top_confusions` does.
+        """
+        return self._findings.changes(as_int(k, "k", minimum=0)).head(k)
 
     def plot(
         self,
@@ -123,7 +140,7 @@ class Comparison:
         return heatmap.draw(cells, **options)
 
     def to_html(self, path: PathLike) -> None:
-        """Write one page, which works offline, with a table of all classes.
+        """Write one page, which works offline, with all classes and their changes.
 
         Parameters
         ----------

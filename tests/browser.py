@@ -30,12 +30,22 @@ class Browser(webdriver.Chrome):
             options.add_argument(f"--{flag}")
         super().__init__(options, webdriver.ChromeService(shutil.which("chromedriver")))
 
-    def open(self, path, width=1366, height=680, *, dark=False, ready="body.ready"):
+    def open(
+        self,
+        path,
+        width=1366,
+        height=680,
+        *,
+        dark=False,
+        ready="body.ready",
+        address="",
+    ):
         screen = {"width": width, "height": height, "deviceScaleFactor": 1}
         self.emulate("DeviceMetricsOverride", **screen, mobile=False)
         scheme = {"name": "prefers-color-scheme", "value": "dark" if dark else "light"}
         self.emulate("EmulatedMedia", features=[scheme])
-        self.get(Path(path).resolve().as_uri())
+        self.get("about:blank")  # or a new address alone would not load the page
+        self.get(Path(path).resolve().as_uri() + address)
         self.wait_for(ready)
 
     def emulate(self, setting, **values):
@@ -48,8 +58,15 @@ class Browser(webdriver.Chrome):
         script = "return [...document.querySelectorAll(arguments[0])]"
         return self.execute_script(f"{script}.map(e => e.textContent)", selector)
 
+    def box(self, selector):
+        script = "return document.querySelector(arguments[0]).getBoundingClientRect()"
+        return self.execute_script(script, selector)
+
+    def until(self, condition):
+        return WebDriverWait(self, 20, 0.02).until(lambda _: condition())
+
     def wait_for(self, selector):
-        return WebDriverWait(self, 20, 0.02).until(lambda _: self.read(selector))
+        return self.until(lambda: self.read(selector))
 
     def point_at(self, row, column, size):
         """Move the mouse to a cell of a square heatmap, and return its tooltip."""

@@ -242,3 +242,46 @@ def test_a_stated_pairing_must_be_possible_and_names_may_come_from_numpy():
         ecm.compare(collect(A), collect(OTHERS), paired=True)
     names = tuple(np.array(["new", "old"]))
     assert "new" in str(ecm.compare(collect(A), collect(B), names=names))
+
+
+def test_the_first_line_says_who_won():
+    good, bad = collect(A), collect(OTHERS)
+    high, low = (f"{np.mean(accuracies(each)):.2%}" for each in (A, OTHERS))
+    verdict = f"new is better than old: {high} against {low} accuracy."
+    assert str(ecm.compare(good, bad, names=("new", "old"))).startswith(verdict)
+    assert verdict in ecm.compare(bad, good, names=("old", "new"))._repr_html_()
+    assert str(ecm.compare(good, good)).startswith(
+        "The data cannot tell whether a or b"
+    )
+
+
+@pytest.mark.parametrize("paired", [True, False])
+def test_top_changes_are_differences_of_the_estimates(paired):
+    a, b = collect(A), collect(B if paired else OTHERS)
+    result = ecm.compare(a, b)
+    first, second = (
+        run.top_confusions(99).set_index(["true", "pred"])["estimate"] for run in (a, b)
+    )
+    expected = (first - second).dropna().sort_values(key=abs, ascending=False)
+    found = result.top_changes(99).set_index(["true", "pred"])
+    assert_allclose(found["difference"][expected.index], expected)
+    assert found["difference"].abs().is_monotonic_decreasing
+    assert result.top_changes(3).equals(result.top_changes(99).head(3))
+    assert "What a confuses less" in str(result)
+    assert ecm.compare(a, a).top_changes().empty
+
+
+def test_one_bad_meeting_is_no_top_change():
+    gt, rng = np.repeat([0, 1], 10), np.random.default_rng(0)
+    lists = [[0, 1]] * 40 + [[n, n + 1] for n in range(2, 60)]
+    noise = [np.where(rng.random(20) < 0.03, 1 - gt, gt) for _ in lists]
+    worse = [np.where(np.arange(20) < n % 9, 1, p) for n, p in enumerate(noise[:40])]
+    worse += [np.where(np.arange(20) < 6, 1, gt), *noise[41:]]
+    a, b = (
+        collect((c, gt, p) for c, p in zip(lists, each, strict=True))
+        for each in (worse, noise)
+    )
+    assert a.normalized("pair")[2, 3] > a.normalized("pair")[0, 1]
+    assert ecm.compare(a, b).top_changes(1)[["true", "pred"]].to_numpy().tolist() == [
+        [0, 1]
+    ]

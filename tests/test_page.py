@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from helpers import ABC, collect, random_episodes, sampled_episodes
 from PIL import Image
+from selenium import webdriver
 from selenium.webdriver.common.keys import Keys
 
 import episodic_cm as ecm
@@ -127,7 +128,7 @@ def test_a_cell_shows_its_samples_and_their_supports(browser):
     assert [count for _, count in shown] == sorted(errors.values())[:-4:-1]
     assert all(errors[sample] == count for sample, count in shown)
     drew = Counter(wrong[wrong["sample"] == shown[0][0]]["pred_support"].sum())
-    support, times = re.match(r"support (\d+)drew it (\d+)", captions[1]).groups()
+    support, times = re.match(r"support (\d+)in (\d+)", captions[1]).groups()
     assert drew[int(support)] == int(times) == max(drew.values())
     for image in browser.find_elements("css selector", "img"):
         assert image.get_property("naturalWidth") == 4
@@ -147,7 +148,7 @@ def test_sample_text_stays_text_and_a_full_album_says_so(browser, monkeypatch):
     assert not browser.read("img")
     assert "leaves out the samples of the 29 cells" in browser.read("main")[0]
     browser.one(".overview tr[data-link*=' ']:last-child button").click()
-    assert panel(browser)[-1] == "This page leaves out the cell's samples."
+    assert panel(browser)[-1] == "This page leaves out these samples."
 
 
 def test_a_failing_show_leaves_the_old_page():
@@ -181,13 +182,18 @@ def test_in_print_headings_stay_with_their_rows(browser, omniglot):
     if not shutil.which("pdftotext"):
         pytest.skip("needs poppler-utils")
     omniglot.report().to_html("page.html")
-    browser.open("page.html")
+    browser.open("page.html", address="#class=102&taken-for=38")
+    browser.one("#classes input").send_keys("greek")
     Path("page.pdf").write_bytes(base64.b64decode(browser.print_page()))
     text = subprocess.check_output(["pdftotext", "-layout", "page.pdf", "-"], text=True)
     for heading in "Weakest classes", "All classes", "Groups (", "Worst episodes":
         [sheet] = [sheet for sheet in text.split("\f") if heading in sheet]
         assert re.search(r"\d%", sheet.split(heading)[1].split("\n", 1)[1])
     assert all(name in text for name in omniglot.class_names)
+    sheets = [s for s in text.split("\f") if re.search(r"Korean +\d+\.\d%.*\d% +\d", s)]
+    assert len(sheets) > 1
+    assert all(re.search("class +id +group +recall", sheet) for sheet in sheets)
+    assert "Latin o taken for Greek ο" in text
 
 
 def test_without_scripts_the_tables_show(browser):
@@ -253,11 +259,198 @@ def test_the_page_of_a_comparison(browser):
     for name, run in zip("ab", runs, strict=True):
         run.save(f"{name}.npz")
     assert main(["compare", "a.npz", "b.npz", "--html", "page.html"]) == 0
-    browser.open("page.html", ready=".controls:not([hidden])")
+    browser.open("page.html")
     result = ecm.compare(*runs)
-    assert str(result.difference) in browser.read("td")
+    a, b = (f"{run.episode_accuracy().mean:.2%}" for run in runs)
+    assert browser.read("h1") == [f"a is better than b: {a} against {b} accuracy."]
+    assert f"a minus b: +{result.difference}" in browser.read("td")
+    table = result.per_class.sort_values("difference", ascending=False)
+    assert listed(browser, 4) == [f"{gain:+.1%}" for gain in table["difference"]]
+    assert listed(browser, 7) == ["▲ win" * each for each in table["significant"]]
+    top = result.top_changes(30).iloc[0]
+    browser.one("[data-link*=' '] button").click()
+    assert panel(browser)[:2] == [
+        f"{top.true_name} taken for {top.pred_name}",
+        f"{top.difference:+.1%}: {top.rate_a:.1%} by a, and {top.rate_b:.1%} by b.",
+    ]
+    browser.one(f"#classes [data-link='{top.true}'] button").click()
+    browser.refresh()
+    browser.wait_for("body.ready")
+    assert browser.read("#panel li button")[0] == top.pred_name
+    assert "Plotly" not in Path("page.html").read_text("utf-8")
     assert sorted(listed(browser)) == sorted(names)
     browser.one("input").send_keys("green")
     assert listed(browser, 2) == [f"{result.per_class.loc[4, 'recall_a']:.1%}"]
     assert not browser.read("b, img")
     assert BIRDS[0] in result._repr_html_()
+
+
+def test_the_address_holds_the_choice(browser):
+    ids = ["a&b=#1", "<img src=x>", "__proto__"]
+    collect([(ids, [0, 0, 1, 2], [0, 1, 1, 0])]).report().to_html("page.html")
+    browser.open("page.html")
+    browser.one(FIRST_CELL).click()
+    cell, address = panel(browser), browser.current_url
+    browser.one("#classes td button").click()
+    assert panel(browser) != cell
+    browser.back()
+    browser.until(lambda: panel(browser) == cell)
+    browser.back()
+    browser.until(lambda: panel(browser)[0] == "Choose a class or a cell")
+    browser.open("page.html", address="#" + address.partition("#")[2])
+    assert panel(browser) == cell
+    for text in "<img src=y>", "constructor", "__proto__&taken-for=%E0%A4":
+        browser.open("page.html", address=f"#class={text}")
+        assert panel(browser) == ["This page does not hold what the address asks for."]
+        assert not browser.read("img")
+
+
+def in_view(browser, selector, lowest):
+    box = browser.box(selector)
+    width = browser.execute_script("return innerWidth")
+    return (
+        0 <= box["top"] < box["bottom"] <= lowest
+        and 0 <= box["left"] < box["right"] <= width
+    )
+
+
+@pytest.mark.parametrize("width", [1366, 390])
+def test_keys_search_and_what_is_in_view(browser, omniglot, width):
+    omniglot.report().to_html("page.html")
+    browser.open("page.html", width, 700)
+    row = browser.one(FIRST_CELL)
+    row.send_keys(Keys.ENTER)
+    assert browser.switch_to.active_element.get_attribute("id") == "panel"
+    frame = ".layer-above .shapelayer > :last-child"
+    for keys in [], [Keys.DOWN] * 50 + [Keys.LEFT] * 50:
+        browser.execute_script(
+            "for (const key of arguments[0])"
+            "heatmap.dispatchEvent(new KeyboardEvent('keydown', {key}))",
+            [
+                {Keys.DOWN: "ArrowDown", Keys.LEFT: "ArrowLeft"}[key]
+                for key in keys[::4]
+            ],
+        )
+        assert in_view(
+            browser, frame, 700 if width > 1000 else browser.box("#panel")["top"]
+        )
+        assert in_view(browser, "#panel h2", 700)
+    browser.switch_to.active_element.send_keys(Keys.ESCAPE)
+    assert not browser.read("#panel.open")
+    assert browser.switch_to.active_element == row
+    row.send_keys(Keys.ENTER)
+    webdriver.ActionChains(browser).send_keys(Keys.TAB, Keys.TAB).perform()
+    assert browser.switch_to.active_element == row
+
+    first = listed(browser)
+    browser.one("#classes input").send_keys("latin a", Keys.ENTER)
+    assert listed(browser)[0] == panel(browser)[0] == "Latin a"
+    browser.one("#panel .close").click()
+    browser.one("#classes th button").send_keys(Keys.ENTER)
+    browser.one("#classes .controls button").send_keys(Keys.ENTER)
+    assert listed(browser) == first
+    browser.one("#classes input").send_keys("greek")
+    browser.get("about:blank")
+    browser.back()
+    browser.wait_for("body.ready")
+    is_filled = bool(browser.one("#classes input").get_property("value"))
+    assert len(listed(browser)) == (24 if is_filled else 114)
+
+
+def test_a_double_click_zooms_out_and_keeps_the_choice(browser):
+    collect(random_episodes(0, 50)).report().to_html("page.html")
+    browser.open("page.html", address="#class=3")
+
+    def left_edge():
+        return browser.execute_script("return heatmap.layout.xaxis.range[0]")
+
+    for reset in (
+        webdriver.ActionChains(browser).double_click().perform,
+        browser.one("#whole").click,
+    ):
+        browser.execute_script("Plotly.relayout(heatmap, {'xaxis.range': [2, 6]})")
+        browser.point_at(7, 7, 12)
+        reset()
+        browser.until(lambda: left_edge() == -0.5)
+        browser.execute_async_script("setTimeout(arguments[0], 450)")
+        assert panel(browser)[0] == "3"
+
+
+def test_a_swipe_scrolls_and_a_tap_chooses(browser, omniglot):
+    omniglot.report().to_html("page.html")
+    browser.emulate("TouchEmulationEnabled", enabled=True)
+    try:
+        browser.open("page.html", 390, 700)
+        browser.execute_script("heatmap.scrollIntoView()")
+        before = browser.execute_script("return scrollY")
+
+        def touch(*heights):
+            for number, y in enumerate([*heights, None]):
+                kind = "End" if y is None else "Move" if number else "Start"
+                points = [] if y is None else [{"x": 250, "y": y}]
+                event = {"type": f"touch{kind}", "touchPoints": points}
+                browser.execute_cdp_cmd("Input.dispatchTouchEvent", event)
+
+        touch(250)
+        browser.wait_for("#panel.open")
+        touch(*range(300, 100, -20))
+        browser.until(lambda: browser.execute_script("return scrollY") > before + 100)
+        assert browser.execute_script("return heatmap.layout.yaxis.range") == [
+            113.5,
+            -0.5,
+        ]
+    finally:
+        browser.emulate("TouchEmulationEnabled", enabled=False)
+
+
+@pytest.mark.parametrize("width", [1366, 390])
+def test_long_names_show_with_their_figures_and_all_that_a_run_knows(browser, width):
+    names = [f"balance_not_updated_after_cheque_or_deposit_{n}" for n in range(6)]
+    options = {"class_names": names, "subjects": np.arange(54) % 9, "no_answer": -1}
+    episodes = sampled_episodes(0, 100)
+    shy = [(c, gt, np.where(i["query_ids"] % 5, p, -1), i) for c, gt, p, i in episodes]
+    a, b = collect(shy + shy[:3], **options), collect(episodes, **options)
+    for result in a.report(), ecm.compare(a, b, names=("few_shot_large", "baseline")):
+        result.to_html("page.html")
+        browser.open("page.html", width, 700, address="#class=0")
+        text = browser.one("main").text
+        for words in (
+            "3 episodes",
+            "No answer",
+            "9 subjects",
+            "both supports and queries",
+        ):
+            assert words in text
+        assert not re.search(r"ecm\.|\w\(\)|_ids|over=", text)
+        overflows = browser.execute_script(
+            "return [...document.querySelectorAll('html, .scroll:has(table)')]"
+            ".map(each => each.scrollWidth - each.clientWidth)"
+        )
+        assert max(overflows) == 0
+
+
+def test_the_other_column_has_its_own_key_and_words(browser):
+    agg = collect(random_episodes(0, 900, range(450), way=5))
+    agg.report().to_html("page.html")
+    browser.open("page.html")
+    assert "other" in browser.read(".cbtitle text")
+    drawn = [
+        agg.class_ids.index(int(n)) for n in browser.read(".cartesianlayer .ytick text")
+    ]
+    lines = browser.point_at(0, 100, 101)
+    true = int(lines[0].removeprefix("true: "))
+    rest = 1 - agg.normalized()[agg.class_ids.index(true), drawn].sum()
+    assert "outside this heatmap" in lines[2]
+    assert float(re.search(r"([\d.]+)%", lines[1])[1]) == pytest.approx(
+        100 * rest, abs=0.1
+    )
+
+
+def test_a_class_shows_its_most_suspect_samples(browser):
+    agg = collect(sampled_episodes(0, 200))
+    agg.report().to_html("page.html", show=str)
+    browser.open("page.html", address="#class=2")
+    expected = agg.per_sample().query("class_id == 2").index[:3]
+    assert browser.read("#panel blockquote") == list(map(str, expected))
+    worst = agg.mistakes().query(f"sample == {agg.per_sample().index[0]}")["pred"]
+    assert f"{worst.mode()[0]} ({worst.value_counts().max()}×)" in browser.read("td")

@@ -103,7 +103,7 @@ def _tiles(
     if not is_cell:
         own_name = names[run.sample_classes[exhibit.sample]]
         other = NO_ANSWER if exhibit.taken_for < 0 else names[exhibit.taken_for]
-        caption = [printable(own_name), *caption, printable(f"→ {other}")]
+        caption = [printable(own_name), *caption, printable(f"mostly → {other}")]
     tiles = [_Tile(picture_of(show, sample_id, _PIXELS), caption, _QUERY_COLOR)]
     for support, times in exhibit.supports:
         support_id = run.sample_ids.item(support)

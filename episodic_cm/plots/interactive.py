@@ -12,6 +12,7 @@ from episodic_cm.plots.view import (
     FEW_CLASSES,
     MANY_CLASSES,
     NO_DATA_COLOR,
+    OTHER,
     TENTATIVE,
     View,
 )
@@ -72,22 +73,33 @@ def _layers(view: View) -> list[dict[str, Any]]:
     """Return traces that lie on each other. The first has every value."""
     is_diagonal = np.eye(len(view), view.values.shape[1], dtype=np.bool_)
     values = view.values.astype(np.float32) if view.by else view.values
+    is_extra = np.broadcast_to(np.arange(values.shape[1]) >= len(view), values.shape)
     layers: list[dict[str, Any]] = [
         {
             "z": values,
             "colorscale": _ERROR_COLORS,
             **_scale(view, "errors", view.error_scale, 0),
-            **_numbers(view, ~is_diagonal & ~view.tentative),
+            **_numbers(view, ~is_diagonal & ~is_extra & ~view.tentative),
             **of_cells(view),
         },
         {
             "z": np.where(is_diagonal, values, np.nan),
             "colorscale": "Blues",
             "hoverinfo": "skip",
-            **_scale(view, "correct", view.full_scale, 0.52),
+            **_scale(view, "correct", view.full_scale, 1),
             **_numbers(view, is_diagonal & ~view.tentative),
         },
     ]
+    if view.extra_columns:  # sums of many cells, which would burst the errors' scale
+        layers.append(
+            {
+                "z": np.where(is_extra, values, np.nan),
+                "colorscale": [[0, "white"], [1, "#54278f"]],
+                "hovertemplate": _about_extra(view),
+                **_scale(view, ", ".join(view.extra_columns), view.extra_scale, 2),
+                **_numbers(view, is_extra),
+            }
+        )
     for mask, color, labels in (
         (np.isnan(values), NO_DATA_COLOR, {"hovertemplate": no_data(view)}),
         (
@@ -103,17 +115,18 @@ def _layers(view: View) -> list[dict[str, Any]]:
     return layers
 
 
-def _scale(view: View, name: str, top: float, left: float) -> dict[str, Any]:
+def _scale(view: View, name: str, top: float, place: int) -> dict[str, Any]:
     """Return the range of a trace, and its colour bar under the plot."""
-    ticks = [0, top / 2, top] if view.by else [0, top]
+    bars = 2 + bool(view.extra_columns)
+    ticks = [0, top / 2, top] if view.by and bars == 2 else [0, top]
     texts = [percent(tick) if view.by else f"{tick:,.0f}" for tick in ticks]
     texts[0] = "&gt;0" if name == "errors" else "0"
     bar = {
         "title": {"text": name, "side": "bottom"},
         "orientation": "h",
-        "x": left,
+        "x": place / bars,
         "xanchor": "left",
-        "len": 0.48,
+        "len": 0.94 / bars,
         "y": 0,
         "yref": "container",
         "yanchor": "bottom",
@@ -272,7 +285,6 @@ def of_cells(view: View) -> dict[str, Any]:
     details = [view.counts, totals, ratio(view.counts, totals)]
     text = _NAMES + _rate(2, 1, "of the true class")
     if view.exposure is not None:
-        # For the column "other", plotly shows the rate among all queries again.
         exposure = np.column_stack([view.exposure, totals[:, len(view) :]])
         details += [exposure, ratio(view.counts, exposure)]
         text += "<br>" + _rate(4, 3, "with both on offer")
@@ -292,6 +304,17 @@ def no_data(view: View) -> str:
     if view.by == "pred":
         cause += ",<br>or the other was never predicted"
     return _NAMES + cause + _END
+
+
+def _about_extra(view: View) -> str:
+    """Return the tooltip of "other" and of "no answer", which are not pairs."""
+    value = f"%{{z:.3~p}} as a {view.quantity}" if view.by else "%{z:,d} queries"
+    if view.by in ("true", "pair"):
+        value = "%{z:.3~p} of its queries"
+    what = "<br>“other” is all classes outside this heatmap" * (
+        OTHER in view.extra_columns
+    )
+    return f"true: %{{y}}<br>%{{x}}: {value}{what}{_END}"
 
 
 def _rate(rate: int, denominator: int, among: str) -> str:

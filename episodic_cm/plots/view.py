@@ -88,6 +88,11 @@ class View:
         return _largest(self.errors[:, : len(self)])
 
     @property
+    def extra_scale(self) -> float:
+        """The top of a scale for the columns after the classes."""
+        return _largest(self.values[:, len(self) :])
+
+    @property
     def full_scale(self) -> float:
         """The top of a scale that holds the diagonal: 1, unless no cell can be near."""
         return (

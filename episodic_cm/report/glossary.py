@@ -26,7 +26,8 @@ PAIR_RATE = (
     "A query can be taken only for a class that is on offer in its episode. Count "
     "gives the mistakes, and the queries that had the other class on offer (the "
     "exposure). Met counts those episodes. The rate is the count as a share, pulled "
-    "toward what is usual in this run where the pair met rarely."
+    "toward what is usual in this run where the pair met rarely. The order is by "
+    "the least that a rate may be on this test set."
 )
 SUSPECTS = (
     "These samples were wrong most often when they were queries. They may be "
@@ -37,11 +38,11 @@ COMPARISON = (
     "with a confidence interval (CI). A small p is evidence that the difference is not "
     "the luck of the draw. A paired test compares both on the very same episodes."
 )
-DIFFERENCES = (
-    "Recall is the share of a class's queries that a model got right. The interval is "
-    "that of the difference. The adjusted p allows for testing all classes at once, "
-    "and the interval does not."
+CHANGES = (
+    "A rate is how often a query of the true class was taken for the other, when that "
+    "was on offer. Where the pair met rarely, it is pulled toward what is usual."
 )
+SUBJECTS = "A subject is the patient, writer or speaker that a sample comes from."
 _OVER = {
     "episodes": "more episodes of this test set",
     "samples": "new samples of the class",
@@ -53,3 +54,12 @@ def recall(over: str | None) -> str:
     """Explain a recall, and its interval if there is one."""
     text = "Recall is the share of a class's queries that the model got right."
     return f"{text} Its 95% interval holds for {_OVER[over]}." if over else text
+
+
+def differences(a: str, b: str) -> str:
+    """Explain the table of classes in a comparison."""
+    return (
+        "Recall is the share of a class's queries that a model got right. The gain is "
+        f"that of {a} over {b}, and the interval is the gain's. A win or a loss is "
+        "marked by the adjusted p, which allows for testing all classes at once."
+    )

@@ -74,6 +74,11 @@ def _html(text: object) -> markupsafe.Markup:
     )
 
 
+def _breakable(text: object) -> markupsafe.Markup:
+    """Let a browser break a long name after _ and /, as it does after a hyphen."""
+    return markupsafe.Markup(re.sub("[_/]+", r"\g<0><wbr>", str(_html(text))))
+
+
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("episodic_cm.report"),
     autoescape=jinja2.select_autoescape(["html"]),
@@ -83,5 +88,6 @@ _TEMPLATES = jinja2.Environment(
     keep_trailing_newline=True,
 )
 _TEMPLATES.filters |= {"latex": _latex, "markdown": _markdown, "text": _html}
+_TEMPLATES.filters["breakable"] = _breakable
 _TEMPLATES.globals["asset"] = _asset
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from episodic_cm.core import Array, Id, PathLike
+from episodic_cm.core.classes import NO_ANSWER
 from episodic_cm.core.repeats import without_repeats
 from episodic_cm.core.run import Run
 from episodic_cm.core.text import counted, one_line, percent
@@ -24,13 +25,14 @@ from episodic_cm.report.summary import summarize
 from episodic_cm.stats import frames
 from episodic_cm.stats.confusions import errors_of_rows
 from episodic_cm.stats.findings import Findings
-from episodic_cm.stats.mistakes import exhibits_of_cells
+from episodic_cm.stats.mistakes import exhibits_of_cells, suspects_of_classes
 
 MAX_ROWS = 3_000  # a longer table makes a browser slow
 # Past the first number of classes, the heatmap zooms in on at most the second.
 _WHOLE_MATRIX, _ZOOM = 400, 100
 _ERRORS_OF_A_CLASS = 8
 _SAMPLES_OF_A_CELL, _PIXELS, _CHARACTERS = 3, 128, 400
+_FIRST_CELLS, _FIRST_CLASSES = 15, 500
 # The album is full at the first of these that it reaches.
 _MOST_CELLS, _MOST_SAMPLES, _MOST_BYTES = 10_000, 5_000, 6_000_000
 
@@ -43,22 +45,61 @@ def write_page(path: PathLike, template: str, **values: Any) -> None:
 
 
 def write_comparison_page(path: PathLike, findings: Findings) -> None:
-    """Write the summary of a comparison, and its classes, the clearest first."""
-    names = Naming(findings.classes, whole=True)
-    rows = findings.per_class.sort_values("p_adjusted", kind="stable")
-    classes = comparison_wording.class_table(findings, rows.head(MAX_ROWS), names)
-    if len(rows) > MAX_ROWS:
-        note = f"These are the clearest {MAX_ROWS:,} of {len(rows):,} classes."
+    """Write the verdict, the confusions that changed, and all classes by their gain."""
+    names = Naming(findings.classes, whole=True, advises=False)
+    rows = findings.per_class
+    changes = findings.changes(comparison_wording.CHANGES, _ERRORS_OF_A_CLASS)
+    tables = comparison_wording.change_tables(findings, changes, names)
+    linked = [names.classes.ids[link[0]] for table in tables for link in table.links]
+    shown = _at_most(rows.sort_values("p_adjusted", kind="stable"), linked)
+    shown = shown.sort_values("difference", ascending=False, kind="stable")
+    classes = comparison_wording.class_table(findings, shown, names)
+    if len(shown) < len(rows):
+        note = f"These are the clearest {len(shown):,} of {len(rows):,} classes."
         classes = classes._replace(note=note)
-    first, *others = comparison_wording.sections(findings, names)
+    changes = changes[changes["true"].isin(shown.index)]
+    cells = [
+        [
+            *names.link(true, pred),
+            percent(a),
+            percent(b),
+            comparison_wording.signed(gap),
+        ]
+        for true, pred, _, _, a, b, gap in changes.itertuples(index=False)
+    ]
+    answers = names.classes.positions(changes["pred"], "the runs").tolist()
+    mentioned = [*chain(*classes.links), *answers]
+    data = {
+        **_names_and_ids(names, mentioned),
+        "models": findings.names,
+        "changes": cells,
+    }
+    summary = comparison_wording.summary(findings, names)
     write_page(
         path,
         "comparison.html",
-        title=first.heading,
-        first=first._replace(heading=""),
-        others=others,
+        title=summary.heading,
+        summary=summary._replace(heading=""),
+        tables=tables,
         classes=classes,
+        caveat=comparison_wording.caveat(findings),
+        data=data,
     )
+
+
+def _at_most(table: pd.DataFrame, needed: list[Id]) -> pd.DataFrame:
+    """Return the first rows of a table of classes, and all that the page refers to."""
+    is_needed = table.index.isin(needed)
+    has_room = np.cumsum(~is_needed) <= MAX_ROWS - np.count_nonzero(is_needed)
+    return table.iloc[np.flatnonzero(is_needed | has_room)]
+
+
+def _names_and_ids(names: Naming, positions: list[int]) -> dict[str, dict[int, str]]:
+    """Return what a script shows of some classes, and what it puts in the address."""
+    return {
+        "names": {i: names.classes.distinct_names[i] for i in positions},
+        "ids": {i: str(names.classes.ids[i]) for i in positions},
+    }
 
 
 def write_run_page(
@@ -66,7 +107,7 @@ def write_run_page(
 ) -> None:
     """Write the page that `Report.to_html` describes."""
     script = interactive.plotly_script()
-    summary, names = summarize(run), Naming(run.classes, whole=True)
+    summary, names = summarize(run), Naming(run.classes, whole=True, advises=False)
     parts = run_wording.parts(summary, names)
     run = without_repeats(run)
     values = {
@@ -80,14 +121,17 @@ def write_run_page(
     links = [link for part in parts.values() for link in part.links]
     linked_cells = [link for link in links if len(link) == 2]
     view = _view(run, linked_cells)
-    per_class = _listed_classes(run, [*view.positions, *chain(*links)])
-    listed = per_class["position"].to_numpy()
+    needed = [run.classes.ids[i] for i in (*view.positions, *chain(*links))]
+    per_class = _at_most(
+        frames.per_class(run).sort_values("recall", kind="stable"), needed
+    )
+    listed = run.classes.positions(per_class.index, "the run")
     errors = pd.DataFrame(errors_of_rows(run, listed, _ERRORS_OF_A_CLASS))
     mentioned = np.union1d(listed, errors["pred"]).tolist()
-    data = {
-        "names": {i: run.classes.distinct_names[i] for i in mentioned},
-        "totals": {i: int(run.true_totals[i]) for i in listed.tolist()},
-        "correct": {i: int(run.correct_totals[i]) for i in listed.tolist()},
+    totals = np.column_stack([run.true_totals, run.correct_totals, run.no_answers])
+    data: dict[str, Any] = {
+        **_names_and_ids(names, mentioned),
+        "totals": dict(zip(listed.tolist(), totals[listed].tolist(), strict=True)),
         "errors": errors.to_numpy().tolist(),
         "estimates": _estimates(summary, names),
         "heatmap": _heatmap(view),
@@ -104,8 +148,6 @@ def write_run_page(
         path,
         "run.html",
         accuracy=percent(accuracy["mean"], 2),
-        # Advice for the author is of no use to a reader.
-        headline=[f for f in parts["accuracy"].facts if f[1] != run_wording.NEEDS_IDS],
         classes=_class_table(per_class, summary, names),
         heatmap_note=_heatmap_note(view),
         data=data,
@@ -148,15 +190,6 @@ def _heatmap(view: View) -> dict[str, Any] | None:
     }
 
 
-def _listed_classes(run: Run, needed: list[int]) -> pd.DataFrame:
-    """Return the weakest classes in order, with all that the page refers to."""
-    table = frames.per_class(run)
-    table["position"] = np.arange(len(table))
-    table = table.sort_values("recall", kind="stable")
-    is_needed = table["position"].isin(needed)
-    return table[is_needed | ((~is_needed).cumsum() <= MAX_ROWS - is_needed.sum())]
-
-
 def _class_table(
     per_class: pd.DataFrame, summary: dict[str, Any], names: Naming
 ) -> Section:
@@ -173,16 +206,18 @@ def _class_table(
         figures[run_wording.scope_heading(summary)] = list(map(interval_text, *ends))
     figures["precision"] = list(map(percent, per_class["precision"]))
     figures["queries"] = [f"{count:,}" for count in per_class["queries"]]
-    columns, note = words | figures, ""
+    if "no_answer" in per_class:
+        figures[NO_ANSWER] = [f"{count:,}" for count in per_class["no_answer"]]
+    note = ""
     if left_out := len(classes) - len(ids):
         note = "This table holds the weakest classes and those in the heatmap. "
         note += f"It leaves out {counted(left_out, 'class')}."
-    return Section(
-        table=[list(columns), *zip(*columns.values(), strict=True)],
-        align="<" * len(words) + ">" * len(figures),
+    return Section.of_columns(
+        words | figures,
+        words=len(words),
         note=note,
         explanation=f"{glossary.recall(over)} {glossary.PRECISION}",
-        links=[(position,) for position in per_class["position"]],
+        links=list(map(names.link, ids)),
     )
 
 
@@ -215,9 +250,10 @@ def _cells_by_interest(
 def make_album(
     run: Run, show: Callable[[Any], object], cells: Array, suspects: list[Id]
 ) -> dict[str, Any]:
-    """Collect the suspects, and the samples of the first cells while there is room.
+    """Collect the suspects, and the samples of cells and classes while there is room.
 
-    ``cells["true pred"]`` lists [sample, errors, chances, [[support, times], ...]].
+    ``exhibits["true pred"]`` and ``exhibits["true"]`` list [sample, errors, chances,
+    [[support, times], ...]].
     Samples are positions in the run's list, and the keys of ``samples``.
     """
     rows, columns = cells[:_MOST_CELLS].T
@@ -230,20 +266,33 @@ def make_album(
         return sum(len(ascii(samples[sample])) for sample in new)
 
     first = np.searchsorted(run.sample_ids, np.array(suspects, run.sample_ids.dtype))
-    size, kept = add(first.tolist()), {}
-    for (true, pred), exhibits in found.items():
+    size = add(first.tolist())
+    of_cells: list[tuple[str, Any]] = [
+        (f"{true} {pred}", [[e.sample, e.errors, e.chances, e.supports] for e in each])
+        for (true, pred), each in found.items()
+    ]
+    of_classes: list[tuple[str, Any]] = [
+        (str(true), [[*each, []] for each in samples_of_class])
+        for true, samples_of_class in suspects_of_classes(
+            run, _SAMPLES_OF_A_CELL
+        ).items()
+    ]
+    # The listed confusions come first, and the most suspect classes before the rest.
+    queue = (
+        of_cells[:_FIRST_CELLS] + of_classes[:_FIRST_CLASSES] + of_cells[_FIRST_CELLS:]
+    )
+    kept = {}
+    for key, exhibits in queue:
         if size > _MOST_BYTES or len(samples) > _MOST_SAMPLES:
             break
-        for exhibit in exhibits:
-            size += add([exhibit.sample, *(support for support, _ in exhibit.supports)])
-        kept[f"{true} {pred}"] = [
-            [e.sample, e.errors, e.chances, e.supports] for e in exhibits
-        ]
+        for sample, _, _, supports in exhibits:
+            size += add([sample, *(support for support, _ in supports)])
+        kept[key] = exhibits
     return {
         "samples": samples,
         "suspects": first.tolist(),
-        "cells": kept,
-        "cells_left_out": len(cells) - len(kept),
+        "exhibits": kept,
+        "cells_left_out": len(cells) - sum(" " in key for key in kept),
     }
 
 

@@ -15,22 +15,22 @@ from episodic_cm.report.sections import Naming, Section, interval_text, scope_no
 from episodic_cm.stats.accuracy import Estimate
 from episodic_cm.stats.confusions import ENOUGH_MEETINGS
 
-NEEDS_IDS = "for new samples: pass query_ids, support_ids and support_labels"
 _GROUPS = 5
-_NO_EPISODES = (
-    "A matrix or log has no episodes, so no exposure and no intervals. "
-    "For those, keep the run with save()."
-)
-_BELOW_CHANCE = (
-    "This is below chance. The highest score wins, so if pred holds distances, pass "
-    "their negatives; or else check that gt and pred use the same labels."
+_NEEDS_IDS = "for new samples: pass query_ids, support_ids and support_labels"
+_NO_EPISODES = "A matrix or log has no episodes, so no exposure and no intervals."
+_IF_BELOW_CHANCE = (
+    "The highest score wins, so if pred holds distances, pass their negatives; or else "
+    "check that gt and pred use the same labels."
 )
 
 
 def sections(summary: dict[str, Any], names: Naming) -> list[Section]:
     """Put the figures of `summarize` into words and tables."""
     found = parts(summary, names)
-    openers = [found.pop(key, Section()) for key in ("tested", "accuracy", "sampling")]
+    openers = [
+        found.pop(key, Section())
+        for key in ("repeats", "tested", "accuracy", "sampling")
+    ]
     facts = [fact for opener in openers for fact in opener.facts]
     return [Section(summary["protocol"], facts), *found.values()]
 
@@ -38,7 +38,7 @@ def sections(summary: dict[str, Any], names: Naming) -> list[Section]:
 def parts(summary: dict[str, Any], names: Naming) -> dict[str, Section]:
     """Return, by name, the parts of a report that have something to say."""
     bare = "num_episodes" not in summary
-    facts = [] if bare else [*_repeats(summary), ("Tested", _tested(summary))]
+    facts = [] if bare else [("Tested", _tested(summary))]
     if metadata := summary["metadata"]:
         pairs = ", ".join(f"{key}={value}" for key, value in metadata.items())
         facts.append(("Metadata", names.fit(pairs, 150)))
@@ -49,16 +49,17 @@ def parts(summary: dict[str, Any], names: Naming) -> dict[str, Section]:
         "weakest": _weakest(summary, names),
         "confusions": _confusions(summary, names, bare),
         "suspects": suspects(summary.get("suspect_samples") or [], names),
+        "subjects": _subjects(summary.get("weakest_subjects") or [], names),
         "episodes": _worst_episodes(summary.get("worst_episodes", []), names),
     }
+    note = _NO_EPISODES + names.advice("For those, keep the run with save().")
     return {
+        "repeats": Section(facts=[] if bare else _repeats(summary)),
         "tested": Section(facts=facts),
-        "accuracy": Section(facts=_accuracy(summary)),
+        "accuracy": Section(facts=_accuracy(summary, names)),
         "sampling": Section(facts=_sampling(summary, names)),
         **{key: part for key, part in tables.items() if len(part.table) > 1},
-        "scope": Section(
-            note=_NO_EPISODES if bare else scope_note(summary["recall_over"])
-        ),
+        "scope": Section(note=note if bare else scope_note(summary["recall_over"])),
     }
 
 
@@ -85,7 +86,7 @@ def _tested(summary: dict[str, Any]) -> str:
     return text
 
 
-def _accuracy(summary: dict[str, Any]) -> list[tuple[str, str]]:
+def _accuracy(summary: dict[str, Any], names: Naming) -> list[tuple[str, str]]:
     metrics = summary["metrics"]
     accuracy = pooled = percent(metrics["accuracy"], 2)
     wider = []
@@ -95,12 +96,14 @@ def _accuracy(summary: dict[str, Any]) -> list[tuple[str, str]]:
             accuracy += f"; {pooled} of all queries"
         others = ["samples", "subjects"] + ["classes"] * (mean["n"] > 1)
         texts = (_other_data(summary, over) for over in others if over != mean["over"])
-        wider = [("", text) for text in texts if text]
+        wider = [("", t) for t in texts if t and (names.advises or t != _NEEDS_IDS)]
     macro = ", ".join(
         f"{name} {percent(metrics[f'macro_{name.lower()}'], 2)}"
         for name in ("precision", "recall", "F1")
     )
-    caution = [("", _BELOW_CHANCE)] if summary["below_chance"] else []
+    caution = [
+        ("", "This is below chance." + names.advice(_IF_BELOW_CHANCE))
+    ] * summary["below_chance"]
     if (rate := metrics.get("no_answer_rate")) is not None:
         caution.append(
             ("No answer", f"{percent(rate, 2)} of the queries, which count as wrong")
@@ -120,7 +123,7 @@ def _estimate(figures: dict[str, Any]) -> Estimate:
 def _other_data(summary: dict[str, Any], over: str) -> str:
     estimate = summary[f"accuracy_over_{over}"]
     if estimate is None:
-        return NEEDS_IDS if over == "samples" else ""
+        return _NEEDS_IDS if over == "samples" else ""
     interval = interval_text(estimate["low"], estimate["high"], 2)
     return f"for new {over}: {interval} ({scope_text(over, estimate['units'])})"
 
@@ -154,39 +157,25 @@ def _sampling(summary: dict[str, Any], names: Naming) -> list[tuple[str, str]]:
 
 
 def _groups(summary: dict[str, Any], names: Naming, bare: bool) -> Section:
-    tested = [row for row in summary["groups"] or [] if row["queries"]]
-    shown = (
-        tested
-        if len(tested) <= _GROUPS
-        else sorted(tested, key=lambda row: row["recall"])[:_GROUPS]
-    )
-    table = [
-        [
-            "group",
-            "classes",
-            "recall",
-            *([] if bare else [scope_heading(summary)]),
-            "to other groups",
-        ]
-    ]
-    for row in shown:
-        interval = (
-            [] if bare else [interval_text(row["recall_low"], row["recall_high"])]
-        )
-        name = names.fit(row["group"], 2 * NAME_WIDTH)
-        table.append(
-            [
-                name,
-                f"{row['classes']:,}",
-                percent(row["recall"]),
-                *interval,
-                percent(row["to_other_groups"]),
-            ]
-        )
-    heading = "Groups" if shown is tested else f"Weakest of {len(tested):,} groups"
+    rows, heading = [row for row in summary["groups"] or [] if row["queries"]], "Groups"
+    if len(rows) > _GROUPS:
+        heading = f"Weakest of {len(rows):,} groups"
+        rows = sorted(rows, key=lambda row: row["recall"])[:_GROUPS]
     if (harmonic := summary["metrics"].get("harmonic_group_recall")) is not None:
         heading += f" (harmonic mean of the recalls: {percent(harmonic, 2)})"
-    return Section(heading, table=table, align="<>>>>", explanation=glossary.GROUPS)
+    columns = {
+        "group": [names.fit(row["group"], 2 * NAME_WIDTH) for row in rows],
+        "classes": [f"{row['classes']:,}" for row in rows],
+        "recall": [percent(row["recall"]) for row in rows],
+    }
+    if not bare:
+        columns[scope_heading(summary)] = _intervals(rows, "recall_low", "recall_high")
+    columns["to other groups"] = [percent(row["to_other_groups"]) for row in rows]
+    return Section.of_columns(columns, 1, heading=heading, explanation=glossary.GROUPS)
+
+
+def _intervals(rows: list[dict[str, Any]], low: str, high: str) -> list[str]:
+    return [interval_text(row[low], row[high]) for row in rows]
 
 
 def _weakest(summary: dict[str, Any], names: Naming) -> Section:
@@ -199,8 +188,7 @@ def _weakest(summary: dict[str, Any], names: Naming) -> Section:
     if "no_answer_rate" in summary["metrics"]:
         columns[NO_ANSWER] = [f"{row['no_answer']:,}" for row in rows]
     if over:
-        ends = ((row["recall_low"], row["recall_high"]) for row in rows)
-        columns[scope_heading(summary)] = [interval_text(*each) for each in ends]
+        columns[scope_heading(summary)] = _intervals(rows, "recall_low", "recall_high")
         columns["episodes"] = [f"{row['episodes']:,}" for row in rows]
     return Section.of_columns(
         columns,
@@ -212,38 +200,31 @@ def _weakest(summary: dict[str, Any], names: Naming) -> Section:
 
 
 def _confusions(summary: dict[str, Any], names: Naming, bare: bool) -> Section:
-    figures = (
-        ["row share", "count"]
-        if bare
-        else ["rate", scope_heading(summary), "count", "met"]
-    )
-    table = [["true", "taken for", *figures]]
-    for row in summary["top_confusions"]:
-        cells = [names.of(row["true"]), names.of(row["pred"])]
-        if bare:
-            cells += [percent(row["row_rate"]), f"{row['count']:,}"]
-        else:
-            cells += [
-                percent(row["estimate"], 0),
-                interval_text(row["low"], row["high"]),
-            ]
-            cells += [f"{row['count']:,}/{row['exposure']:,}", f"{row['meetings']:,}"]
-        table.append(cells)
-    heading = "Strongest confusions" + (
-        "" if bare else " (estimated rate when both are on offer)"
-    )
-    note = _caution(summary) if summary.get("provisional") else ""
-    return Section(
-        heading,
-        table=table,
-        align="<<>>>>",
-        note=note,
+    rows, heading = summary["top_confusions"], "Strongest confusions"
+    columns = {
+        "true": [names.of(row["true"]) for row in rows],
+        "taken for": [names.of(row["pred"]) for row in rows],
+    }
+    if bare:
+        columns["row share"] = [percent(row["row_rate"]) for row in rows]
+        columns["count"] = [f"{row['count']:,}" for row in rows]
+    else:
+        heading += ", surest first (estimated rate when both are on offer)"
+        columns["rate"] = [percent(row["estimate"], 0) for row in rows]
+        columns[scope_heading(summary)] = _intervals(rows, "low", "high")
+        columns["count"] = [f"{row['count']:,}/{row['exposure']:,}" for row in rows]
+        columns["met"] = [f"{row['meetings']:,}" for row in rows]
+    return Section.of_columns(
+        columns,
+        words=2,
+        heading=heading,
+        note=_caution(summary, names) if summary.get("provisional") else "",
         explanation=glossary.ROW_SHARE if bare else glossary.PAIR_RATE,
-        links=[names.link(r["true"], r["pred"]) for r in summary["top_confusions"]],
+        links=[names.link(row["true"], row["pred"]) for row in rows],
     )
 
 
-def _caution(summary: dict[str, Any]) -> str:
+def _caution(summary: dict[str, Any], names: Naming) -> str:
     median, needed = summary["median_meetings"], summary["episodes_needed"]
     times = "once" if median == 1 else f"{median:g} times"
     outlook = (
@@ -252,14 +233,14 @@ def _caution(summary: dict[str, Any]) -> str:
         else "The sampler keeps most pairs apart, so more episodes may not help."
     )
     if summary["num_classes"] <= MAX_SEARCH_CLASSES:
-        outlook = f"{outlook} ecm.ConfusionSearch finds the worst in far fewer."
+        outlook += names.advice("ecm.ConfusionSearch finds the worst in far fewer.")
     return f"This ranking is provisional: the median pair met {times}. {outlook}"
 
 
 def _worst_episodes(rows: list[dict[str, Any]], names: Naming) -> Section:
     table = [["episode", "accuracy", "classes"]]
     for row in rows:
-        given = row["episode_id"]
+        given = row["episode_id"] if names.advises else None
         episode = f"#{row['position']}" if given is None else names.fit(str(given), 16)
         table.append(
             [episode, percent(row["accuracy"]), names.listed(row["classes"], 64)]
@@ -271,26 +252,28 @@ def suspects(
     rows: list[dict[str, Any]], names: Naming, *, whole_ids: bool = False
 ) -> Section:
     """List samples with their errors."""
-    table = [["sample", "class", "wrong", "taken for"]] + [
-        [
-            str(row["id"]) if whole_ids else names.fit(str(row["id"]), NAME_WIDTH),
-            names.of(row["class_id"]),
-            f"{row['errors']:,}/{row['queries']:,}",
-            NO_ANSWER if row["taken_for"] is None else names.of(row["taken_for"]),
-        ]
-        for row in rows
-    ]
+    table, links = [["sample", "class", "wrong", "most often taken for"]], []
+    for row in rows:
+        ids = [i for i in (row["class_id"], row["taken_for"]) if i is not None]
+        answer = names.of(ids[1]) if ids[1:] else NO_ANSWER
+        sample = str(row["id"]) if whole_ids else names.fit(str(row["id"]), NAME_WIDTH)
+        wrong = f"{row['errors']:,}/{row['queries']:,}"
+        table.append([sample, names.of(ids[0]), wrong, f"{answer} ({row['times']:,}×)"])
+        links.append(names.link(*ids))
+    heading, explanation = "Most suspect samples", glossary.SUSPECTS
     return Section(
-        "Most suspect samples",
-        table=table,
-        align="<<><",
-        explanation=glossary.SUSPECTS,
-        links=[
-            names.link(
-                *(row[key] for key in ("class_id", "taken_for") if row[key] is not None)
-            )
-            for row in rows
-        ],
+        heading, table=table, align="<<><", explanation=explanation, links=links
+    )
+
+
+def _subjects(rows: list[dict[str, Any]], names: Naming) -> Section:
+    columns = {
+        "subject": [names.fit(str(row["subject"]), 2 * NAME_WIDTH) for row in rows],
+        "accuracy": [percent(row["accuracy"]) for row in rows],
+        "queries": [f"{row['queries']:,}" for row in rows],
+    }
+    return Section.of_columns(
+        columns, 1, heading="Weakest subjects", explanation=glossary.SUBJECTS
     )
 
 

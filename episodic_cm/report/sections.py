@@ -50,6 +50,7 @@ class Naming(NamedTuple):
 
     classes: Classes
     whole: bool
+    advises: bool = True  # a page's reader has no use for advice on how to call us
 
     def of(self, class_id: Id) -> str:
         """Return the name of a class, which no other class has."""
@@ -63,6 +64,10 @@ class Naming(NamedTuple):
     def fit(self, text: str, width: int) -> str:
         """Return any other text, of which a terminal has room for some columns."""
         return text if self.whole else one_line(text, width)
+
+    def advice(self, text: str) -> str:
+        """Return a sentence for the author, to follow another, or nothing."""
+        return f" {text}" if self.advises else ""
 
     def listed(self, class_ids: list[Id], width: int) -> str:
         """List as many classes as fit, and at most a dozen."""
@@ -93,7 +98,7 @@ def render(sections: list[Section]) -> str:
 
 def _lines(section: Section) -> Iterator[str]:
     if section.heading:
-        yield section.heading
+        yield textwrap.fill(section.heading, _WIDTH)
     for label, fact in section.facts:
         yield textwrap.fill(
             fact,

@@ -75,6 +75,12 @@ def _about_episodes(whole: Run) -> dict[str, Any]:
         "suspect_samples": suspect_records(run, _SAMPLES)
         if "queries" in run.roles
         else None,
+        "weakest_subjects": mistakes.per_subject(run)
+        .query("errors > 0")
+        .head(_SAMPLES)
+        .reset_index()
+        if run.subject_of and len(episodes)
+        else None,
         "classes_never_drawn": [classes.ids[i] for i in np.flatnonzero(drawn == 0)],
         "pairs_never_met": (pairs - coverage.pairs_met) / pairs if pairs else None,
         "pairs_are_sampled": not coverage.is_exact,

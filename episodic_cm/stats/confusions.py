@@ -1,6 +1,7 @@
 """The strongest confusions, and whether pairs met often enough to rank them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from episodic_cm.core import Array
 from episodic_cm.core.run import Run, kept_on_run
 from episodic_cm.stats.intervals import rate_interval
 from episodic_cm.stats.pair_sums import Meetings, PairSums
+from episodic_cm.stats.rates import ratio
 from episodic_cm.stats.shrinkage import Prior
 
 FEW_MEETINGS = 5
@@ -102,7 +104,8 @@ def survey_of(run: Run) -> Survey:
 def prior_of(run: Run) -> Prior:
     """Learn how the pair rates of a run are spread."""
     survey = survey_of(run)
-    return Prior.fit(survey.pairs.sums, survey.weight)
+    # The queries of one fixed test set have no luck of the supports in common.
+    return Prior.fit(survey.pairs.sums, survey.weight, are_alike=len(run.episodes) > 1)
 
 
 def pairs_that_met(run: Run) -> PairSums:
@@ -149,8 +152,8 @@ def strongest_pairs(run: Run, k: int, alpha: float) -> PairSums:
     """Return the k confusions with the highest lower bounds at an error level."""
     survey = survey_of(run)
     best = survey.pairs.where(np.zeros(0, int))
-    whole = [survey.pairs.where(survey.pairs.sums.x > 0)]
-    for pairs in whole if survey.weight == 1 else _meetings(run).confused_pairs():
+    whole = [[survey.pairs.where(survey.pairs.sums.x > 0)]]
+    for [pairs] in whole if survey.weight == 1 else _meetings(run).confused_pairs():
         best = PairSums.join([best, pairs])
         low, _ = rate_interval(best.sums, alpha)
         best = best.where(_largest(k, low, best.sums.x, best.true, best.pred))
@@ -169,6 +172,35 @@ def strongest_cells(
     true, pred, count = cells.row[wrong], cells.col[wrong], cells.data[wrong]
     top = _largest(k, count / run.true_totals[true], count, true, pred)
     return true[top], pred[top], count[top]
+
+
+def changed_pairs(
+    a: Sequence[Run], b: Sequence[Run], k: int, of_each_class: int
+) -> tuple[Array, Array, Array, Array]:
+    """Return true, pred and both sides' estimates, of pairs that met on both sides.
+
+    They include the k that fell most, the k that rose most, and some of each class.
+    """
+    runs, kept = [*a, *b], []
+    for found in _meetings(runs[0]).confused_pairs(*map(_meetings, runs[1:])):
+        met = np.array([pairs.sums.n > 0 for pairs in found])
+        rates = np.zeros(met.shape)
+        for number, (run, pairs) in enumerate(zip(runs, found, strict=True)):
+            if met[number].any():
+                rates[number, met[number]] = prior_of(run).mean(
+                    pairs.where(met[number]).sums
+                )
+        first, second = (
+            ratio(rates[side].sum(axis=0), met[side].sum(axis=0))
+            for side in (slice(len(a)), slice(len(a), None))
+        )
+        change, (true, pred, _) = np.nan_to_num(first - second), found[0]
+        order = np.flatnonzero(change)[change[change != 0].argsort(kind="stable")]
+        ends = order[:k], order[::-1][:k], _commonest(true, abs(change), of_each_class)
+        chosen = np.unique(np.concatenate(ends))
+        kept.append([column[chosen] for column in (true, pred, first, second)])
+    true, pred, first, second = map(np.concatenate, zip(*kept, strict=True))
+    return true, pred, first, second
 
 
 @kept_on_run

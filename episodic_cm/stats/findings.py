@@ -14,6 +14,7 @@ from episodic_cm.core.run import Run
 from episodic_cm.core.text import scope_text
 from episodic_cm.stats import differences, frames, pairing, trainings
 from episodic_cm.stats.accuracy import Estimate, error_level
+from episodic_cm.stats.confusions import changed_pairs
 from episodic_cm.stats.scopes import choose_over
 
 
@@ -53,6 +54,18 @@ class Findings:
         """The number of classes with queries on one side but not on the other."""
         recalls = self.per_class[["recall_a", "recall_b"]].to_numpy()
         return int(np.count_nonzero(np.isnan(recalls).sum(axis=1) == 1))
+
+    @property
+    def accuracies(self) -> list[float]:
+        """The mean accuracy of each side, on the episodes that were tested."""
+        return [float(trainings.accuracies(side).mean()) for side in self.tested]
+
+    def changes(self, k: int, of_each_class: int = 0) -> pd.DataFrame:
+        """Return `changed_pairs` as a table, the largest change first."""
+        true, pred, a, b = changed_pairs(*self.tested, k, of_each_class)
+        order = np.argsort(-abs(a - b), kind="stable")
+        table = frames.pair_table(self.classes, true[order], pred[order])
+        return table.assign(rate_a=a[order], rate_b=b[order], difference=(a - b)[order])
 
 
 def compare_runs(

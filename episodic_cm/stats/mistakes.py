@@ -167,11 +167,19 @@ def episodes_with_a_subject_twice(run: Run) -> int:
 
 
 def suspects(run: Run, k: int) -> pd.DataFrame:
-    """Return the k most suspect samples that had errors, without their effects."""
+    """Return the k most suspect samples with errors, and each one's usual error."""
     require_query_ids(run)
     uses = uses_of(run)
     order = most_suspect_first(uses)
-    return _sample_table(run, order[uses.errors[order] > 0][:k])
+    chosen = order[uses.errors[order] > 0][:k]
+    table, found = _sample_table(run, chosen), mistakes_of(run)
+    # Here no answer may be the commonest error, and is then None.
+    own = np.isin(found.sample, chosen)
+    sample, pred, size = found.sample[own], found.pred[own], len(run.sample_ids)
+    usual = commonest(sample, pred + 1, size) - 1
+    table.loc[usual[chosen] < 0, "taken_for"] = None
+    table["times"] = np.bincount(sample[pred == usual[sample]], minlength=size)[chosen]
+    return table
 
 
 def mistakes(run: Run, true: object, pred: object) -> pd.DataFrame:
@@ -304,6 +312,22 @@ def exhibits_of_cells(
     for each in _most_mistaken(run, Mistakes(*(c[wanted] for c in found)), k):
         by_cell[int(run.sample_classes[each.sample]), each.taken_for].append(each)
     return by_cell
+
+
+def suspects_of_classes(run: Run, k: int) -> dict[int, list[list[int]]]:
+    """Return up to k samples of each class, with their errors and queries.
+
+    The samples, and so the classes, come with the most suspect first.
+    """
+    uses = uses_of(run)
+    order = most_suspect_first(uses)
+    order = order[uses.errors[order] > 0]
+    rows = pd.DataFrame({"of": run.sample_classes[order], "sample": order})
+    found: dict[int, list[list[int]]] = {}
+    for true, sample in rows.groupby("of").head(k).to_numpy().tolist():
+        counts = uses.errors.item(sample), uses.queries.item(sample)
+        found.setdefault(true, []).append([sample, *counts])
+    return found
 
 
 def _most_suspect(run: Run, found: Mistakes, k: int) -> list[Exhibit]:

@@ -7,7 +7,7 @@ time. Pairs are ordered: (i, j) met if i had queries while j was on offer.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -92,25 +92,40 @@ class Meetings:
             pairs = self._pairs(rows, keys, RateSums(*exposures, *sums))
             yield pairs.where(pairs.true != pairs.pred)
 
-    def confused_pairs(self) -> Iterator[PairSums]:
-        """Yield every pair with an error."""
+    def confused_pairs(self, *others: Meetings) -> Iterator[list[PairSums]]:
+        """Yield the pairs with an error in any of some runs, as each has them."""
+        runs = [self, *others]
+        work = sum(
+            r._row_work if r._lookup_work is None else r._lookup_work for r in runs
+        )
+        for rows in self._blocks(np.arange(self._size), np.asarray(work)):
+            errors = [run._errors(rows) for run in runs]
+            keys = reduce(np.union1d, (confused for confused, _ in errors))
+            yield [r._sums_of(rows, keys, e) for r, e in zip(runs, errors, strict=True)]
+
+    @cached_property
+    def _lookup_work(self) -> Array | None:
+        """Each row's work if pairs are looked up, or None if summing all is less."""
         cells = self._episodes.cells.columns
         errors = int(np.count_nonzero(cells["true"] != cells["pred"]))
-        episodes_each = np.diff(self._starts)
-        lookups = min(errors, self._size**2) * len(self._asked) / max(self._size, 1)
-        by_lookup = _LOOKUP_COST * lookups < self.count
-        work = self._row_work
-        if by_lookup:
-            work = episodes_each * (1 + 2 * int(lookups / max(len(self._asked), 1)))
-        for rows in self._blocks(np.arange(self._size), work):
-            confused, sums = self._errors(rows)
-            if by_lookup:
-                exposures = self._exposures_of_pairs(rows, confused)
-            else:
-                keys, exposures = self._exposures_of_rows(rows)
-                places = keys.searchsorted(confused)
-                exposures = [column[places] for column in exposures]
-            yield self._pairs(rows, confused, RateSums(*exposures, *sums))
+        each = min(errors, self._size**2) / max(self._size, 1)
+        if _LOOKUP_COST * each * len(self._asked) >= self.count:
+            return None
+        return np.diff(self._starts) * (1 + 2 * int(each))
+
+    def _sums_of(
+        self, rows: Array, keys: Array, errors: tuple[Array, list[Array]]
+    ) -> PairSums:
+        """Return the sums of some pairs, among which are all those of `_errors`."""
+        sums = np.zeros((len(RateSums._fields), len(keys)))
+        sums[3:, keys.searchsorted(errors[0])] = errors[1]
+        if self._lookup_work is not None:
+            sums[:3] = self._exposures_of_pairs(rows, keys)
+        elif len((found := self._exposures_of_rows(rows))[0]):
+            met, exposures = found
+            places = np.minimum(met.searchsorted(keys), len(met) - 1)
+            sums[:3] = [column[places] * (met[places] == keys) for column in exposures]
+        return self._pairs(rows, keys, RateSums(*sums))
 
     def _blocks(self, classes: Array, work: Array) -> list[Array]:
         return [classes[start:stop] for start, stop in chunk_bounds(work)] or [classes]

@@ -30,13 +30,14 @@ class Prior:
     correlation: float
 
     @classmethod
-    def fit(cls, sums: RateSums, weight: float = 1) -> Prior:
-        """Learn from pairs that met, each of which stands for `weight` pairs."""
-        correlation = _correlation(sums, weight)
+    def fit(cls, sums: RateSums, weight: float, *, are_alike: bool) -> Prior:
+        """Learn from pairs that met, each of which stands for `weight` pairs.
+
+        `are_alike` says that the queries of an episode tend to fail together.
+        """
+        correlation = _correlation(sums, weight) if are_alike else 0
         kinds, _, times = _kinds(sums)
-        if (
-            len(kinds.n) > _MOST_KINDS
-        ):  # evenly spaced by rate, so the tail has its share
+        if len(kinds.n) > _MOST_KINDS:  # evenly by rate, so the tail has its share
             order = np.argsort(kinds.rate, kind="stable")
             picked = order[
                 np.linspace(0, len(order) - 1, _MOST_KINDS).round().astype(int)
@@ -80,12 +81,13 @@ class Prior:
 
     def mean(self, sums: RateSums) -> Array:
         """Return the posterior mean of each pair's rate."""
-        means = np.empty(len(sums.n))
+        kinds, kind_of, _ = _kinds(sums)
+        means = np.empty(len(kinds.n))
         for start in range(0, len(means), _MOST_KINDS):
             part = slice(start, start + _MOST_KINDS)
-            posterior, kind_of = self.posterior(RateSums(*(c[part] for c in sums)))
-            means[part] = (posterior * GRID).sum(axis=1)[kind_of]
-        return means
+            posterior, place = self.posterior(RateSums(*(c[part] for c in kinds)))
+            means[part] = (posterior * GRID).sum(axis=1)[place]
+        return np.asarray(means[kind_of])
 
 
 def _correlation(sums: RateSums, weight: float) -> float:
