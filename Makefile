@@ -1,14 +1,19 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+# One process for each core, so each keeps to one thread.
+PYTEST = OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test lint
+.PHONY: demo test quick lint
 
 demo: $(VENV)/.html
 	$(BIN)/episodic-cm demo
 
 test: $(VENV)/.test
-	$(BIN)/pytest
+	$(PYTEST)
+
+quick: $(VENV)/.test
+	$(PYTEST) -m "not gpu and not slow"
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

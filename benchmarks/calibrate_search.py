@@ -57,7 +57,7 @@ def searched(count, shot, seed):
 
 
 def judge(results, truth):
-    top = results.top_confusions(TOP)
+    top = results.top_confusions(TOP, over="episodes")  # as the truth is
     rates = truth[top["true"], top["pred"]]
     return [
         np.sum(rates >= np.sort(truth, axis=None)[-TOP]),

@@ -35,6 +35,11 @@ def make_case(count, size, way, queries, parts):
 
     agg, pieces = run(pred), np.array_split(np.arange(count), parts)
     true, called = (np.take_along_axis(classes, x, 1).ravel() for x in (gt, pred))
+    shy = ecm.EpisodeAggregator(size, no_answer=-1)
+    shy.add_episodes(classes, gt, np.where(ids["query_ids"] % 9, pred, -1), **ids)
+    test_sets = [ecm.EpisodeAggregator(size) for _ in range(2)]
+    for each, answers in zip(test_sets, (called, np.roll(called, 1)), strict=True):
+        each.add_episode(range(size), true, answers, query_ids=np.arange(len(true)))
     agg.save("run.npz")
     agg.save_log("log.txt")
     agg.save_log("log.csv")
@@ -43,6 +48,9 @@ def make_case(count, size, way, queries, parts):
         batch=batch,
         ids=ids,
         agg=agg,
+        shy=shy,
+        test_sets=test_sets,
+        subjects=np.arange(3 * queries * size) % (3 * queries) // 2,
         other=run(np.where(np.arange(count)[:, None] % 9, pred, gt)),
         parts=[run(pred, rows) for rows in pieces],
         models=[run(pred, rows, model=n) for n, rows in enumerate(pieces)],
@@ -72,6 +80,11 @@ def search(case):
     return episodes.top_confusions()
 
 
+def with_subjects(case):
+    case.agg.subjects = case.subjects
+    return case.agg
+
+
 def png(ax):
     ax.figure.savefig(io.BytesIO())
     plt.close()
@@ -91,6 +104,9 @@ CALLS = {
     "EpisodeSampler and add": lambda c: answer(
         ecm.EpisodeSampler(c.labels, **c.protocol), ecm.EpisodeAggregator()
     ),
+    "EpisodeSampler, subjects": lambda c: list(
+        ecm.EpisodeSampler(c.labels, subjects=c.subjects, **c.protocol)
+    ),
     "ConfusionSearch": search,
     "from_predictions": lambda c: ecm.from_predictions(
         c.frame, episode="task", true="y", pred="guess"
@@ -101,6 +117,7 @@ CALLS = {
         c.agg.normalized("pair"),
         c.agg.meetings,
     ),
+    "to_frame": lambda c: c.agg.to_frame(),
     "metrics": lambda c: c.agg.metrics(),
     "episode_accuracy over samples": lambda c: c.agg.episode_accuracy(over="samples"),
     "episode_accuracy over classes": lambda c: c.agg.episode_accuracy(over="classes"),
@@ -111,9 +128,15 @@ CALLS = {
     "mistakes": lambda c: c.agg.mistakes(),
     "episodes, select": lambda c: c.agg.select(c.agg.episodes()["accuracy"] > 0.8),
     "report": lambda c: str(c.agg.report()),
+    "report, subjects": lambda c: str(with_subjects(c).report()),
+    "per_subject": lambda c: with_subjects(c).per_subject(),
+    "report, no answers": lambda c: str(c.shy.report()),
+    "compare, one test set": lambda c: str(ecm.compare(*c.test_sets)),
     "to_html": lambda c: c.agg.report().to_html("page.html", show=picture),
     "compare": lambda c: str(ecm.compare(c.agg, c.other)),
     "compare trainings": lambda c: str(ecm.compare(c.models[::2], c.models[1::2])),
+    "top_changes": lambda c: ecm.compare(c.agg, c.other).top_changes(),
+    "Comparison.to_html": lambda c: ecm.compare(c.agg, c.other).to_html("both.html"),
     "table": lambda c: ecm.table(c.models, rows="model").to_latex(),
     "merge": lambda c: ecm.merge(c.parts),
     "save": lambda c: c.agg.save("new.npz"),
@@ -135,7 +158,9 @@ def seconds_of(call, case, rounds=2):
     for _ in range(rounds):
         fresh = copy.copy(case)
         fresh.agg, fresh.other = copy.copy(case.agg), copy.copy(case.other)
+        fresh.shy = copy.copy(case.shy)
         fresh.models = list(map(copy.copy, case.models))
+        fresh.test_sets = list(map(copy.copy, case.test_sets))
         start = time.perf_counter()
         call(fresh)
         best = min(best, time.perf_counter() - start)

@@ -12,7 +12,7 @@ from episodic_cm.sampling.sampler import EpisodeSampler
 from episodic_cm.search import ConfusionSearch
 from episodic_cm.stats.accuracy import Estimate
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Comparison",

@@ -1,3 +1,5 @@
+import re
+
 import matplotlib.pyplot as plt
 import pytest
 from helpers import collect
@@ -5,6 +7,20 @@ from helpers import collect
 import episodic_cm as ecm
 
 collect_ignore = ["lightning_job.py"]  # a program that test_ranks.py starts
+
+SLOW_FIXTURES = {"chromium", "jnp", "torch"}
+SLOW_TOPICS = {"cli", "datasets", "docs", "faults", "ranks", "recipes"}
+SLOW_TOPICS |= {"concurrency", "gallery", "plots", "seaborn", "small_figures"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark the tests that start processes or frameworks, fuzz files or draw a lot."""
+    for item in items:
+        topic = item.path.stem.removeprefix("test_")
+        needs = SLOW_FIXTURES.intersection(item.fixturenames)
+        if needs or topic in SLOW_TOPICS or re.search("torch|jax", item.name):
+            item.add_marker("slow")
 
 
 @pytest.fixture(autouse=True)

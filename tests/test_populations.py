@@ -228,6 +228,17 @@ def test_a_sample_of_a_long_runs_episodes_gives_nearly_the_same(monkeypatch):
     )
 
 
+@pytest.mark.parametrize("over", ["samples", "classes"])
+def test_thinning_a_very_long_run_keeps_its_accuracy_and_width(monkeypatch, over):
+    episodes = list(ecm.datasets.omniglot_episodes(3000, with_ids=True))
+    expected = collect(episodes).episode_accuracy(over=over)
+    monkeypatch.setattr("episodic_cm.stats.scopes._MOST_OFFERS", 100)
+    found = collect(episodes).episode_accuracy(over=over)
+    assert (found.mean, found.n) == (expected.mean, expected.n)
+    assert found.half_width != expected.half_width
+    assert_allclose(found.half_width, expected.half_width, rtol=0.1)
+
+
 def test_one_model_on_two_halves_of_the_drawings_does_not_differ_from_itself():
     embeddings, rng = (
         ecm.datasets.load_omniglot().embeddings[:24],

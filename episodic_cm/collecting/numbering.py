@@ -20,6 +20,7 @@ from episodic_cm.inputs.class_lists import check_key_types, check_seen_ids
 
 # Ids from 0 up to here are their own numbers, and take 5 bytes each, used or not.
 _OWN_NUMBERS = 2**23
+_NONE = np.zeros(0, np.int64)
 
 
 class ClassNumbers:
@@ -107,19 +108,21 @@ class SampleNumbers:
         self._number_of: dict[Id, int] = {}
         self._first_new_number = 0
 
-    def numbered(self, batch: Batch) -> tuple[Samples | None, Samples | None]:
-        """Return the queries and supports with numbers, if they pass every check."""
-        queries, supports = (
-            given and Samples(self.numbers_of(given.ids), given.offers, given.sizes)
-            for given in (batch.queries, batch.supports)
-        )
-        if batch.queries and queries and supports:
-            self._refuse_leaks(queries, supports, batch.queries.ids)
+    def number(self, batch: Batch) -> None:
+        """Replace the sample ids of a batch by numbers, if they pass every check."""
+        queries, supports = batch.queries, batch.supports
+        asked = self.numbers_of(queries.ids) if queries else _NONE
+        shown = self.numbers_of(supports.ids) if supports else _NONE
+        if queries and supports:
+            self._refuse_leaks(queries, asked, supports.sizes, shown)
         on_offer = np.array(batch.classes, np.int32)
-        for given, found in (batch.queries, queries), (batch.supports, supports):
-            if given and found:
-                self._claim(given.ids, found.ids, on_offer[given.offers])
-        return queries, supports
+        if queries:
+            self._claim(queries.ids, asked, on_offer[queries.offers])
+        if supports:
+            self._claim(supports.ids, shown, on_offer[supports.offers])
+            supports.ids = shown
+        if queries:
+            queries.ids = asked
 
     def numbers_of(self, ids: Array) -> Array:
         """Return the numbers of some ids, as a new int64 array."""
@@ -160,15 +163,18 @@ class SampleNumbers:
         positions[numbers] = np.arange(len(numbers))
         return ids, episodes.with_samples(positions)
 
-    def _refuse_leaks(self, queries: Samples, supports: Samples, ids: Array) -> None:
+    def _refuse_leaks(
+        self, queries: Samples, asked: Array, shots: list[int], shown: Array
+    ) -> None:
         is_support, first_query, first_support = self._is_support, 0, 0
-        for size, shots in zip(queries.sizes, supports.sizes, strict=True):
-            asked = queries.ids[first_query : first_query + size]
-            is_support[asked] = False
-            is_support[supports.ids[first_support : first_support + shots]] = True
-            if np.count_nonzero(leaks := is_support[asked]):
-                raise leak_error(ids.item(first_query + leaks.argmax()))
-            first_query, first_support = first_query + size, first_support + shots
+        for episode, size in enumerate(queries.sizes):
+            own = asked[first_query : first_query + size]
+            is_support[own] = False
+            is_support[shown[first_support : first_support + shots[episode]]] = True
+            if (place := is_support[own].tobytes().find(1)) >= 0:  # faster than any()
+                raise leak_error(queries.ids.item(first_query + place))
+            first_query += size
+            first_support += shots[episode]
 
     def _claim(self, ids: Any, numbers: Array, classes: Array) -> None:
         known = self._class_of[numbers]

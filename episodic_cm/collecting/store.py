@@ -161,9 +161,9 @@ class EpisodeStore:
 
     def _number_samples(self, batch: Batch, is_first: bool) -> None:
         """Check the samples of a batch against those of all episodes before it."""
-        roles = ("queries",) * bool(batch.queries) + ("supports",) * bool(
-            batch.supports
-        )
+        roles: tuple[str, ...] = ("queries",) if batch.queries else ()
+        if batch.supports:
+            roles += ("supports",)
         if is_first:
             if self.subject_of:
                 require_ids_for_subjects(roles)
@@ -172,16 +172,15 @@ class EpisodeStore:
             check_roles(roles, self._roles)
         numbers = self._sample_numbers
         try:
-            numbered = numbers.numbered(batch)
+            numbers.number(batch)
         except ClaimedTwiceError:  # but perhaps by an episode that was refused
             numbers.recall(self.episodes())
             try:
-                numbered = numbers.numbered(batch)
+                numbers.number(batch)
             except ClaimedTwiceError as error:
                 sample_id, *both = error.args
                 class_ids = map(self._class_numbers.id_of, both)
                 raise two_classes_error(sample_id, *class_ids) from None
-        batch.queries, batch.supports = numbered
 
     def _count(self, batches: list[Batch]) -> Episodes:
         return Episodes.from_batches(batches, self._no_answer is not None)

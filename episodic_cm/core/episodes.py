@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from episodic_cm.core import Array, Id, ragged
+from episodic_cm.core import Array, Id
 from episodic_cm.core.ragged import (
     Buffers,
     Ragged,
     appended,
-    chunk_bounds,
+    chunks_at,
     narrowed,
     starts_of,
     tally,
@@ -196,7 +196,8 @@ class Episodes:
     @cached_property
     def offer_queries(self) -> Array:
         """The queries of each offer, which may be none."""
-        return self.by_chunk(lambda c: c.sum_by_offer(c.cells["count"]))
+        sums = self.by_chunk(lambda c: narrowed(c.sum_by_offer(c.cells["count"])))
+        return sums.astype(np.int64)  # only now, as joining holds them twice
 
     @cached_property
     def offer_correct(self) -> Array:
@@ -288,11 +289,8 @@ class Episodes:
 
     def chunks(self) -> Iterator[Episodes]:
         """Yield the episodes in ranges of bounded size: at least one range."""
-        if sum(table.starts[-1] for table in self.tables.values()) <= ragged.CHUNK_SIZE:
-            yield self
-            return
-        sizes = sum(table.sizes for table in self.tables.values())
-        for start, stop in chunk_bounds(np.asarray(sizes)):
+        starts = np.asarray(sum(table.starts for table in self.tables.values()))
+        for start, stop in chunks_at(starts) if len(self) else [(0, 0)]:
             yield self.between(start, stop)
 
     def by_chunk(self, function: Callable[[Episodes], Array]) -> Array:

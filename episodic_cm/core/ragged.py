@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 # Work on this many items at a time, so that temporaries stay small in any run.
-CHUNK_SIZE = 500_000
+CHUNK_SIZE = 150_000
 
 Buffers: TypeAlias = dict[object, Array]
 
@@ -190,9 +190,13 @@ def renumbered(keys: Array, span: int) -> tuple[Array, Array]:
 
 def chunk_bounds(sizes: Array) -> Iterator[tuple[int, int]]:
     """Split pieces into consecutive ranges of about equal, moderate total size."""
-    chunk = starts_of(sizes)[:-1] // CHUNK_SIZE
-    firsts = np.flatnonzero(np.diff(chunk, prepend=-1))
-    return pairwise([*firsts.tolist(), len(sizes)])
+    return chunks_at(starts_of(sizes))
+
+
+def chunks_at(starts: Array) -> Iterator[tuple[int, int]]:
+    """Do the same for pieces that are given by their `starts_of`."""
+    firsts = starts[:-1].searchsorted(np.arange(0, starts[-1] + 1, CHUNK_SIZE))
+    return pairwise(sorted({*firsts.tolist(), len(starts) - 1}))
 
 
 def first_places(keys: Array) -> Array:

@@ -89,11 +89,12 @@ def restart_of(episodes: Episodes) -> int | None:
     """Return where the class lists start again, other than in a repeat."""
     if episodes.has_id.all():
         return None
-    kept = np.flatnonzero(~repeats_among(episodes))
-    asked = episodes.offers.sum(scrambled(episodes.offer_queries))
-    lists = scrambled(list_fingerprints(episodes), asked)[kept]
-    again = kept[_stretch_sources(lists, np.ones(len(kept), bool)) >= 0]
-    return int(again[0]) if len(again) else None
+    is_new = ~repeats_among(episodes)
+    lists = episodes.by_chunk(
+        lambda c: list_fingerprints(c) + c.offers.sum(scrambled(c.offer_queries))
+    )[is_new]
+    again = _stretch_sources(lists, np.ones(len(lists), bool)) >= 0
+    return int(np.flatnonzero(is_new)[again.argmax()]) if again.any() else None
 
 
 class RepeatWatch:
@@ -141,9 +142,9 @@ def _stretch_sources(keys: Array, telling: Array) -> Array:
     Returns the earlier place that each key in one repeats, and -1 for the others.
     """
     size = len(keys)
-    places, sources = np.arange(size), np.full(size, -1)
     if not _has_duplicates(_shortest_stretches(keys[telling])):
-        return sources
+        return np.full(size, -1)
+    places, sources = np.arange(size), np.full(size, -1)
     # Each key of a stretch lies in a shortest one that ends or starts within it.
     starts, stops = _shortest_ending_at_each(keys[::-1], telling[::-1])
     forward = size - stops[::-1], size - starts[::-1]
@@ -173,8 +174,9 @@ def _shortest_ending_at_each(keys: Array, telling: Array) -> tuple[Array, Array]
 
 def _shortest_stretches(keys: Array) -> Array:
     """Hash every `STRETCH` keys in a row."""
-    starts = np.arange(len(keys) - STRETCH + 1)
-    return _hashes(keys, starts, starts + STRETCH)
+    if len(keys) < STRETCH:
+        return keys[:0]
+    return np.convolve(keys, np.full(STRETCH, _BASE, np.uint64).cumprod(), "valid")
 
 
 def _hashes(keys: Array, starts: Array, stops: Array) -> Array:

@@ -158,17 +158,16 @@ def _masks(
 def _supports(
     samples: SampleArguments, classes: list[Id], count: int, rules: Rules
 ) -> Samples:
-    ids, labels, way = (
-        samples.support_ids,
-        samples.support_labels,
-        len(classes) // count,
-    )
-    sizes = [len(ids) // count] * count
+    ids, labels = samples.support_ids, samples.support_labels
+    sizes, way = [len(ids) // count] * count, len(classes) // count
     if rules.ignore_index is not None:
         sizes, labels, ids = _not_ignored(count, rules, labels, ids)
     if rules.label_space == "global":
         [labels] = positions_of({"support_labels": labels}, classes, sizes)
-    labels = local_labels(labels, way, "support_labels").copy()
+    try:  # one call checks the type and both bounds, widens and copies
+        labels = np.ravel_multi_index((labels,), (way,))
+    except (TypeError, ValueError):
+        labels = local_labels(labels, way, "support_labels").copy()
     return Samples(ids, _offers(labels, sizes, way), sizes)
 
 

@@ -104,8 +104,9 @@ def survey_of(run: Run) -> Survey:
 def prior_of(run: Run) -> Prior:
     """Learn how the pair rates of a run are spread."""
     survey = survey_of(run)
-    # The queries of one fixed test set have no luck of the supports in common.
-    return Prior.fit(survey.pairs.sums, survey.weight, are_alike=len(run.episodes) > 1)
+    # As in its intervals, the known samples of one test set count as independent.
+    is_test_set = len(run.episodes) == 1 and "queries" in run.roles
+    return Prior.fit(survey.pairs.sums, survey.weight, are_alike=not is_test_set)
 
 
 def pairs_that_met(run: Run) -> PairSums:

@@ -22,7 +22,7 @@ from episodic_cm.core.ragged import Ragged, chunk_bounds, ranges, renumbered, st
 from episodic_cm.core.run import Run, kept_on_run
 
 # Past so many queries, an even sample of the episodes shows as well how units differ.
-_MOST_QUERIES, _FEWEST_EPISODES = 500_000, 200
+_MOST_QUERIES, _FEWEST_EPISODES = 200_000, 200
 _NEARLY_ALL = 0.99
 
 

@@ -1,5 +1,6 @@
 """What happened to each sample, as a query and as a support."""
 
+import gc
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -245,8 +246,15 @@ def supports_of(run: Run, offers: Array) -> Ragged:
 def _support_lists(run: Run, offers: Array) -> pd.Series:
     supports = supports_of(run, offers)
     ids = run.sample_ids[supports["support"]].tolist()
-    lists = [ids[start:stop] for start, stop in pairwise(supports.starts.tolist())]
-    return pd.Series(lists, dtype=object)
+    # These lists hold no cycle, but searching them for one would triple the time.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        lists = [ids[start:stop] for start, stop in pairwise(supports.starts.tolist())]
+        return pd.Series(lists, dtype=object)
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def _sample_table(run: Run, chosen: Array) -> pd.DataFrame:

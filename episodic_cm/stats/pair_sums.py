@@ -21,7 +21,6 @@ from episodic_cm.core.ragged import (
     chunk_bounds,
     narrowed,
     ranges,
-    starts_of,
     tally,
 )
 from episodic_cm.core.run import Run
@@ -59,19 +58,17 @@ class Meetings:
 
     def __init__(self, run: Run) -> None:
         self._episodes = episodes = run.episodes
-        self._size = size = len(run.classes)
+        self._size = len(run.classes)
         self._may_abstain = run.no_answer is not None
-        class_of, queries = episodes.offers.columns["classes"], episodes.offer_queries
-        self._episode_of = episodes.offers.spread(narrowed(np.arange(len(episodes))))
-        asked = narrowed(np.flatnonzero(queries))
-        self._asked = asked[class_of[asked].argsort(kind="stable")]
-        self._starts = starts_of(np.bincount(class_of[asked], minlength=size))
+        self._by_class, queries = offers_by_class(run), episodes.offer_queries
+        self._offered = np.diff(self._by_class.indptr).astype(np.int64)
         # The usual protocol has one number of queries, which spares two sums of three.
         most = int(queries.max(initial=1))
-        self._only_n = most if queries.sum() == most * len(asked) else None
+        is_usual = queries.sum() == most * np.count_nonzero(queries)
+        self._only_n = most if is_usual else None
 
         self.count = float(np.sum(episodes.ways.astype(float) ** 2))  # about
-        self._row_work = np.diff(self._starts) * int(self.count / max(len(class_of), 1))
+        self._row_work = self._offered * int(self.count / max(len(queries), 1))
 
     def histogram(self) -> Array:
         """Return how many pairs met once, twice and so on, at those places."""
@@ -106,12 +103,11 @@ class Meetings:
     @cached_property
     def _lookup_work(self) -> Array | None:
         """Each row's work if pairs are looked up, or None if summing all is less."""
-        cells = self._episodes.cells.columns
-        errors = int(np.count_nonzero(cells["true"] != cells["pred"]))
+        errors = sum(np.count_nonzero(c.hits == 0) for c in self._episodes.chunks())
         each = min(errors, self._size**2) / max(self._size, 1)
-        if _LOOKUP_COST * each * len(self._asked) >= self.count:
+        if _LOOKUP_COST * each * self._by_class.nnz >= self.count:
             return None
-        return np.diff(self._starts) * (1 + 2 * int(each))
+        return self._offered * (1 + 2 * int(each))
 
     def _sums_of(
         self, rows: Array, keys: Array, errors: tuple[Array, list[Array]]
@@ -135,14 +131,17 @@ class Meetings:
         row, pred = np.divmod(keys, max(self._size, 1))
         return PairSums(rows[row], pred, sums)
 
-    def _offers(self, rows: Array) -> tuple[Array, Array]:
-        """Return the offers with queries of some classes, and how many each has."""
-        sizes = self._starts[rows + 1] - self._starts[rows]
-        return self._asked[ranges(self._starts[rows], sizes)].astype(np.int64), sizes
+    def _offers(self, rows: Array) -> Ragged:
+        """Return the offers with queries of some classes, and their episodes."""
+        table = self._by_class[rows]
+        columns = {"offer": table.data - 1, "episode": table.indices}
+        has_queries = self._episodes.offer_queries[columns["offer"]] > 0
+        return Ragged(table.indptr, columns).where(has_queries)
 
     def _errors(self, rows: Array) -> tuple[Array, list[Array]]:
         """Return the keys of the confused pairs, and their Σx, Σx² and Σx·n."""
-        episodes, (offers, sizes) = self._episodes, self._offers(rows)
+        episodes, asked = self._episodes, self._offers(rows)
+        offers = asked["offer"]
         first_cells = self._cell_starts[offers].astype(np.int64)
         num_cells = self._cell_starts[offers + 1] - first_cells
         cells = ranges(first_cells, num_cells)
@@ -152,12 +151,12 @@ class Meetings:
         wrong = np.flatnonzero(true != pred)
         own = np.arange(len(offers)).repeat(num_cells)[wrong]
         if self._may_abstain:
-            is_answer = pred[wrong] < episodes.ways[self._episode_of[offers[own]]]
+            is_answer = pred[wrong] < episodes.ways[asked["episode"][own]]
             wrong, own = wrong[is_answer], own[is_answer]
         rivals = episodes.offers.columns["classes"][
             offers[own] - true[wrong] + pred[wrong]
         ]
-        keys = (np.arange(len(rows)) * self._size).repeat(sizes)[own] + rivals
+        keys = asked.rows[own] * self._size + rivals
         # Floats, as the squares of pixel counts can pass int64.
         x, n = count[wrong].astype(float), episodes.offer_queries[offers][own]
         keys, _, *sums = tally(keys, len(rows) * self._size, x, x * x, x * n)
@@ -177,7 +176,8 @@ class Meetings:
     def _exposures_of_pairs(self, rows: Array, keys: Array) -> list[Array]:
         """Return the same for given pairs, by intersecting their lists of episodes."""
         row, pred = np.divmod(keys, max(self._size, 1))
-        shared = self._queries(rows, 1)[row].multiply(self._episodes_of[pred]).tocsr()
+        is_offered = self._by_class[pred].astype(bool)
+        shared = self._queries(rows, 1)[row].multiply(is_offered).tocsr()
         pair = np.arange(len(keys)).repeat(np.diff(shared.indptr))
         return self._completed(
             [np.bincount(pair, shared.data**power, len(keys)) for power in self._powers]
@@ -194,8 +194,9 @@ class Meetings:
     def _product(self, rows: Array, power: int) -> csr_array[np.float64]:
         """Return Σnᵖ for some true classes and every class on offer beside them."""
         queries = self._queries(rows, power)
-        # Picking the episodes first keeps scipy from copying all of them to floats.
-        picked = self._offer_table[queries.indices]
+        offers = self._episodes.offers.take(queries.indices)
+        ones = np.ones(offers.starts[-1])
+        picked = offers.sparse(ones, offers.columns["classes"], self._size)
         places = np.arange(queries.nnz, dtype=np.int32)
         shape = len(rows), queries.nnz
         summing = csr_array((queries.data, places, queries.indptr), shape=shape)
@@ -203,28 +204,25 @@ class Meetings:
 
     def _queries(self, rows: Array, power: int) -> csr_array[np.float64]:
         """Return nᵖ by class and episode."""
-        offers, sizes = self._offers(rows)
-        values = self._episodes.offer_queries[offers].astype(float) ** power
-        by_class = Ragged.from_sizes(sizes)
-        return by_class.sparse(values, self._episode_of[offers], len(self._episodes))
+        asked = self._offers(rows)
+        values = self._episodes.offer_queries[asked["offer"]].astype(float) ** power
+        return asked.sparse(values, asked["episode"], len(self._episodes))
 
     @cached_property
     def _cell_starts(self) -> Array:
         """The first cell of each offer."""
-        return narrowed(
-            starts_of(self._episodes.by_chunk(lambda c: narrowed(c.sum_by_offer(1))))
-        )
+        sizes = self._episodes.by_chunk(lambda c: narrowed(c.sum_by_offer(1)))
+        starts = np.zeros(len(sizes) + 1, narrowed(self._episodes.cells.starts).dtype)
+        starts[1:] = sizes
+        return starts.cumsum(out=starts, dtype=starts.dtype)
 
-    @cached_property
-    def _offer_table(self) -> csr_array[np.int8]:
-        """One for each class on offer, by episode."""
-        offers = self._episodes.offers
-        ones = np.ones(offers.starts[-1], np.int8)
-        return offers.sparse(ones, offers.columns["classes"], self._size)
 
-    @cached_property
-    def _episodes_of(self) -> csr_array[np.int8]:
-        return self._offer_table.T.tocsr()
+def offers_by_class(run: Run) -> csr_array:
+    """Return each offer's number, counted from 1, by its class and episode."""
+    offers = run.episodes.offers
+    total = int(offers.starts[-1])
+    numbers = np.arange(1, total + 1, dtype=np.int32 if total < 2**31 else np.int64)
+    return offers.sparse(numbers, offers.columns["classes"], len(run.classes)).T.tocsr()
 
 
 def exposure(episodes: Episodes, index_of: Array, *, meetings: bool = False) -> Array:

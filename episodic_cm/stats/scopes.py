@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import expit, logit, ndtr, stdtrit
 
 from episodic_cm.core import Array
+from episodic_cm.core.fingerprints import scrambled
 from episodic_cm.core.ragged import chunk_bounds, tally
 from episodic_cm.core.run import Run, count_matrix, kept_on_run
 from episodic_cm.inputs.arrays import check_choice
@@ -31,12 +32,14 @@ from episodic_cm.stats.jackknife import (
     queries_of,
 )
 from episodic_cm.stats.mistakes import uses_of
+from episodic_cm.stats.pair_sums import offers_by_class
 from episodic_cm.stats.rates import ratio
 
 # After this many episodes of a class, supports that never changed are no accident.
 _FIXED_SUPPORT_EPISODES = 10
 # A figure has no interval if such classes hold more than this share of its queries.
 _MOST_UNMEASURED = 0.1
+_MOST_OFFERS = 100_000
 
 
 def is_one_test_set(run: Run) -> bool:
@@ -112,11 +115,7 @@ def recall_figures(run: Run, group_of: Array | None = None) -> Figures:
 
 def pair_figures(run: Run, true: Array, pred: Array) -> Figures:
     """Return the rates of some pairs of classes."""
-    offers, parts = run.episodes.offers, [np.zeros((3, 0), np.int64)]
-    numbers = np.arange(1, offers.starts[-1] + 1)
-    by_class = offers.sparse(
-        numbers, offers.columns["classes"], len(run.classes)
-    ).T.tocsr()
+    by_class, parts = offers_by_class(run), [np.zeros((3, 0), np.int64)]
     sizes = np.diff(by_class.indptr)
     for start, stop in chunk_bounds(sizes[true] + sizes[pred]):
         own, rival = by_class[true[start:stop]], by_class[pred[start:stop]]
@@ -140,6 +139,7 @@ def accuracy_over(run: Run, over: str | None, confidence: float) -> Estimate:
     )
     if not moments.n or (moments.n == 1 and over == "classes"):
         return estimate
+    run = _thinned(run)
     figure = accuracy_figure(run)
     if moments.needs_rate_interval:  # which one test set does too
         interval = interval_over(run, over, lambda: figure, moments.rate_sums())
@@ -155,6 +155,18 @@ def accuracy_over(run: Run, over: str | None, confidence: float) -> Estimate:
         if np.isnan(low[0])
         else between(estimate, low, high)
     )
+
+
+def _thinned(run: Run) -> Run:
+    """Return a sample of a very long run, which spares listing all its offers."""
+    episodes = run.episodes
+    wanted = max(_MOST_OFFERS * len(episodes) // episodes.offers.starts[-1], 1000)
+    if len(episodes) < 2 * wanted:
+        return run
+    stride = len(episodes) // wanted  # one episode from each stretch of this length
+    firsts = np.arange(0, len(episodes) - stride + 1, stride)
+    chosen = firsts + (scrambled(firsts) % np.uint64(stride)).astype(np.int64)
+    return replace(run, source=episodes.take(chosen))
 
 
 def interval_over(

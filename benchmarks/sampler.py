@@ -1,0 +1,55 @@
+"""Time `EpisodeSampler` against easyfsl's `TaskSampler`."""
+
+import sys
+from functools import partial
+from types import SimpleNamespace
+from unittest.mock import MagicMock, patch
+
+import numpy as np
+from workload import WAY, print_table, race
+
+import episodic_cm as ecm
+
+EPISODES = 2000
+
+
+def easyfsl_sampler(labels, shot, queries):
+    # Its data sets need torchvision, and it calls a constructor that torch has dropped.
+    sys.modules["easyfsl.datasets"] = MagicMock()
+    from easyfsl.samplers import TaskSampler
+
+    data = SimpleNamespace(get_labels=labels.tolist)
+    with patch("torch.utils.data.Sampler.__init__", return_value=None):
+        return TaskSampler(data, WAY, shot, queries, EPISODES)
+
+
+def measure(samples, size, shot, queries):
+    labels = np.arange(samples) % size
+    samplers = {
+        "ours": ecm.EpisodeSampler(
+            labels, way=WAY, shot=shot, queries=queries, episodes=EPISODES
+        ),
+        "easyfsl": easyfsl_sampler(labels, shot, queries),
+    }
+    seconds, _ = race({name: partial(list, samplers[name]) for name in samplers}, 5)
+    return [
+        f"{size:,} × {samples // size:,}",
+        f"{shot}, {queries}",
+        f"{1e6 * seconds['ours'] / EPISODES:.0f}",
+        f"{seconds['easyfsl'] / seconds['ours']:.1f}",
+    ]
+
+
+def main():
+    settings = [
+        (12_000, 20, 1, 15),
+        (12_000, 20, 5, 15),
+        (2_280, 114, 1, 5),
+        (208_000, 160, 5, 15),
+    ]
+    header = ["Classes × samples", "Shot, queries", "µs an episode", "easyfsl / ours"]
+    print_table(header, [measure(*setting) for setting in settings])
+
+
+if __name__ == "__main__":
+    main()
