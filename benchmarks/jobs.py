@@ -71,7 +71,7 @@ def measure(size, count, folder):
 
 def main():
     print_versions(np)
-    sizes = [(20, 600), (20, 10_000), (77, 600), (77, 10_000), (200, 6_000)]
+    sizes = [(20, 600), (20, 10_000), (77, 600), (77, 6_000)]
     with tempfile.TemporaryDirectory() as folder:
         rows = [measure(*each, Path(folder)) for each in sizes]
     print_table(["Classes", "Episodes", "ours, s", "usual / ours", "bare / ours"], rows)
