@@ -1,4 +1,4 @@
-"""Draw the pictures of figures.md by running its code. The last needs Chromium."""
+"""Draw the pictures of the docs by running their code. The page needs Chromium."""
 
 import os
 import re
@@ -23,19 +23,24 @@ def screenshot(page, image):
         browser.save_screenshot(image)
 
 
+def draw(page):
+    names = {}
+    for code, image in BLOCK.findall(page.read_text("utf-8")):
+        exec(code, names)
+        if plt.get_fignums():
+            plt.savefig(page.parent / image, dpi=110)
+            plt.close()
+        elif image:
+            screenshot(Path("report.html"), page.parent / image)
+
+
 def main():
     matplotlib.use("agg")
     (DOCS / "images").mkdir(exist_ok=True)
-    names = {}
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        for code, image in BLOCK.findall((DOCS / "figures.md").read_text("utf-8")):
-            exec(code, names)
-            if plt.get_fignums():
-                plt.savefig(DOCS / image, dpi=110)
-                plt.close()
-            elif image:
-                screenshot(Path("report.html"), DOCS / image)
+        draw(DOCS.parent / "README.md")
+        draw(DOCS / "figures.md")
         os.chdir(DOCS)
 
 
