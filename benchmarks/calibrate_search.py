@@ -71,10 +71,8 @@ def judge(results, truth):
 
 def own_milliseconds(size):
     """Time a search's own work, around a model that costs next to nothing."""
-    search, rng = (
-        ecm.ConfusionSearch(np.repeat(range(size), 20)),
-        np.random.default_rng(0),
-    )
+    search = ecm.ConfusionSearch(np.repeat(range(size), 20))
+    rng = np.random.default_rng(0)
     guesses, wrong = rng.integers(WAY, size=(3000, 75)), rng.random((3000, 75)) < 0.05
     start = time.perf_counter()
     for episode, guess, is_wrong in zip(search, guesses, wrong, strict=True):

@@ -157,10 +157,11 @@ def seconds_of(call, case, rounds=2):
     best = np.inf
     for _ in range(rounds):
         fresh = copy.copy(case)
-        fresh.agg, fresh.other = copy.copy(case.agg), copy.copy(case.other)
-        fresh.shy = copy.copy(case.shy)
-        fresh.models = list(map(copy.copy, case.models))
-        fresh.test_sets = list(map(copy.copy, case.test_sets))
+        # Copying takes long, so only the runs that the call names are copied.
+        for name in {"agg", *call.__code__.co_names} & {"agg", "other", "shy"}:
+            setattr(fresh, name, copy.copy(getattr(case, name)))
+        for name in {*call.__code__.co_names} & {"models", "test_sets"}:
+            setattr(fresh, name, list(map(copy.copy, getattr(case, name))))
         start = time.perf_counter()
         call(fresh)
         best = min(best, time.perf_counter() - start)

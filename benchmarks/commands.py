@@ -25,10 +25,8 @@ SCRIPTS = {
 
 def write_runs(folder, count):
     for seed, (name, model) in enumerate(zip("abc", "xyx", strict=True)):
-        agg, batch = (
-            ecm.EpisodeAggregator(metadata={"m": model}),
-            episodes(100, count, seed=seed),
-        )
+        agg = ecm.EpisodeAggregator(metadata={"m": model})
+        batch = episodes(100, count, seed=seed)
         agg.add_episodes(*batch, **sample_ids(batch[0], each=600))
         agg.save(Path(folder, f"{name}.npz"))
         agg.save_log(Path(folder, f"{name}.txt"))

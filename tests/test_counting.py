@@ -134,10 +134,8 @@ def test_a_merge_drops_nothing_where_one_part_ends_as_another_begins():
     ids=["votes", "ties", "no finite score"],
 )
 def test_checks_on_the_wiring_apply_to_the_first_episode_only(scores):
-    usual, odd = (
-        ([4, 5, 6], [0, 1], np.eye(3, dtype=int)[:2]),
-        ([4, 5, 6], [0, 1], scores),
-    )
+    usual = ([4, 5, 6], [0, 1], np.eye(3, dtype=int)[:2])
+    odd = ([4, 5, 6], [0, 1], scores)
     with pytest.raises(ValueError, match=r"topk|no class wins"):
         collect([odd, usual])
     expected = [(c, gt, np.argmax(pred, axis=1)) for c, gt, pred in (usual, odd)]

@@ -81,10 +81,8 @@ def jackknife(episodes, outcomes, unit_of, chosen=None):
             if across(b.sum(0)) < 1e-15:
                 continue
             a -= b * a.sum() / b.sum()
-            same, own = (
-                sum(map(across, b)) / across(b.sum(0)),
-                np.isin(unit, [*stratum]),
-            )
+            same = sum(map(across, b)) / across(b.sum(0))
+            own = np.isin(unit, [*stratum])
             p = np.average(reach[own], weights=w[own]) if own.any() else w @ reach
             variance += (sum(map(across, a)) - same * across(a.sum(0))) / (1 - p) ** 2
             inverse_freedom += w[own].sum() ** 2 * same / max(1 - same, same)
@@ -128,10 +126,8 @@ def class_size(c):
         [s for s in [*e[3]["query_ids"], *e[3]["support_ids"]] if s // 9 == c]
         for e in A
     ]
-    a, times = (
-        np.array(list(map(len, drawn))),
-        Counter(s for each in drawn for s in each),
-    )
+    a = np.array(list(map(len, drawn)))
+    times = Counter(s for each in drawn for s in each)
     return max(9, (a.sum() ** 2 - a @ a) / sum(t * (t - 1) for t in times.values()))
 
 
@@ -205,10 +201,8 @@ def test_differences(scope, paired):
 
     if paired and unit_of is not None:
         extra, freedom = jackknife(A, gains, unit_of, lambda c, _: c == 2)
-        m, before = (
-            a.per_class()["episodes"][2],
-            plain.per_class.eval("high - difference")[2],
-        )
+        m = a.per_class()["episodes"][2]
+        before = plain.per_class.eval("high - difference")[2]
         variance = (before / stats.t.isf(0.025, m - 1)) ** 2 + extra
         expected = stats.t.isf(0.025, min(freedom, m - 1)) * variance**0.5
         assert_allclose(result.per_class.eval("high - difference")[2], expected)
@@ -240,10 +234,8 @@ def test_thinning_a_very_long_run_keeps_its_accuracy_and_width(monkeypatch, over
 
 
 def test_one_model_on_two_halves_of_the_drawings_does_not_differ_from_itself():
-    embeddings, rng = (
-        ecm.datasets.load_omniglot().embeddings[:24],
-        np.random.default_rng(0),
-    )
+    embeddings = ecm.datasets.load_omniglot().embeddings[:24]
+    rng = np.random.default_rng(0)
     drawings, runs = rng.random((24, 20)).argsort(), []
     for half in np.split(drawings + 20 * np.arange(24)[:, None], 2, axis=1):
         classes = rng.random((1500, 24)).argsort()[:, :5]

@@ -157,10 +157,8 @@ def test_segmentation(array):
 
 
 def test_sample_ids(array):
-    episodes, images = (
-        sampled_episodes(0, 9),
-        np.random.default_rng(0).random((54, 1, 4, 4)),
-    )
+    episodes = sampled_episodes(0, 9)
+    images = np.random.default_rng(0).random((54, 1, 4, 4))
     loader = [
         list(
             map(

@@ -19,10 +19,8 @@ PLANTED = {(3, 17): 0.5, (20, 8): 0.4, (31, 30): 0.35}
 
 def answers(episode, planted=PLANTED):
     """Answer at the planted rates, and else be right but for 1% to each class."""
-    rng, classes = (
-        np.random.default_rng(list(episode.id.encode())),
-        list(episode.classes),
-    )
+    rng = np.random.default_rng(list(episode.id.encode()))
+    classes = list(episode.classes)
     rates = np.array(
         [[planted.get((i, j), 0.01) * (i != j) for j in classes] for i in classes]
     )

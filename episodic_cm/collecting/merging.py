@@ -41,10 +41,8 @@ def merge_runs(runs: Sequence[Run], *, are_ranks: bool = False) -> Run:
     """
     classes = _common_classes([run.classes for run in runs])
     metadata = agreed((run.metadata for run in runs), "metadata")
-    ignore_index, no_answer = (
-        _setting(runs, "ignore_index"),
-        _setting(runs, "no_answer"),
-    )
+    ignore_index = _setting(runs, "ignore_index")
+    no_answer = _setting(runs, "no_answer")
     check_no_answer(no_answer, classes.position_of)
     if not runs[0].has_episodes:
         return _summed(runs, classes, no_answer)

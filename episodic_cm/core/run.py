@@ -177,10 +177,8 @@ class Run:
         """Return some episodes, less the samples and undeclared classes of others."""
         episodes, classes = self.episodes.take(positions), self.classes
         used = sample_classes(episodes, len(self.sample_ids)) >= 0
-        episodes, sample_ids = (
-            episodes.with_samples(used.cumsum() - used),
-            self.sample_ids[used],
-        )
+        episodes = episodes.with_samples(used.cumsum() - used)
+        sample_ids = self.sample_ids[used]
         if not classes.declared:
             used = np.bincount(episodes.offers["classes"], minlength=len(classes)) > 0
             episodes = episodes.with_classes(used.cumsum() - used)

@@ -27,11 +27,6 @@ def percent(rate: float, digits: int = 1) -> str:
     return "n/a" if math.isnan(rate) else rounded(100 * rate, digits, whole=100) + "%"
 
 
-def percent_range(low: float, high: float) -> str:
-    """Write an interval as percentages."""
-    return f"{percent(low)} to {percent(high)}"
-
-
 def level(confidence: float) -> str:
     """Write a confidence level with the digits that it has."""
     return f"{100 * confidence:.10g}%"

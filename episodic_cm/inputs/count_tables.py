@@ -130,10 +130,8 @@ def _can_match(own: Classes, labels: list[str]) -> bool:
 
 def _rearranged(run: Run, classes: Classes, labels: list[str]) -> Run:
     place_of = {label: place for place, label in enumerate(labels)}
-    places, cells = (
-        np.array([place_of[n] for n in run.classes.names]),
-        run.counts.tocoo(),
-    )
+    places = np.array([place_of[n] for n in run.classes.names])
+    cells = run.counts.tocoo()
     counts = count_matrix(
         places[cells.row], places[cells.col], cells.data, len(classes)
     )

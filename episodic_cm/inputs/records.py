@@ -310,10 +310,8 @@ def _local_labels(
     """Return the place of each row's id in the class list of its episode."""
     span = len(classes) + 1  # the last stands for any id that is no class
     known = np.array([classes.position_of.get(i, span - 1) for i in column.ids], int)
-    keys, wanted = (
-        offers.rows * span + offers["classes"],
-        row_episode * span + known[column.places],
-    )
+    keys = offers.rows * span + offers["classes"]
+    wanted = row_episode * span + known[column.places]
     order = keys.argsort()
     found = order.take(keys[order].searchsorted(wanted), mode="clip")
     if (missing := keys[found] != wanted).any():

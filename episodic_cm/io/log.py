@@ -177,10 +177,8 @@ def spreadsheet_lines(run: Run, counts: Array, delimiter: str) -> Iterator[str]:
     columns = labels
     if run.no_answer is not None:
         corner += f" no answer {json.dumps(run.no_answer)}"
-        columns, counts = (
-            [*labels, NO_ANSWER],
-            np.column_stack([counts, run.no_answers]),
-        )
+        columns = [*labels, NO_ANSWER]
+        counts = np.column_stack([counts, run.no_answers])
     if _ids_of(kind, list(map(str, labels)), _TABLE_VERSION) != list(classes.ids):
         corner += f" ids {json.dumps(classes.ids)}"
     for cell in map(str, [corner, *labels]):

@@ -87,10 +87,8 @@ def plan_names(
     """
     count, across = view.values.shape
     rows, whole = list(map(printable, rows)), list(map(printable, columns))
-    columns, tallest = (
-        [one_line(name, 48) for name in whole],
-        _COLUMN_SHARE * room.min(),
-    )
+    columns = [one_line(name, 48) for name in whole]
+    tallest = _COLUMN_SHARE * room.min()
     is_long = max(map(len, whole)) >= _FEWEST_NUMBERED
     is_crowded = is_long and font.width(columns, font.smallest) > tallest
     if rows == whole and (is_crowded or len(set(columns)) < len(set(whole))):

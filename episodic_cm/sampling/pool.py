@@ -275,10 +275,8 @@ class _Subjects:
         shown, asked = [], []
         for label, (position, shot, size) in enumerate(wanted):
             start, stop = self._starts[position : position + 2]
-            middle, own = (
-                stop - self.room.item(position),
-                numbers(f"split {label}", count=shot + size).tolist(),
-            )
+            middle = stop - self.room.item(position)
+            own = numbers(f"split {label}", count=shot + size).tolist()
             shown += self._supports_first[_shuffled(start, middle, own[:shot])].tolist()
             asked += self._supports_first[_shuffled(middle, stop, own[shot:])].tolist()
         return shown, asked

@@ -85,10 +85,8 @@ def survey_of(run: Run) -> Survey:
     by_queries = np.argsort(run.true_totals, kind="stable")
     count = min(size, max(math.ceil(share * size), 20))
     rows = np.sort(by_queries[(2 * np.arange(count) + 1) * size // max(2 * count, 1)])
-    pairs, weight = (
-        PairSums.join(list(meetings.all_pairs(rows))),
-        size / count if count else 1,
-    )
+    pairs = PairSums.join(list(meetings.all_pairs(rows)))
+    weight = size / count if count else 1
 
     budget = max(_MOST_MEETINGS, _MOST_MEETINGS_EACH * len(run.episodes.offer_queries))
     if weight > 1 and meetings.count <= budget:

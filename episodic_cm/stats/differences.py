@@ -109,10 +109,8 @@ def accuracy_spread(a: Tallies, b: Tallies, *, paired: bool) -> tuple[Estimate, 
         return estimate, Spread(variance, estimate.n - 1.0)
     estimate, variances = welch(a.accuracy, b.accuracy)
     if sum(variances) == 0:  # likewise, at the rate of both runs together
-        rate, totals = (
-            (a.accuracy.mean() + b.accuracy.mean()) / 2,
-            (a.queries.sum(), b.queries.sum()),
-        )
+        rate = (a.accuracy.mean() + b.accuracy.mean()) / 2
+        totals = (a.queries.sum(), b.queries.sum())
         variances = [max(rate * (1 - rate) * n, 1) / n**2 for n in totals]
     freedom = welch_freedom(variances[0], len(a.offers), variances[1], len(b.offers))
     return estimate, Spread(sum(variances), freedom)
@@ -165,10 +163,8 @@ def _test(
     if not (scopes.is_one_test_set(a) or scopes.is_one_test_set(b)):
         for run in runs.distinct:
             extra = scopes.extra_over(run, over, figures_of(run), baseline)
-            variance, freedom = (
-                variance + extra.variance,
-                np.minimum(freedom, extra.freedom),
-            )
+            variance = variance + extra.variance
+            freedom = np.minimum(freedom, extra.freedom)
     return t_test(difference, variance, freedom, confidence)
 
 

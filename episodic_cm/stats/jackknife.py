@@ -263,10 +263,8 @@ class _Problem:
         def by_figure(values: Array) -> Array:
             return np.bincount(self._stratum_figure, values, self._size)
 
-        share, reach = (
-            np.bincount(stratum[unit], weight, strata),
-            self._reach(shared, is_alone),
-        )
+        share = np.bincount(stratum[unit], weight, strata)
+        reach = self._reach(shared, is_alone)
         p = np.where(
             share > 0, _ratio(reach, share), by_figure(reach)[self._stratum_figure]
         )

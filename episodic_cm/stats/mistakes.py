@@ -263,10 +263,8 @@ def _sample_table(run: Run, chosen: Array) -> pd.DataFrame:
     is_chosen[chosen] = True
     own = is_chosen[found.sample]
     taken_for = commonest(found.sample[own], found.pred[own], len(is_chosen))[chosen]
-    index, class_of = (
-        pd.Index(run.sample_ids[chosen], name="id"),
-        run.sample_classes[chosen],
-    )
+    index = pd.Index(run.sample_ids[chosen], name="id")
+    class_of = run.sample_classes[chosen]
     return pd.DataFrame(
         {
             "class_id": np.array(classes.ids)[class_of],

@@ -54,10 +54,8 @@ def knows_samples(run: Run) -> bool:
 
 def choose_over(over: str | None, *runs: Run, classes: bool = False) -> str:
     """Check what an interval is to be over; by default the most that is known."""
-    known, have_subjects = (
-        all(map(knows_samples, runs)),
-        all(r.subject_of for r in runs),
-    )
+    known = all(map(knows_samples, runs))
+    have_subjects = all(r.subject_of for r in runs)
     if over is None:
         return "episodes" if not known else "subjects" if have_subjects else "samples"
     check_choice(
@@ -119,10 +117,8 @@ def pair_figures(run: Run, true: Array, pred: Array) -> Figures:
     sizes = np.diff(by_class.indptr)
     for start, stop in chunk_bounds(sizes[true] + sizes[pred]):
         own, rival = by_class[true[start:stop]], by_class[pred[start:stop]]
-        asked, offered = (
-            own.multiply(rival > 0).tocoo(),
-            rival.multiply(own > 0).tocoo(),
-        )
+        asked = own.multiply(rival > 0).tocoo()
+        offered = rival.multiply(own > 0).tocoo()
         parts.append(np.array([asked.row + start, asked.data - 1, offered.data - 1]))
     return Figures(len(true), *np.hstack(parts))
 

@@ -45,10 +45,8 @@ class Prior:
             edges = np.arange(_MOST_KINDS) * len(order) // _MOST_KINDS
             kinds = RateSums(*(column[picked] for column in kinds))
             times = np.add.reduceat(times[order], edges)
-        likelihood, times = (
-            softmax(_log_likelihood(kinds, correlation), axis=1),
-            times * weight,
-        )
+        likelihood = softmax(_log_likelihood(kinds, correlation), axis=1)
+        times = times * weight
         scale = 1 + times.sum()
 
         def loss(weights: Array) -> tuple[float, Array]:
