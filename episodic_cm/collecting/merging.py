@@ -15,7 +15,7 @@ from episodic_cm.core.fingerprints import (
     task_fingerprints,
 )
 from episodic_cm.core.limits import check_class_count, check_total
-from episodic_cm.core.ragged import Buffers, first_places
+from episodic_cm.core.ragged import Buffers, first_places, union_of
 from episodic_cm.core.repeats import STRETCH, Evidence
 from episodic_cm.core.run import Run, bare_run, count_matrix
 from episodic_cm.core.samples import (
@@ -82,7 +82,7 @@ def numbered_alike(
     id_lists = [run.sample_ids for run in runs if len(run.sample_ids)]
     for ids in id_lists:
         check_same_type(ids.item(0), id_lists[0].item(0))
-    sample_ids = np.unique(np.concatenate(id_lists or [id_array([])]))
+    sample_ids = union_of(id_lists or [id_array([])])
     parts = []
     for run in runs:
         part = run.episodes

@@ -284,8 +284,12 @@ class Episodes:
 
     def without(self, unwanted: Array) -> Episodes:
         """Return all episodes but those at some positions, or under a mask."""
-        kept = np.delete(np.arange(len(self)), unwanted)
-        return self if len(kept) == len(self) else self.take(kept)
+        keep = np.ones(len(self), bool)
+        keep[unwanted] = False
+        if keep.all():
+            return self
+        tables = {name: table.only(keep) for name, table in self.tables.items()}
+        return Episodes(self.ids[keep], tables)
 
     def chunks(self) -> Iterator[Episodes]:
         """Yield the episodes in ranges of bounded size: at least one range."""

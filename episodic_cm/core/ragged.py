@@ -90,6 +90,12 @@ class Ragged:
         columns = {name: column[items] for name, column in self.columns.items()}
         return Ragged(starts_of(sizes), columns)
 
+    def only(self, keep: Array) -> Ragged:
+        """Return the rows that a mask keeps, with no index for each of their items."""
+        items = self.spread(keep)
+        columns = {name: column[items] for name, column in self.columns.items()}
+        return Ragged(starts_of(self.sizes[keep]), columns)
+
     def where(self, keep: Array) -> Ragged:
         """Return all rows, with only the items that a mask keeps."""
         items = np.flatnonzero(keep)
@@ -176,6 +182,12 @@ def tally(keys: Array, span: int, *weights: Array) -> list[Array]:
         return list(np.unique(keys, return_counts=True))
     used, places, counts = np.unique(keys, return_inverse=True, return_counts=True)
     return [used, counts, *(np.bincount(places, w) for w in weights)]
+
+
+def union_of(sorted_arrays: list[Array]) -> Array:
+    """Merge sorted arrays without repeats, many times faster than np.unique hashes."""
+    values = np.sort(np.concatenate(sorted_arrays), kind="stable")
+    return np.append(values[:1], values[1:][values[1:] != values[:-1]])
 
 
 def renumbered(keys: Array, span: int) -> tuple[Array, Array]:

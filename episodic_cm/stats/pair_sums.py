@@ -7,7 +7,7 @@ time. Pairs are ordered: (i, j) met if i had queries while j was on offer.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ from episodic_cm.core.ragged import (
     narrowed,
     ranges,
     tally,
+    union_of,
 )
 from episodic_cm.core.run import Run
 from episodic_cm.stats.intervals import RateSums
@@ -97,7 +98,7 @@ class Meetings:
         )
         for rows in self._blocks(np.arange(self._size), np.asarray(work)):
             errors = [run._errors(rows) for run in runs]
-            keys = reduce(np.union1d, (confused for confused, _ in errors))
+            keys = union_of([confused for confused, _ in errors])
             yield [r._sums_of(rows, keys, e) for r, e in zip(runs, errors, strict=True)]
 
     @cached_property
