@@ -37,7 +37,7 @@ def assert_counts(results):
 def test_rates_are_those_of_scikit_learn():
     assert_counts(AGG)
     found, table, options = AGG.metrics(), AGG.per_class(), {"labels": range(6)}
-    rates = metrics.precision_recall_fscore_support(TRUE, PRED, **options)
+    rates = metrics.precision_recall_fscore_support(TRUE, PRED, average=None, **options)
     assert_allclose(table[["precision", "recall", "f1", "queries"]].T, rates)
     assert_allclose(
         table["iou"], metrics.jaccard_score(TRUE, PRED, average=None, **options)
