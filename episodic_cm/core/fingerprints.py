@@ -53,8 +53,7 @@ def _answers(episodes: Episodes) -> Array:
 
 def _class_lists(episodes: Episodes) -> Array:
     offers = episodes.offers
-    labels = np.arange(offers.starts[-1]) - offers.spread(offers.starts[:-1])
-    return offers.sum(scrambled(offers["classes"], labels))
+    return offers.sum(scrambled(offers["classes"], offers.places))
 
 
 def _scrambled_column(values: Array) -> Array:

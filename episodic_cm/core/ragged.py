@@ -65,6 +65,12 @@ class Ragged:
         """The row of each item."""
         return self.spread(np.arange(len(self), dtype=np.int64))
 
+    @property
+    def places(self) -> Array:
+        """The place of each item within its row."""
+        places: Array = np.arange(self.starts[-1]) - self.spread(self.starts[:-1])
+        return places
+
     def spread(self, row_values: Array) -> Array:
         """Give each item the value of its row."""
         return np.repeat(row_values, self.sizes)

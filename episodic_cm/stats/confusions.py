@@ -13,6 +13,7 @@ from episodic_cm.core.run import Run, kept_on_run
 from episodic_cm.stats.intervals import rate_interval
 from episodic_cm.stats.pair_sums import Meetings, PairSums
 from episodic_cm.stats.rates import ratio
+from episodic_cm.stats.scopes import is_one_test_set, knows_samples
 from episodic_cm.stats.shrinkage import Prior
 
 FEW_MEETINGS = 5
@@ -103,7 +104,7 @@ def prior_of(run: Run) -> Prior:
     """Learn how the pair rates of a run are spread."""
     survey = survey_of(run)
     # As in its intervals, the known samples of one test set count as independent.
-    is_test_set = len(run.episodes) == 1 and "queries" in run.roles
+    is_test_set = is_one_test_set(run) and knows_samples(run)
     return Prior.fit(survey.pairs.sums, survey.weight, are_alike=not is_test_set)
 
 

@@ -87,7 +87,9 @@ def compare_runs(
     recalls = differences.recall_differences(runs, class_over, confidence)
     table = _class_table(a.classes, recalls, confidence)
     frames.with_scope(table, class_over, *runs.distinct)
-    over_classes, _ = differences.accuracy_difference(runs, "classes", confidence)
+    over_classes, _ = overall
+    if over != "classes":
+        over_classes, _ = differences.accuracy_difference(runs, "classes", confidence)
     tested = [runs.a], [runs.b]
     return Findings(names, [a], [b], tested, *overall, runs.paired, table, over_classes)
 

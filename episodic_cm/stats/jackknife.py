@@ -136,9 +136,8 @@ def _sampled(episodes: Episodes, over: str, figures: Figures, episode: Array) ->
 def _queries_by_offer(run: Run) -> tuple[Array, Array, Array]:
     """Return each offer's first query, each query's answer, and each offer's label."""
     cells, offers = run.episodes.cells.columns, run.episodes.offers
-    labels = np.arange(offers.starts[-1]) - offers.spread(offers.starts[:-1])
     answers = cells["pred"].repeat(cells["count"])
-    return starts_of(run.episodes.offer_queries), answers, labels
+    return starts_of(run.episodes.offer_queries), answers, offers.places
 
 
 def _units(run: Run, over: str) -> Array:

@@ -24,7 +24,7 @@ from episodic_cm.core.ragged import (
     tally,
     union_of,
 )
-from episodic_cm.core.run import Run
+from episodic_cm.core.run import Run, kept_on_run
 from episodic_cm.stats.intervals import RateSums
 from episodic_cm.stats.rates import ratio
 
@@ -218,6 +218,7 @@ class Meetings:
         return starts.cumsum(out=starts, dtype=starts.dtype)
 
 
+@kept_on_run
 def offers_by_class(run: Run) -> csr_array:
     """Return each offer's number, counted from 1, by its class and episode."""
     offers = run.episodes.offers
