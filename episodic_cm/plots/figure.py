@@ -60,7 +60,9 @@ def room_for(ax: Axes | None, width: float | None, figsize: Any = None) -> Array
 def new_figure(inches: Sequence[float]) -> Iterator[Any]:
     """Yield a figure, and close it if the drawing fails."""
     # Unlike a constrained layout, this one lets the user call plt.tight_layout().
-    layout = TightLayoutEngine(pad=BORDER / plt.rcParams["font.size"])
+    # Without a rect, as in that call, it measures every label once and not twice.
+    no_rect: Any = None
+    layout = TightLayoutEngine(pad=BORDER / plt.rcParams["font.size"], rect=no_rect)
     figure = plt.figure(figsize=(inches[0], inches[1]), dpi=DPI, layout=layout)
     try:
         yield figure
