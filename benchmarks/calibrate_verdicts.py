@@ -1,27 +1,46 @@
-"""Check top confusions for new samples, tests over trainings, and runs near 100%."""
+"""Check long runs for new samples, tests over trainings, and runs near 100%."""
+
+from functools import partial
 
 import numpy as np
-from calibrate_samples import WAY, Population, evaluate, new_rng, seeds
+from calibrate_samples import WAY, Population, evaluate, new_rng, seeds, summary
 from scipy.special import expit, logit
 from workload import episodes, print_table
 
 import episodic_cm as ecm
 
 
-def top_confusions(runs):
+def long_runs(runs):
+    """Check runs so long that the jackknife reads only a sample of their episodes."""
     population, counts, exposure = Population(), 0, 0
     for _ in range(300):
         agg = evaluate(population.draw(100)[0], [(2000, WAY, 1, 5)], next(seeds))
         counts, exposure = counts + agg.matrix, exposure + agg.exposure
-    holds = []
-    for _ in range(runs):
-        agg = evaluate(population.draw(30)[0], [(10_000, WAY, 1, 5)], next(seeds))
-        for over in "samples", "episodes":
-            top = agg.top_confusions(over=over)
-            truth = (counts / exposure)[top["true"], top["pred"]]
-            holds.append(np.mean((top["low"] <= truth) & (truth <= top["high"])))
-    ours, other = np.reshape(holds, (-1, 2)).mean(axis=0)
-    print(f"Top ten confusions of 10,000 episodes: {ours:.1%} ({other:.0%})\n")
+    rates, accuracy = counts / exposure, counts.trace() / counts.sum()
+
+    def trial(count, samples):
+        agg = evaluate(population.draw(samples)[0], [(count, WAY, 1, 5)], next(seeds))
+        return [covered(agg, over) for over in ("samples", "episodes")]
+
+    def covered(agg, over):
+        mean, table = agg.episode_accuracy(over=over), agg.per_class(over=over)
+        top = agg.top_confusions(over=over)
+        figures = [
+            (mean.low, accuracy, mean.high),
+            (table["recall_low"], rates.diagonal(), table["recall_high"]),
+            (top["low"], rates[top["true"], top["pred"]], top["high"]),
+        ]
+        return [np.mean((low <= true) & (true <= high)) for low, true, high in figures]
+
+    rows = [
+        summary(
+            f"{count:,} of {samples} samples a class",
+            partial(trial, count, samples),
+            runs,
+        )
+        for count, samples in [(10_000, 30), (50_000, 100)]
+    ]
+    print_table(["Episodes", "Accuracy", "Recall", "Top ten confusions"], rows)
 
 
 def answers(gt, way, odds):
@@ -108,5 +127,5 @@ def one_test_set(runs):
 
 
 def main(runs):
-    for part in trainings, near_the_ceiling, one_test_set, top_confusions:
+    for part in trainings, near_the_ceiling, one_test_set, long_runs:
         part(4 * runs)  # each run gives one yes or no

@@ -3,6 +3,7 @@
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import collect, random_episodes, sampled_episodes
 from numpy.testing import assert_allclose
@@ -220,6 +221,22 @@ def test_a_sample_of_a_long_runs_episodes_gives_nearly_the_same(monkeypatch):
     assert_allclose(
         part.per_class()["recall_low"], expected[1]["recall_low"], atol=0.03
     )
+
+
+@pytest.mark.parametrize("has_subjects", [False, True])
+def test_the_weakest_classes_of_a_long_report_are_rows_of_per_class(has_subjects):
+    sampler = ecm.EpisodeSampler(
+        np.arange(2400) // 300, way=4, queries=40, episodes=1500
+    )
+    agg = ecm.EpisodeAggregator(8)
+    for episode in sampler:
+        is_hard = episode.query_ids % 300 < episode.query_ids // 20
+        agg.add(episode, (episode.gt + is_hard) % 4)
+    if has_subjects:
+        agg.subjects = np.arange(2400) % 300 // 10
+    found = pd.DataFrame(agg.report().to_dict()["weakest_classes"]).set_index("id")
+    expected = agg.per_class().loc[[7, 6, 5, 4, 3]]
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-12)
 
 
 @pytest.mark.parametrize("over", ["samples", "classes"])

@@ -1,6 +1,7 @@
 """The figures of a report, as JSON values."""
 
 import math
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -26,9 +27,7 @@ _CLASSES, _CONFUSIONS, _EPISODES, _SAMPLES = 5, 10, 3, 5
 def summarize(whole: Run) -> dict[str, Any]:
     """Compute all that a report says; docs/reference.md lists the keys."""
     run = without_repeats(whole)
-    per_class = frames.per_class(run)
-    queries = per_class["queries"]
-    weakest = per_class.query("recall < 1").nsmallest(_CLASSES, "recall")
+    queries = run.true_totals
     summary = {
         "protocol": whole.protocol,
         "num_classes": len(run.classes),
@@ -36,8 +35,8 @@ def summarize(whole: Run) -> dict[str, Any]:
         "metadata": run.metadata,
         "metrics": summary_metrics(run),
         "queries_per_class": _spread(queries[queries > 0]),
-        "classes_without_queries": per_class.index[queries == 0].tolist(),
-        "weakest_classes": weakest.reset_index(),
+        "classes_without_queries": list(compress(run.classes.ids, queries == 0)),
+        "weakest_classes": frames.per_class(run, weakest=_CLASSES).reset_index(),
         "top_confusions": frames.top_confusions(run, _CONFUSIONS),
         "groups": frames.per_group(run).reset_index() if run.classes.groups else None,
         "below_chance": is_below_chance(run),

@@ -22,6 +22,7 @@ from episodic_cm.stats.confusions import (
     strongest_pairs,
 )
 from episodic_cm.stats.intervals import recall_sums, sums_by_class
+from episodic_cm.stats.jackknife import Figures
 from episodic_cm.stats.pair_sums import exposure
 from episodic_cm.stats.rates import class_rates, group_recalls, groups_of, ratio
 
@@ -39,28 +40,46 @@ def with_scope(table: pd.DataFrame, over: str, *runs: Run) -> pd.DataFrame:
 
 
 def per_class(
-    run: Run, confidence: float = 0.95, over: str | None = None
+    run: Run,
+    confidence: float = 0.95,
+    over: str | None = None,
+    weakest: int | None = None,
 ) -> pd.DataFrame:
-    """Return the rates of each class, with intervals where there are episodes."""
-    error_level(confidence)
-    run = without_repeats(run)
+    """Return the rates of each class, with intervals where there are episodes.
+
+    With `weakest`, only so many classes with errors get a row and cost an interval.
+    """
+    alpha, run = error_level(confidence), without_repeats(run)
     columns = {"queries": run.true_totals, **class_rates(run)}
     if run.no_answer is not None:
         columns["no_answer"] = run.no_answers
-    if not run.has_episodes and over is None:
-        return class_table(run.classes, columns)
-    over = scopes.choose_over(over, run)
-    episodes, low, high = _recall_intervals(run, over, error_level(confidence))
-    columns |= {"episodes": episodes, "recall_low": low, "recall_high": high}
-    return with_scope(class_table(run.classes, columns), over, run)
+    rows = None
+    if weakest is not None:
+        order = columns["recall"].argsort(kind="stable")[:weakest]
+        rows = tuple(order[columns["recall"][order] < 1].tolist())
+    if run.has_episodes or over is not None:
+        over = scopes.choose_over(over, run)
+        episodes, low, high = _recall_intervals(run, over, alpha, rows)
+        columns |= {"episodes": episodes, "recall_low": low, "recall_high": high}
+    table = class_table(run.classes, columns)
+    table = table if rows is None else table.iloc[list(rows)]
+    return table if over is None else with_scope(table, over, run)
 
 
 @kept_on_run
-def _recall_intervals(run: Run, over: str, alpha: float) -> tuple[Array, Array, Array]:
+def _recall_intervals(
+    run: Run, over: str, alpha: float, wanted: tuple[int, ...] | None
+) -> tuple[Array, Array, Array]:
+    def listing() -> Figures:
+        figures = scopes.recall_figures(run)
+        return (
+            figures
+            if wanted is None
+            else figures.where(np.isin(figures.figure, wanted))
+        )
+
     sums = recall_sums(run.episodes, len(run.classes))
-    interval = scopes.interval_over(
-        run, over, partial(scopes.recall_figures, run), sums
-    )
+    interval = scopes.interval_over(run, over, listing, sums)
     return sums.episodes.astype(np.int64), *interval(alpha)
 
 

@@ -115,21 +115,25 @@ def queries_of(
 
 
 def _sampled(episodes: Episodes, over: str, figures: Figures, episode: Array) -> Array:
-    """Return the places of the offers that are read: all with queries, or a sample."""
-    sizes = episodes.offer_queries[figures.offer]
-    entries = np.count_nonzero(sizes) if over == "classes" else sizes.sum()
-    if entries <= _MOST_QUERIES:
+    """Return the places of the offers that are read: all with queries, or a sample.
+
+    A figure gets the same sample whether or not the offers of the others are listed.
+    """
+    entries = (
+        episodes.offer_queries > 0 if over == "classes" else episodes.offer_queries
+    )
+    sizes = entries[figures.offer]
+    if entries.sum() <= _MOST_QUERIES:
         return np.flatnonzero(sizes)
     listed = np.bincount(figures.figure, minlength=figures.size)
-    # A figure that has several offers of an episode has at most a way's worth.
-    per_episode = np.maximum(listed / len(episodes), 1)
+    work = figures.size * np.bincount(figures.figure, sizes, figures.size)
+    # A figure with more offers than there are episodes is taken to be in them all.
     share = np.maximum(
-        _MOST_QUERIES / entries, _FEWEST_EPISODES * per_episode / np.maximum(listed, 1)
+        _MOST_QUERIES / np.maximum(work, 1),
+        _FEWEST_EPISODES / np.clip(listed, 1, len(episodes)),
     )
-    luck = (scrambled(np.arange(len(episodes))) / 2.0**64).astype(np.float32)
-    return np.flatnonzero(
-        (sizes > 0) & (luck[episode] < share.astype(np.float32)[figures.figure])
-    )
+    luck = scrambled(np.arange(len(episodes))) / 2.0**64
+    return np.flatnonzero((sizes > 0) & (luck[episode] < share[figures.figure]))
 
 
 @kept_on_run

@@ -157,12 +157,15 @@ def _thinned(run: Run) -> Run:
     """Return a sample of a very long run, which spares listing all its offers."""
     episodes = run.episodes
     wanted = max(_MOST_OFFERS * len(episodes) // episodes.offers.starts[-1], 1000)
-    if len(episodes) < 2 * wanted:
-        return run
-    stride = len(episodes) // wanted  # one episode from each stretch of this length
-    firsts = np.arange(0, len(episodes) - stride + 1, stride)
+    stride = len(episodes) // int(wanted)
+    return run if stride < 2 else _one_episode_in(run, stride)
+
+
+@kept_on_run
+def _one_episode_in(run: Run, stride: int) -> Run:
+    firsts = np.arange(0, len(run.episodes) - stride + 1, stride)
     chosen = firsts + (scrambled(firsts) % np.uint64(stride)).astype(np.int64)
-    return replace(run, source=episodes.take(chosen))
+    return replace(run, source=run.episodes.take(chosen))
 
 
 def interval_over(
