@@ -25,18 +25,20 @@ def easyfsl_sampler(labels, shot, queries):
 
 def measure(samples, size, shot, queries):
     labels = np.arange(samples) % size
-    samplers = {
-        "ours": ecm.EpisodeSampler(
-            labels, way=WAY, shot=shot, queries=queries, episodes=EPISODES
-        ),
-        "easyfsl": easyfsl_sampler(labels, shot, queries),
+    ours = ecm.EpisodeSampler(
+        labels, way=WAY, shot=shot, queries=queries, episodes=EPISODES
+    )
+    contenders = {
+        "loop": partial(list, ours),
+        "index": lambda: [ours[number] for number in range(EPISODES)],
+        "easyfsl": partial(list, easyfsl_sampler(labels, shot, queries)),
     }
-    seconds, _ = race({name: partial(list, samplers[name]) for name in samplers}, 5)
+    seconds, _ = race(contenders, 5)
     return [
         f"{size:,} × {samples // size:,}",
         f"{shot}, {queries}",
-        f"{1e6 * seconds['ours'] / EPISODES:.0f}",
-        f"{seconds['easyfsl'] / seconds['ours']:.1f}",
+        f"{1e6 * seconds['loop'] / EPISODES:.0f}",
+        *(f"{seconds['easyfsl'] / seconds[name]:.1f}" for name in ("loop", "index")),
     ]
 
 
@@ -47,7 +49,13 @@ def main():
         (2_280, 114, 1, 5),
         (208_000, 160, 5, 15),
     ]
-    header = ["Classes × samples", "Shot, queries", "µs an episode", "easyfsl / ours"]
+    header = [
+        "Classes × samples",
+        "Shot, queries",
+        "µs an episode",
+        "easyfsl / a loop",
+        "easyfsl / sampler[i]",
+    ]
     print_table(header, [measure(*setting) for setting in settings])
 
 

@@ -18,6 +18,7 @@ from episodic_cm.inputs.batches import SEARCH_MARK, ids_of
 from episodic_cm.inputs.class_lists import Labels
 from episodic_cm.results import ClassScope, run_of
 from episodic_cm.sampling.pool import Episode, Pool
+from episodic_cm.sampling.randomness import random_numbers
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -85,7 +86,7 @@ class ConfusionSearch:
             class_ids=pool.class_ids, class_names=class_names, no_answer=no_answer
         )
         self._planner = _Planner(
-            len(pool), way, pool.random_numbers("plan", 0, 1).item()
+            len(pool), way, random_numbers(pool.seed, "plan", 0, 1).item()
         )
         self._plan: list[list[int]] = []
         self._next_refit = _EVEN_EPISODES

@@ -45,6 +45,27 @@ def test_episodes_are_pinned():
     assert hashlib.sha256(everything).hexdigest()[:16] == "b934c6afede4c0a6"
 
 
+@pytest.mark.parametrize("kind", [np.uint8, str])
+@pytest.mark.parametrize(
+    ("way", "shot", "queries"), [(2, 1, 1), (5, 5, 15), (12, 19, 1), (2, 1, 19)]
+)
+def test_a_loop_gives_the_episodes_that_indexing_gives(kind, way, shot, queries):
+    labels = np.random.default_rng(0).permutation(
+        np.arange(12).repeat(range(20, 56, 3))
+    )
+    sampler = ecm.EpisodeSampler(
+        labels.astype(kind), way=way, shot=shot, queries=queries, episodes=450
+    )
+    one_by_one = [sampler[number] for number in range(450)]
+    assert list(sampler) == one_by_one
+    assert sampler[400:3:-7] == one_by_one[400:3:-7]
+    for found, expected in zip(sampler[:1][0], one_by_one[0], strict=True):
+        assert type(found) is type(expected)
+        if isinstance(found, np.ndarray):
+            assert (found.dtype, found.flags.writeable) == (expected.dtype, True)
+            assert found.flags.c_contiguous
+
+
 @pytest.mark.parametrize(
     "labels", [LABELS, LABELS.astype(np.uint8), LABELS.astype(str)]
 )

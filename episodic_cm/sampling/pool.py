@@ -1,12 +1,8 @@
-"""A labelled data set, and the drawing of one episode from it.
-
-The random numbers come from a hash of the seed and the episode's number. So episodes
-can be drawn in any order and process, and no release of numpy can change them.
-"""
+"""A labelled data set, and the drawing of episodes from it."""
 
 import hashlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
@@ -14,13 +10,20 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from episodic_cm.core import Array
-from episodic_cm.core.ragged import Ragged, starts_of
+from episodic_cm.core.ragged import starts_of
 from episodic_cm.core.text import counted, preview
 from episodic_cm.inputs.arrays import as_ids, as_int
-from episodic_cm.inputs.metadata import as_subjects
+from episodic_cm.sampling.randomness import (
+    LONGEST_ROW,
+    random_numbers,
+    random_rows,
+    shuffled,
+    shuffled_rows,
+)
+from episodic_cm.sampling.subjects import SubjectDraws, subject_numbers
 
 Size: TypeAlias = int | tuple[int, int]
-_ATTEMPTS, _STEPS_FOR_EACH = 20, 10
+_BLOCK_SAMPLES = 20_000
 
 
 class Episode(NamedTuple):
@@ -97,23 +100,22 @@ class Pool:
                 "or leave those classes out"
             )
         self._members = class_of.argsort(kind="stable").astype(np.int64)
-        self._starts: list[int] = starts_of(sizes).tolist()
+        self._sizes, self._starts = sizes, starts_of(sizes)
         self._subjects, room = None, sizes - self.shots[-1]
         content = [class_of]
         if subjects is not None:
-            subject = _subject_numbers(subjects, len(ids))
-            self._subjects = _Subjects(
+            subject = subject_numbers(subjects, len(ids))
+            self._subjects = SubjectDraws(
                 subject[self._members],
-                self._starts,
+                self._starts.tolist(),
                 self.shots[-1],
                 max(fewest, 1),
                 class_ids,
             )
             room, content = self._subjects.room, [class_of, subject]
-        self._room: list[int] = room.tolist()  # the queries that each class can give
-        if (most := sum(sorted(self._room)[: self.ways[0]])) < self.ways[
-            0
-        ] * self.queries:
+        self._room = room  # the queries that each class can give
+        most = np.sort(room)[: self.ways[0]].sum()
+        if most < self.ways[0] * self.queries:
             raise ValueError(
                 f"the {self.ways[0]} smallest classes have {most} samples left for "
                 f"{self.ways[0] * self.queries} queries; ask for fewer"
@@ -126,11 +128,49 @@ class Pool:
     def __len__(self) -> int:
         return len(self.class_ids)
 
-    def uniform_classes(self, number: int) -> list[int]:
-        """Return the positions of an episode's classes, drawn evenly."""
+    def even_episode(self, number: int) -> Episode:
+        """Draw an episode whose classes are all as likely."""
         [way] = self._choices(self.ways, "way", number, 1)
-        numbers = self.random_numbers("classes", number, way).tolist()
-        return _shuffled(0, len(self), numbers)
+        classes = shuffled(
+            0, len(self), random_numbers(self.seed, "classes", number, way).tolist()
+        )
+        return self.episode(f"{self.name}:{number}", number, classes)
+
+    def even_episodes(self, numbers: range) -> Iterator[Episode]:
+        """Yield the same episodes, several times faster if all have one small shape."""
+        way, each = self.ways[0], self.shots[0] + self.queries
+        varies = (
+            len(self.ways) * len(self.shots) > 1 or self._dirichlet or self._subjects
+        )
+        if varies or max(way, each) > LONGEST_ROW:
+            yield from map(self.even_episode, numbers)
+            return
+        size = math.ceil(_BLOCK_SAMPLES / (way * each))
+        while block := numbers[:size]:
+            yield from self._block(block)
+            numbers = numbers[size:]
+
+    def _block(self, numbers: range) -> Iterator[Episode]:
+        """Do what `even_episode` does, with an axis for the episodes."""
+        count, way, shot = len(numbers), self.ways[0], self.shots[0]
+        drawn = way * (shot + self.queries)
+        random = random_rows(self.seed, "classes", numbers, way)
+        classes = shuffled_rows(np.array([len(self)]), random)
+        random = random_rows(self.seed, "samples", numbers, drawn + way * self.queries)
+        places = shuffled_rows(
+            self._sizes[classes.ravel()], random[:, :drawn].reshape(count * way, -1)
+        )
+        samples = self._members[places + self._starts[classes].reshape(-1, 1)]
+        order, class_ids = random[:, drawn:].argsort(), self.class_ids[classes]
+        return map(
+            Episode,
+            [f"{self.name}:{number}" for number in numbers],
+            class_ids.tolist() if class_ids.dtype.kind == "U" else class_ids,
+            samples[:, :shot].reshape(count, -1).copy(),
+            np.tile(np.arange(way, dtype=np.int64).repeat(shot), (count, 1)),
+            np.take_along_axis(samples[:, shot:].reshape(count, -1), order, axis=1),
+            order // self.queries,
+        )
 
     def episode(self, episode_id: str, number: int, classes: Sequence[int]) -> Episode:
         """Draw the samples of an episode whose classes are at these positions."""
@@ -138,16 +178,18 @@ class Pool:
         shots = self._choices(self.shots, "shots", number, way)
         queries = self._queries(number, classes)
         drawn = sum(shots) + way * self.queries
-        numbers = self.random_numbers("samples", number, drawn + way * self.queries)
+        numbers = random_numbers(
+            self.seed, "samples", number, drawn + way * self.queries
+        )
         if self._subjects:
-            more = partial(self.random_numbers, number=number)
+            more = partial(random_numbers, self.seed, number=number)
             shown, asked = self._subjects.draw(classes, shots, queries, more)
         else:
             shown, asked, stream, done = [], [], numbers[:drawn].tolist(), 0
             for position, shot, size in zip(classes, shots, queries, strict=True):
                 own, done = stream[done : done + shot + size], done + shot + size
-                places = _shuffled(
-                    self._starts[position], self._starts[position + 1], own
+                places = shuffled(
+                    self._starts.item(position), self._starts.item(position + 1), own
                 )
                 shown += places[:shot]
                 asked += places[shot:]
@@ -164,17 +206,12 @@ class Pool:
             labels.repeat(queries)[order],
         )
 
-    def random_numbers(self, purpose: str, number: int, count: int) -> Array:
-        """Return 64-bit numbers that depend on the seed and the arguments alone."""
-        stream = hashlib.shake_128(f"{purpose} {self.seed} {number}".encode())
-        return np.frombuffer(stream.digest(8 * count), "<u8")
-
     def _choices(
         self, values: range, purpose: str, number: int, count: int
     ) -> list[int]:
         if len(values) == 1:
             return [values[0]] * count
-        numbers = self.random_numbers(purpose, number, count).tolist()
+        numbers = random_numbers(self.seed, purpose, number, count).tolist()
         return [values[each % len(values)] for each in numbers]
 
     def _queries(self, number: int, classes: Sequence[int]) -> list[int]:
@@ -183,9 +220,11 @@ class Pool:
             return [self.queries] * len(classes)
         from scipy.special import gammaincinv
 
-        uniform = self.random_numbers("proportions", number, len(classes)) / 2.0**64
+        uniform = (
+            random_numbers(self.seed, "proportions", number, len(classes)) / 2.0**64
+        )
         weights = np.clip(gammaincinv(self._dirichlet, uniform), 1e-100, 1e100)
-        room = np.array([self._room[position] for position in classes])
+        room = self._room.take(classes)
         quotas, is_full = np.zeros(len(classes)), np.zeros(len(classes), bool)
         total = len(classes) * self.queries
         while not is_full.all():  # what a class cannot give goes to the others
@@ -200,114 +239,6 @@ class Pool:
         return list(counts.tolist())
 
 
-class _Subjects:
-    """Draw supports and queries from different subjects, across a whole episode.
-
-    Samples are places in the pool's list, which goes class by class. A draw gives
-    each subject a role as it meets it. That can fail, so one split of all subjects that
-    serves every class is found beforehand, and stands in if many draws do.
-    """
-
-    def __init__(
-        self,
-        subject: Array,
-        starts: list[int],
-        shot: int,
-        queries: int,
-        class_ids: Array,
-    ) -> None:
-        self._subject, self._starts = subject, starts
-        sizes = np.diff(starts)
-        class_of, size = np.arange(len(sizes)).repeat(sizes), int(subject.max()) + 1
-        by_subject = Ragged.from_sizes(
-            np.bincount(subject), of=class_of[subject.argsort()]
-        )
-        is_support, shown = np.zeros(size, bool), np.zeros(len(sizes), np.int64)
-        for position in np.argsort(sizes, kind="stable").tolist():
-            own, counts = np.unique(
-                subject[starts[position] : starts[position + 1]], return_counts=True
-            )
-            # The smallest subject that is enough comes first, and else the largest.
-            for candidate in own[np.lexsort((abs(counts - shot), counts < shot))]:
-                if shown[position] >= shot:
-                    break
-                classes, more = np.unique(
-                    by_subject.between(candidate, candidate + 1)["of"],
-                    return_counts=True,
-                )
-                if (
-                    not is_support[candidate]
-                    and (sizes[classes] - shown[classes] - more >= queries).all()
-                ):
-                    is_support[candidate] = True
-                    shown[classes] += more
-            if shown[position] < shot:
-                raise ValueError(
-                    f"found no split of the subjects that leaves class "
-                    f"{class_ids[position].item()!r} {counted(shot, 'support')} and, "
-                    f"from other subjects, {counted(queries, 'query')}; it has "
-                    f"{counted(len(own), 'subject')}. Ask for fewer, or leave it out"
-                )
-        self.room = sizes - shown
-        self._supports_first = np.lexsort((~is_support[subject], class_of))
-
-    def draw(
-        self,
-        classes: Sequence[int],
-        shots: list[int],
-        queries: list[int],
-        numbers: Callable[..., Array],
-    ) -> tuple[list[int], list[int]]:
-        """Return the supports and the queries, class by class."""
-        wanted = list(zip(classes, shots, queries, strict=True))
-        for attempt in range(_ATTEMPTS):
-            roles: dict[int, bool] = {}
-            found = []
-            for label, each in enumerate(wanted):
-                stream = partial(numbers, f"subjects {attempt} {label}")
-                if not (both := self._walk(*each, roles, stream)):
-                    break
-                found.append(both)
-            else:
-                return [s for f in found for s in f[0]], [
-                    s for f in found for s in f[1]
-                ]
-        shown, asked = [], []
-        for label, (position, shot, size) in enumerate(wanted):
-            start, stop = self._starts[position : position + 2]
-            middle = stop - self.room.item(position)
-            own = numbers(f"split {label}", count=shot + size).tolist()
-            shown += self._supports_first[_shuffled(start, middle, own[:shot])].tolist()
-            asked += self._supports_first[_shuffled(middle, stop, own[shot:])].tolist()
-        return shown, asked
-
-    def _walk(
-        self,
-        position: int,
-        shot: int,
-        queries: int,
-        is_support: dict[int, bool],
-        numbers: Callable[..., Array],
-    ) -> tuple[list[int], list[int]] | None:
-        """Go through some samples of a class at random, until both roles are full."""
-        start, stop = self._starts[position : position + 2]
-        steps = min(stop - start, _STEPS_FOR_EACH * (shot + queries))
-        shuffle, coins = numbers(count=2 * steps).reshape(2, -1).tolist()
-        shown: list[int] = []
-        asked: list[int] = []
-        for place, coin in zip(_shuffled(start, stop, shuffle), coins, strict=True):
-            lacking = shot - len(shown), queries - len(asked)
-            role = coin % sum(lacking) < lacking[0]
-            if all(lacking) and bool(shown) != bool(asked):  # each role needs a subject
-                role = not shown
-            role = is_support.setdefault(self._subject.item(place), role)
-            if lacking[not role]:
-                (shown if role else asked).append(place)
-                if sum(lacking) == 1:
-                    return shown, asked
-        return None
-
-
 def span_of(values: range) -> str:
     """Write a range of ways or shots."""
     return str(values[0]) if len(values) == 1 else f"{values[0]} to {values[-1]}"
@@ -320,22 +251,3 @@ def _as_range(size: Size, name: str, minimum: int) -> range:
         raise ValueError(f"{name} must be a number, or (lowest, highest), not {size!r}")
     low = as_int(size[0], name, minimum)
     return range(low, as_int(size[1], name, low) + 1)
-
-
-def _subject_numbers(subjects: object, count: int) -> Array:
-    """Return a number for each sample's subject."""
-    subject_of = as_subjects(subjects)
-    if subject_of.keys() != set(range(count)):
-        raise ValueError(f"subjects must give one for each of the {count:,} samples")
-    return np.unique([subject_of[n] for n in range(count)], return_inverse=True)[1]
-
-
-def _shuffled(start: int, stop: int, numbers: list[int]) -> list[int]:
-    """Return the start of a Fisher-Yates shuffle of a range, without making it."""
-    moved: dict[int, int] = {}
-    chosen, now_at = [], moved.get
-    for step, number in enumerate(numbers, start):
-        place = step + number % (stop - step)
-        chosen.append(now_at(place, place))
-        moved[place] = now_at(step, step)
-    return chosen

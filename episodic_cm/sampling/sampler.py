@@ -1,7 +1,7 @@
 """Episodes for an ordinary evaluation."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import SupportsIndex, overload
 
 from episodic_cm.core.text import counted
@@ -79,11 +79,11 @@ class EpisodeSampler(Sequence[Episode]):
 
     def __getitem__(self, index: SupportsIndex | slice) -> Episode | list[Episode]:
         if isinstance(index, slice):
-            return [self[number] for number in self._numbers[index]]
-        pool, number = self._pool, self._numbers[operator.index(index)]
-        return pool.episode(
-            f"{pool.name}:{number}", number, pool.uniform_classes(number)
-        )
+            return list(self._pool.even_episodes(self._numbers[index]))
+        return self._pool.even_episode(self._numbers[operator.index(index)])
+
+    def __iter__(self) -> Iterator[Episode]:
+        return self._pool.even_episodes(self._numbers)
 
     def __repr__(self) -> str:
         pool, episodes = self._pool, counted(len(self), "episode")
