@@ -1,10 +1,12 @@
 """Test settings that the docstring examples share with tests/."""
 
+import gc
 import os
 
 import pytest
 
 os.environ["MPLBACKEND"] = "agg"
+gc.set_threshold(100_000)  # with the frameworks loaded, a full collection is slow
 
 
 @pytest.hookimpl(wrapper=True)

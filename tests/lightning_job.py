@@ -1,4 +1,7 @@
-"""Run the Lightning recipe: ACCELERATOR DEVICES EPOCHS [CHECKPOINT]."""
+"""Run the Lightning recipe, with the arguments ACCELERATOR DEVICES.
+
+It trains for two epochs, and then a new model and trainer resume for a third.
+"""
 
 import sys
 
@@ -36,19 +39,24 @@ class Model(recipe["FewShotModule"]):
         return torch.optim.SGD(self.parameters(), 0.1)
 
 
-if __name__ == "__main__":
-    accelerator, devices, epochs, *checkpoint = sys.argv[1:]
+def fit(epochs, checkpoint=None):
+    accelerator, devices = sys.argv[1:]
     tasks = [(e, FEATURES[e.support_ids], FEATURES[e.query_ids]) for e in SAMPLER]
     trainer = lightning.Trainer(
         accelerator=accelerator,
         devices=int(devices),
         strategy="ddp",
-        max_epochs=int(epochs),
+        max_epochs=epochs,
         logger=lightning.pytorch.loggers.TensorBoardLogger(".", version=0),
     )
     trainer.fit(
         Model(),
         torch.utils.data.DataLoader(range(4)),
         torch.utils.data.DataLoader(tasks, batch_size=None),
-        ckpt_path=checkpoint[0] if checkpoint else None,
+        ckpt_path=checkpoint,
     )
+    return trainer.checkpoint_callback.best_model_path
+
+
+if __name__ == "__main__":
+    fit(3, checkpoint=fit(2))

@@ -1,6 +1,7 @@
 """Real processes that share one evaluation, over the loopback interface."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -80,10 +81,7 @@ def test_lightning_validates_each_epoch_and_resumes(devices):
     events = pytest.importorskip(
         "tensorboard.backend.event_processing.event_accumulator"
     )
-    job = ROOT / "tests/lightning_job.py"
-    python(job, *devices, 2)
-    [checkpoint] = Path().rglob("*.ckpt")
-    python(job, *devices, 3, checkpoint)
+    python(ROOT / "tests/lightning_job.py", *devices)
     log = events.EventAccumulator("lightning_logs/version_0").Reload()
     assert_allclose(
         [event.value for event in log.Scalars("episode_accuracy")],
@@ -175,23 +173,30 @@ def test_honest_ranks_lose_nothing(size):
         assert gathered(parts).num_episodes == 600
 
 
-@pytest.mark.parametrize("ids", ["episode_ids=index", ""], ids=["ids", "no ids"])
-def test_the_accelerate_recipe(ids):
+def test_the_accelerate_recipe_with_ids_and_without():
     pytest.importorskip("accelerate")
     [recipe] = RECIPES["Accelerate"]
     assert "episode_ids=index" in recipe
-    Path("job.py").write_text(
-        "import os, torch, episodic_cm as ecm\n"
-        "os.environ['ACCELERATE_USE_CPU'] = 'true'\n"
+    recipes = {"ids": recipe, "none": recipe.replace("episode_ids=index", "")}
+    job = [
+        "import os, torch, episodic_cm as ecm",
+        "os.environ['ACCELERATE_USE_CPU'] = 'true'",
         "tasks = [(n, c, pred, gt) for n, (c, gt, pred) in "
-        "enumerate(ecm.datasets.omniglot_episodes(50))]\n"
-        "loader, model = torch.utils.data.DataLoader(tasks, 4), torch.nn.Identity()\n"
-        f"{recipe.replace('episode_ids=index', ids)}\n"
-        "if accelerator.is_main_process:\n"
-        "    print(agg.num_episodes)\n"
-        "    whole.save('run.npz')\n"
-        "torch.distributed.destroy_process_group()"
-    )
-    assert torchrun(2, "job.py").split()[-1] == ("26" if ids else "28")
-    agg, episodes = ecm.load("run.npz"), list(ecm.datasets.omniglot_episodes(50))
-    assert_array_equal(agg.matrix, sklearn_matrix(episodes, agg.class_ids))
+        "enumerate(ecm.datasets.omniglot_episodes(50))]",
+    ]
+    for name, code in recipes.items():
+        job += [
+            "loader = torch.utils.data.DataLoader(tasks, 4)",
+            "model = torch.nn.Identity()",
+            code,
+            "if accelerator.is_main_process:",
+            "    print(agg.num_episodes)",
+            f"    whole.save('{name}.npz')",
+        ]
+    job.append("torch.distributed.destroy_process_group()")
+    Path("job.py").write_text("\n".join(job))
+    assert re.findall(r"^\d+$", torchrun(2, "job.py"), re.MULTILINE) == ["26", "28"]
+    episodes = list(ecm.datasets.omniglot_episodes(50))
+    for name in recipes:
+        agg = ecm.load(f"{name}.npz")
+        assert_array_equal(agg.matrix, sklearn_matrix(episodes, agg.class_ids))
