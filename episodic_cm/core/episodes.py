@@ -196,8 +196,12 @@ class Episodes:
     @cached_property
     def offer_queries(self) -> Array:
         """The queries of each offer, which may be none."""
-        sums = self.by_chunk(lambda c: narrowed(c.sum_by_offer(c.cells["count"])))
-        return sums.astype(np.int64)  # only now, as joining holds them twice
+        return self.narrow_offer_queries.astype(np.int64)
+
+    @cached_property
+    def narrow_offer_queries(self) -> Array:
+        """The same in the narrowest type, on which arithmetic would wrap around."""
+        return self.by_chunk(lambda c: narrowed(c.sum_by_offer(c.cells["count"])))
 
     @cached_property
     def offer_correct(self) -> Array:

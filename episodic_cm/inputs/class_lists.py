@@ -13,7 +13,7 @@ from collections.abc import (
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from episodic_cm.core import Id
+from episodic_cm.core import Array, Id
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.limits import MAX_WAY, check_class_count
 from episodic_cm.core.text import preview
@@ -216,11 +216,12 @@ def infer_classes(local_labels: object, global_labels: object) -> list[Any]:
             f"(B, n), but have {local.shape} and {ids.shape}"
         )
     if local.ndim == 1:
-        return _class_list(local.tolist(), ids.tolist())
-    return list(map(_class_list, local.tolist(), ids.tolist()))
+        return _class_list(local, ids)
+    return list(map(_class_list, local, ids))
 
 
-def _class_list(local: list[int], ids: list[Id]) -> list[Id]:
+def _class_list(local_labels: Array, global_labels: Array) -> list[Id]:
+    local, ids = local_labels.tolist(), global_labels.tolist()
     id_of = dict(zip(local, ids, strict=True))
     labels = sorted(id_of)
     if labels[0] != 0 or labels[-1] != len(labels) - 1:

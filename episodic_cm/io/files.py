@@ -121,7 +121,7 @@ def make_header(kind: str, version: int, classes: Classes) -> dict[str, Any]:
         "version": version,
         "class_ids": list(classes.ids),
         "declared": classes.declared,
-        # PairSums, because JSON would turn integer keys into strings.
+        # Pairs, because JSON would turn integer keys into strings.
         "class_names": list(classes.name_of.items()),
         "class_groups": list(classes.group_of.items()),
     }

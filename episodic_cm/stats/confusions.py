@@ -89,7 +89,7 @@ def survey_of(run: Run) -> Survey:
     pairs = PairSums.join(list(meetings.all_pairs(rows)))
     weight = size / count if count else 1
 
-    budget = max(_MOST_MEETINGS, _MOST_MEETINGS_EACH * len(run.episodes.offer_queries))
+    budget = max(_MOST_MEETINGS, _MOST_MEETINGS_EACH * run.episodes.offers.starts[-1])
     if weight > 1 and meetings.count <= budget:
         histogram, is_exact = meetings.histogram(), True
     else:

@@ -61,11 +61,12 @@ class Meetings:
         self._episodes = episodes = run.episodes
         self._size = len(run.classes)
         self._may_abstain = run.no_answer is not None
-        self._by_class, queries = offers_by_class(run), episodes.offer_queries
+        self._by_class = offers_by_class(run)
+        self._offer_queries = queries = episodes.narrow_offer_queries
         self._offered = np.diff(self._by_class.indptr).astype(np.int64)
         # The usual protocol has one number of queries, which spares two sums of three.
         most = int(queries.max(initial=1))
-        is_usual = queries.sum() == most * np.count_nonzero(queries)
+        is_usual = int(queries.sum()) == most * np.count_nonzero(queries)
         self._only_n = most if is_usual else None
 
         self.count = float(np.sum(episodes.ways.astype(float) ** 2))  # about
@@ -73,7 +74,7 @@ class Meetings:
 
     def histogram(self) -> Array:
         """Return how many pairs met once, twice and so on, at those places."""
-        histogram = np.zeros(len(self._episodes) + 1, np.int64)
+        histogram = np.zeros(self._offered.max(initial=0) + 1, np.int64)
         for rows in self._blocks(np.arange(self._size), self._row_work):
             met = self._product(rows, 0).tocoo()
             found = np.bincount(met.data[rows[met.row] != met.col].astype(np.int64))
@@ -136,7 +137,7 @@ class Meetings:
         """Return the offers with queries of some classes, and their episodes."""
         table = self._by_class[rows]
         columns = {"offer": table.data - 1, "episode": table.indices}
-        has_queries = self._episodes.offer_queries[columns["offer"]] > 0
+        has_queries = self._offer_queries[columns["offer"]] > 0
         return Ragged(table.indptr, columns).where(has_queries)
 
     def _errors(self, rows: Array) -> tuple[Array, list[Array]]:
@@ -159,7 +160,7 @@ class Meetings:
         ]
         keys = asked.rows[own] * self._size + rivals
         # Floats, as the squares of pixel counts can pass int64.
-        x, n = count[wrong].astype(float), episodes.offer_queries[offers][own]
+        x, n = count[wrong].astype(float), self._offer_queries[offers][own]
         keys, _, *sums = tally(keys, len(rows) * self._size, x, x * x, x * n)
         return keys, sums
 
@@ -206,7 +207,7 @@ class Meetings:
     def _queries(self, rows: Array, power: int) -> csr_array[np.float64]:
         """Return nᵖ by class and episode."""
         asked = self._offers(rows)
-        values = self._episodes.offer_queries[asked["offer"]].astype(float) ** power
+        values = self._offer_queries[asked["offer"]].astype(float) ** power
         return asked.sparse(values, asked["episode"], len(self._episodes))
 
     @cached_property
