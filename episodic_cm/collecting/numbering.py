@@ -21,6 +21,8 @@ from episodic_cm.inputs.class_lists import check_key_types, check_seen_ids
 # Ids from 0 up to here are their own numbers, and take 5 bytes each, used or not.
 _OWN_NUMBERS = 2**23
 _NONE = np.zeros(0, np.int64)
+# numpy takes these in half the time of Python's own values.
+_UNCLAIMED, _FALSE, _TRUE = np.array(-1, np.int32), np.array(False), np.array(True)
 
 
 class ClassNumbers:
@@ -169,8 +171,8 @@ class SampleNumbers:
         is_support, first_query, first_support = self._is_support, 0, 0
         for episode, size in enumerate(queries.sizes):
             own = asked[first_query : first_query + size]
-            is_support[own] = False
-            is_support[shown[first_support : first_support + shots[episode]]] = True
+            is_support[own] = _FALSE
+            is_support[shown[first_support : first_support + shots[episode]]] = _TRUE
             if (place := is_support[own].tobytes().find(1)) >= 0:  # faster than any()
                 raise leak_error(queries.ids.item(first_query + place))
             first_query += size
@@ -180,13 +182,15 @@ class SampleNumbers:
         known = self._class_of[numbers]
         if known.tobytes() == classes.tobytes():  # the fastest test of equality
             return
-        check_subjects(ids[known < 0].tolist(), self.subject_of)
-        if not np.count_nonzero((known != classes) & (known >= 0)):
+        is_new = known == _UNCLAIMED
+        if self.subject_of:
+            check_subjects(ids[is_new].tolist(), self.subject_of)
+        if (known != classes).tobytes() == is_new.tobytes():
             self._class_of[numbers] = classes
             known = self._class_of[numbers]  # a new number may have come twice
             if known.tobytes() == classes.tobytes():
                 return
-        place = ((known != classes) & (known >= 0)).argmax()
+        place = ((known != classes) & (known != _UNCLAIMED)).argmax()
         raise ClaimedTwiceError(ids.item(place), known[place], classes[place])
 
     def _with_new_ids(self, ids: list[Id]) -> Array:
@@ -206,6 +210,6 @@ class SampleNumbers:
 
     def _make_room(self, number: int) -> None:
         if (missing := number + 1 - len(self._class_of)) > 0:
-            spare = np.full(missing + number // 2, -1, np.int32)
+            spare = np.full(missing + number // 2, _UNCLAIMED)
             self._is_support = np.zeros(len(self._class_of) + len(spare), bool)
             self._class_of = np.concatenate([self._class_of, spare])

@@ -1,8 +1,9 @@
 """Read the arguments of `add_episode`, `add_episodes` and `add` into one `Batch`."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -32,12 +33,20 @@ from episodic_cm.inputs.shapes import (
 SEARCH_MARK = "search-"
 
 
-class SampleArguments(NamedTuple):
+@dataclass(slots=True)
+class SampleArguments:
     """The arguments on samples, each of which may be None."""
 
     query_ids: Any
     support_ids: Any
     support_labels: Any
+
+    def flattened(self, episodes: Array | slice) -> "SampleArguments":
+        """Return the arrays of some episodes of a batch, end to end."""
+        arrays = self.query_ids, self.support_ids, self.support_labels
+        return SampleArguments(
+            *(a if a is None else a[episodes].ravel() for a in arrays)
+        )
 
 
 def read_episode(
@@ -59,7 +68,8 @@ def read_episode(
     gt, pred = as_array(gt, "gt"), as_answers(pred, rules.no_answer, "pred")
     if gt.ndim != 1 or gt.shape != pred.shape or not gt.size:
         gt, pred = query_shapes(gt, pred, (), len(classes))
-    samples = samples and _sample_arrays(samples, gt.shape)
+    if samples:
+        _convert_samples(samples, gt.shape)
     batch = _batch([episode_id], classes, gt, pred, samples, rules)
     return batch if len(batch.cells) else None
 
@@ -90,21 +100,18 @@ def read_batch(
         )
     if gt.ndim == 1:
         gt = np.tile(gt, (count, 1))
-    samples = samples and _sample_arrays(samples, gt.shape)
+    if samples:
+        _convert_samples(samples, gt.shape)
 
+    episodes: Array | slice = slice(None)
     if rules.ignore_index is not None:
         kept = (gt != rules.ignore_index).any(axis=1)
         if not kept.any():
             return None
         if not kept.all():
-            ids = list(compress(ids, kept))
+            ids, episodes = list(compress(ids, kept)), kept
             classes, gt, answers = classes[kept], gt[kept], answers[kept]
-            samples = samples and SampleArguments._make(
-                None if each is None else each[kept] for each in samples
-            )
-    samples = samples and SampleArguments._make(
-        None if each is None else each.ravel() for each in samples
-    )
+    samples = samples and samples.flattened(episodes)
     answers = answers.reshape(-1, *answers.shape[2:])
     return _batch(ids, classes.ravel().tolist(), gt.ravel(), answers, samples, rules)
 
@@ -130,7 +137,7 @@ def _batch(
     is_mask = sizes[0] >= FEWEST_MASK_QUERIES and way <= MOST_MASK_CLASSES
     if is_mask and pred.ndim == 1 and not samples:
         return _masks(ids, classes, gt, pred, rules)
-    query_ids = samples and samples.query_ids
+    query_ids = samples.query_ids if samples else None
     if rules.ignore_index is not None:
         sizes, gt, pred, query_ids = _not_ignored(count, rules, gt, pred, query_ids)
     true, cells = read_cells(gt, pred, classes, sizes, rules)
@@ -186,28 +193,28 @@ def _offers(labels: Array, sizes: Sequence[int], way: int) -> Array:
     return offers
 
 
-def _sample_arrays(given: SampleArguments, shape: tuple[int, ...]) -> SampleArguments:
-    """Return the arguments as arrays, for queries of shape (Q,) or (B, Q)."""
+def _convert_samples(given: SampleArguments, shape: tuple[int, ...]) -> None:
+    """Replace the arguments by arrays, for queries of shape (Q,) or (B, Q)."""
     batch = shape[:-1]
     if batch:
-        for name, values in given._asdict().items():
-            refuse_collated(values, batch[0], name)
-    query_ids, ids, labels = given
-    if query_ids is not None:
-        query_ids = as_ids(query_ids, "query_ids")
-        if query_ids.shape != shape:
+        for field in fields(given):
+            refuse_collated(getattr(given, field.name), batch[0], field.name)
+    if given.query_ids is not None:
+        given.query_ids = ids = as_ids(given.query_ids, "query_ids")
+        if ids.shape != shape:
             raise ValueError(
-                f"query_ids has shape {query_ids.shape}, but the queries have {shape}; "
+                f"query_ids has shape {ids.shape}, but the queries have {shape}; "
                 "give one id for each query"
             )
-    if ids is None and labels is None:
-        return SampleArguments(query_ids, None, None)
-    if ids is None or labels is None:
+    if given.support_ids is None or given.support_labels is None:
+        if given.support_ids is given.support_labels:
+            return
         raise ValueError(
             "support_ids and support_labels come together: the id and the label of "
             "each sample in the support set"
         )
-    ids, labels = as_ids(ids, "support_ids"), as_array(labels, "support_labels")
+    ids = as_ids(given.support_ids, "support_ids")
+    labels = as_array(given.support_labels, "support_labels")
     if batch and labels.ndim == 1:
         labels = np.tile(labels, (*batch, 1))
     if not ids.ndim or ids.shape[:-1] != batch or ids.shape != labels.shape:
@@ -216,7 +223,7 @@ def _sample_arrays(given: SampleArguments, shape: tuple[int, ...]) -> SampleArgu
             f"support_ids and support_labels must share a shape {wanted}, but have "
             f"{ids.shape} and {labels.shape}; give one of each for every sample"
         )
-    return SampleArguments(query_ids, ids, labels)
+    given.support_ids, given.support_labels = ids, labels
 
 
 def _class_lists(episode_classes: object) -> Array:
