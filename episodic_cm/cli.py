@@ -57,30 +57,25 @@ def _plot(args: argparse.Namespace) -> None:
     if args.classes:
         id_of = {str(class_id): class_id for class_id in results.class_ids}
         classes = [id_of.get(text, text) for text in args.classes]
-    passed_on = [
-        "top",
-        "order",
-        "annotate",
-        "fmt",
-        "split_colors",
-        "vmax",
-        "cmap",
-        "title",
-        "width",
-    ]
     from matplotlib import colors
 
     norms = {
         "log": colors.LogNorm(vmax=args.vmax),
         "sqrt": colors.PowerNorm(0.5, 0, args.vmax),
     }
-    if args.norm:
-        args.vmax = None
     ax = results.plot(
         None if args.normalize == "none" else args.normalize,
         classes=classes,
         norm=norms.get(args.norm),
-        **{name: getattr(args, name) for name in passed_on},
+        vmax=None if args.norm else args.vmax,
+        top=args.top,
+        order=args.order,
+        annotate=args.annotate,
+        fmt=args.fmt,
+        split_colors=args.split_colors,
+        cmap=args.cmap,
+        title=args.title,
+        width=args.width,
     )
     save_figure(ax, args.output)
 
@@ -262,11 +257,7 @@ def _parser() -> argparse.ArgumentParser:
 
     option = command(_compare, "test whether two runs differ", files=2)
     option("--confidence", type=float, default=0.95)
-    option(
-        "--over",
-        choices=get_args(Scope),
-        help="what the verdict holds for",
-    )
+    option("--over", choices=get_args(Scope), help="what the verdict holds for")
     option("--paired", action=argparse.BooleanOptionalAction, help="same episodes")
     option("--html", dest="output", metavar="OUT", type=Path, help="also write a page")
 

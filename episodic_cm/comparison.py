@@ -131,8 +131,7 @@ class Comparison:
         """
         from episodic_cm.plots import heatmap, view
 
-        a = self._findings.a
-        b = self._findings.b
+        a, b = self._findings.a, self._findings.b
         title = " − ".join(self._findings.names)
         cells = view.difference(a, b, title, normalize, classes, top, order)
         return heatmap.draw(cells, **options)

@@ -122,9 +122,8 @@ class EpisodeStore:
                 self._position_of.update(zip(ids, count(position)))
             batch.end = position + len(ids)
             self._state[1].append(batch)
-            if batch.end - len(counted.ids) >= _MAX_WAITING_EPISODES or len(
-                batch.cells
-            ) > _MAX_WAITING_QUERIES * len(ids):
+            is_large = len(batch.cells) > _MAX_WAITING_QUERIES * len(ids)
+            if is_large or batch.end - len(counted.ids) >= _MAX_WAITING_EPISODES:
                 self.episodes()
 
     def episodes(self) -> Episodes:

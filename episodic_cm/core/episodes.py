@@ -325,11 +325,8 @@ class Episodes:
         tables = dict(self.tables)
         for role in tables.keys() & _SAMPLE_COLUMN:
             tables[role] = tables[role].translated(_SAMPLE_COLUMN[role], new_positions)
-        return (
-            self
-            if all(tables[n] is t for n, t in self.tables.items())
-            else Episodes(self.ids, tables)
-        )
+        is_same = all(tables[name] is table for name, table in self.tables.items())
+        return self if is_same else Episodes(self.ids, tables)
 
     def with_tables(self, names: Container[str]) -> Episodes:
         """Return the same episodes with only those of their tables that are named."""

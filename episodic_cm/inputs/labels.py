@@ -10,7 +10,12 @@ import numpy as np
 from episodic_cm.core import Array, Id
 from episodic_cm.core.limits import MAX_COUNT
 from episodic_cm.core.text import preview
-from episodic_cm.inputs.arrays import as_array, as_ids, as_integers, check_choice
+from episodic_cm.inputs.arrays import (
+    as_array,
+    as_ids,
+    as_integers,
+    check_choice,
+)
 from episodic_cm.inputs.scores import check_wiring, winners
 
 _LOCAL_REMEDY = (
@@ -26,10 +31,8 @@ FEWEST_MASK_QUERIES, MOST_MASK_CLASSES = 40_000, 181
 # Several passes over this many labels stay in the processor's cache.
 _BLOCK = 2**15
 _PROBE = 2000
-_STAND_IN: dict[bool, Any] = {
-    False: np.int64(-MAX_COUNT - 1),
-    True: "\uffff",
-}  # by being text
+# What stands for no answer in an array, by whether that holds text.
+_STAND_IN: dict[bool, Any] = {False: np.int64(-MAX_COUNT - 1), True: "\uffff"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,11 +60,10 @@ def read_cells(
     if rules.no_answer is not None and pred.ndim == 1:
         # A right answer stands in, until the labels have passed their checks.
         missing = is_no_answer(pred, rules.no_answer)
+        are_alike = (pred.dtype.kind == "U") == (gt.dtype.kind == "U")
         if missing.all():
             pred = gt
-        elif (pred.dtype.kind == "U") == (
-            gt.dtype.kind == "U"
-        ):  # or else refused below
+        elif are_alike:  # or else they are refused below
             pred = np.where(missing, gt, pred)
     if pred.ndim == 2:
         if rules.is_first:
@@ -98,11 +100,9 @@ def is_no_answer(pred: Array, no_answer: Id) -> Array:
     """Mark the labels from `as_answers` that stand for no answer."""
     is_text = pred.dtype.kind == "U"
     missing: Array = pred == _STAND_IN[is_text]
-    return (
-        missing | (pred == no_answer)
-        if is_text == isinstance(no_answer, str)
-        else missing
-    )
+    if is_text == isinstance(no_answer, str):
+        missing |= pred == no_answer
+    return missing
 
 
 def _holds_text_and_numbers(values: Any) -> bool:

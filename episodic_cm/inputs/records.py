@@ -140,16 +140,17 @@ def read_predictions(
     """Fill an empty run, from the arguments that `from_predictions` describes."""
     if not is_pandas(frame, "DataFrame"):
         raise TypeError(f"frame must be a DataFrame, not a {type(frame).__name__}")
-    keys = (
-        episode if isinstance(episode, list) else [] if episode is None else [episode]
-    )
+    keys = episode
+    if not isinstance(episode, list):
+        keys = [] if episode is None else [episode]
     has_lists = isinstance(offered, str | int) or (
         isinstance(offered, tuple) and offered in frame.columns
     )
     named = [("episode", key) for key in keys] + [("true", true), ("pred", pred)]
-    named += [("offered", offered)] * has_lists + [("sample", sample)] * (
-        sample is not None
-    )
+    if has_lists:
+        named.append(("offered", offered))
+    if sample is not None:
+        named.append(("sample", sample))
     _check_columns(list(frame.columns), named)
     if true == pred:
         raise ValueError(f"true and pred are both the column {true!r}")

@@ -181,11 +181,7 @@ def _read_samples(
     }
     roles = archive.header["roles"]
     is_bare = roles == [] and archive.header["version"] >= 3
-    if not is_bare and roles not in (
-        ["queries"],
-        ["supports"],
-        ["queries", "supports"],
-    ):
+    if not is_bare and roles not in (["queries"], ["supports"], list(allowed)):
         raise ValueError("roles is not queries, supports or both")
     return {
         role: archive.table(_SIZES_NAME[role], rows, **allowed[role]) for role in roles

@@ -159,9 +159,8 @@ def _rows(
             font.wrap(text, font.title, 0.55 * room[0]).count("\n") + 1
             for text in headings[:2]
         )
-        down = room[1] - LINE * (
-            title * font.title + xlabel * font.label + 3 * font.tick
-        )
+        taken = title * font.title + xlabel * font.label + 3 * font.tick
+        down = room[1] - LINE * taken
     widest, pitch = _NAME_SHARE * room[0], max(down, 20) / (count + 0.2)
     forms = whole_names(names, font) if pitch >= font.smallest else ()
     fitting = (f for f in forms if f.width <= widest and _spaced(f) <= pitch)

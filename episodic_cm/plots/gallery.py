@@ -121,11 +121,8 @@ def _title(run: Run, true: object, pred: object) -> str:
 
     if pred is None:
         return "Most suspect samples" + ("" if true is None else f" of {name(true)}")
-    fate = (
-        "without an answer"
-        if answer_position(run, pred) < 0
-        else f"taken for {name(pred)}"
-    )
+    is_answer = answer_position(run, pred) >= 0
+    fate = f"taken for {name(pred)}" if is_answer else "without an answer"
     return f"{'Samples' if true is None else name(true)} {fate}"
 
 

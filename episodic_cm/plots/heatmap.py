@@ -71,11 +71,7 @@ def draw(
 
     # Decide what fits, from the room that there is.
     ems = text.number_ems(numbers, font)
-    has_own_bar = keywords.get("cbar", True) and "cbar_ax" not in keywords
-    has_long_ticks = split or view.full_scale != 1
-    bar = (
-        (5.4 + 1.6 * has_long_ticks + 1.8 * view.is_difference) * font.key * has_own_bar
-    )
+    bar = colors.bar_ems(view, split, keywords) * font.key
     # With a number in each cell, a colour bar that nobody asked for can make way.
     bar_may_go = is_ours and not split and not keywords.keys() & colors.BAR_KEYWORDS
     others = text.points_of_headings(view, headings, font, room)

@@ -66,6 +66,14 @@ def scale_keywords(view: View, split: bool, given: dict[str, Any]) -> dict[str, 
     return usual | scale
 
 
+def bar_ems(view: View, split: bool, given: dict[str, Any]) -> float:
+    """Estimate the width that the colour bar takes with its text, in font sizes."""
+    if not given.get("cbar", True) or "cbar_ax" in given:
+        return 0
+    has_long_ticks = split or view.full_scale != 1
+    return 5.4 + 1.6 * has_long_ticks + 1.8 * view.is_difference
+
+
 def bar_keywords(
     view: View,
     plan: Plan,
@@ -89,10 +97,8 @@ def bar_keywords(
     if "norm" not in scale:
         bar["ticks"] = _bar_ticks(view, length * height, font)
     asked = given.get("cbar_kws", {})
-    is_level = asked.get("orientation") == "horizontal" or asked.get("location") in (
-        "top",
-        "bottom",
-    )
+    is_level = asked.get("location") in ("top", "bottom")
+    is_level |= asked.get("orientation") == "horizontal"
     keywords = {"cbar": given.get("cbar", plan.has_bar)}
     if "cbar_ax" in given:
         if split and keywords["cbar"]:
@@ -119,15 +125,14 @@ def draw_diagonal(ax: Axes, view: View) -> PolyCollection:
     """Cover the diagonal with cells on a scale of their own."""
     top, values = view.full_scale, view.values.diagonal()
     tested = np.flatnonzero(~np.isnan(values))
+    edge = 0.5 if len(view) <= FEW_CLASSES else 0
     diagonal = PolyCollection(
         list(tested[:, None, None] + np.array([(0, 0), (0, 1), (1, 1), (1, 0)])),
         array=values[tested],
         cmap="RdBu" if view.is_difference else "Blues",
         norm=Normalize(-top if view.is_difference else 0, top),
         edgecolors="white" if len(view) <= FEW_CLASSES else "face",
-        linewidths=0.8
-        if len(view) > MANY_CLASSES
-        else 0.5 * (len(view) <= FEW_CLASSES),
+        linewidths=0.8 if len(view) > MANY_CLASSES else edge,
         rasterized=len(view) > FEW_CLASSES,
         zorder=1.2,
     )

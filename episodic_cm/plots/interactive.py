@@ -311,10 +311,9 @@ def _about_extra(view: View) -> str:
     value = f"%{{z:.3~p}} as a {view.quantity}" if view.by else "%{z:,d} queries"
     if view.by in ("true", "pair"):
         value = "%{z:.3~p} of its queries"
-    what = "<br>“other” is all classes outside this heatmap" * (
-        OTHER in view.extra_columns
-    )
-    return f"true: %{{y}}<br>%{{x}}: {value}{what}{_END}"
+    if OTHER in view.extra_columns:
+        value += "<br>“other” is all classes outside this heatmap"
+    return f"true: %{{y}}<br>%{{x}}: {value}{_END}"
 
 
 def _rate(rate: int, denominator: int, among: str) -> str:

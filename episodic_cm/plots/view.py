@@ -95,11 +95,8 @@ class View:
     @property
     def full_scale(self) -> float:
         """The top of a scale that holds the diagonal: 1, unless no cell can be near."""
-        return (
-            _largest(self.values)
-            if self.by in (None, "all") or self.is_difference
-            else 1.0
-        )
+        is_open = self.by in (None, "all") or self.is_difference
+        return _largest(self.values) if is_open else 1.0
 
     def in_order(self, values: Any, name: str, axes: int) -> Array:
         """Return what was given for each class or cell, in the heatmap's order."""

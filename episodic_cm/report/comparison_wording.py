@@ -62,11 +62,9 @@ def summary(findings: Findings, names: Naming) -> Section:
 def caveat(findings: Findings) -> str:
     """Say how far the verdict reaches."""
     over = findings.difference.over
-    what = (
-        "training methods"
-        if over == "trainings"
-        else "trained models, not their methods"
-    )
+    what = "trained models, not their methods"
+    if over == "trainings":
+        what = "training methods"
     return f"This compares two {what}. {scope_note(over)}"
 
 
@@ -110,14 +108,11 @@ def change_tables(
             "change": [signed(change, 0) for change in rows["difference"]],
         }
         heading = f"What {a} confuses {word} (estimated rates, not tested)"
-        links = list(map(names.link, rows["true"], rows["pred"]))
-        tables += [Section.of_columns(columns, 2, heading=heading, links=links)] * bool(
-            links
-        )
-    return [
-        *tables[:-1],
-        *(t._replace(explanation=glossary.CHANGES) for t in tables[-1:]),
-    ]
+        if links := list(map(names.link, rows["true"], rows["pred"])):
+            tables.append(Section.of_columns(columns, 2, heading=heading, links=links))
+    if tables:
+        tables[-1] = tables[-1]._replace(explanation=glossary.CHANGES)
+    return tables
 
 
 def signed(difference: float, digits: int = 1) -> str:
@@ -134,11 +129,8 @@ def _about_each(findings: Findings, a: str, b: str) -> list[tuple[str, str]]:
     """State the protocol, and what else sets either side apart."""
 
     def both(texts: list[str]) -> str:
-        return (
-            texts[0]
-            if texts[0] == texts[1]
-            else f"{texts[0]} for {a}; {texts[1]} for {b}"
-        )
+        of_a, of_b = texts
+        return of_a if of_a == of_b else f"{of_a} for {a}; {of_b} for {b}"
 
     sides = findings.a, findings.b
     facts = [("Tested", both([runs[0].protocol for runs in sides]))]

@@ -141,13 +141,11 @@ def write_run_page(
         cells = _cells_by_interest(linked_cells, view, errors)
         suspects = [row["id"] for row in summary.get("suspect_samples") or []]
         data["album"] = make_album(run, show, cells, suspects)
-    accuracy = summary.get("episode_accuracy") or {
-        "mean": summary["metrics"]["accuracy"]
-    }
+    mean = summary.get("episode_accuracy")
     return write_page(
         path,
         "run.html",
-        accuracy=percent(accuracy["mean"], 2),
+        accuracy=percent(mean["mean"] if mean else summary["metrics"]["accuracy"], 2),
         classes=_class_table(per_class, summary, names),
         heatmap_note=_heatmap_note(view),
         data=data,

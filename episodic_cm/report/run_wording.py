@@ -94,16 +94,18 @@ def _accuracy(summary: dict[str, Any], names: Naming) -> list[tuple[str, str]]:
         accuracy = str(_estimate(mean))
         if percent(mean["mean"], 2) != pooled:
             accuracy += f"; {pooled} of all queries"
-        others = ["samples", "subjects"] + ["classes"] * (mean["n"] > 1)
+        others = ["samples", "subjects"]
+        if mean["n"] > 1:
+            others.append("classes")
         texts = (_other_data(summary, over) for over in others if over != mean["over"])
         wider = [("", t) for t in texts if t and (names.advises or t != _NEEDS_IDS)]
     macro = ", ".join(
         f"{name} {percent(metrics[f'macro_{name.lower()}'], 2)}"
         for name in ("precision", "recall", "F1")
     )
-    caution = [
-        ("", "This is below chance." + names.advice(_IF_BELOW_CHANCE))
-    ] * summary["below_chance"]
+    caution = []
+    if summary["below_chance"]:
+        caution.append(("", "This is below chance." + names.advice(_IF_BELOW_CHANCE)))
     if (rate := metrics.get("no_answer_rate")) is not None:
         caution.append(
             ("No answer", f"{percent(rate, 2)} of the queries, which count as wrong")

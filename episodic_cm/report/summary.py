@@ -53,9 +53,9 @@ def _about_episodes(whole: Run) -> dict[str, Any]:
     drawn = episodes.sum_by_class(np.ones(len(episodes)), len(classes))
     worst = np.argsort(accuracy, kind="stable")[:_EPISODES]
     worst = np.flatnonzero(~repeats)[worst[accuracy[worst] < 1]]
-    over, has_ids = choose_over(None, run), knows_samples(run)
-    has_subjects = over == "subjects"
     pairs, provisional = coverage.pairs, coverage.provisional and len(episodes) > 1
+    needed = coverage.episodes_needed(len(episodes)) if provisional else None
+    worst_episodes = frames.episode_table(whole, worst).reset_index(names="position")
     return {
         "num_episodes": len(whole.episodes),
         "num_repeats": int(repeats.sum()),
@@ -63,34 +63,37 @@ def _about_episodes(whole: Run) -> dict[str, Any]:
         "way": _spread(episodes.ways),
         "queries_per_episode": _spread(episodes.queries),
         "episode_accuracy": _accuracy(run, None),
-        "accuracy_over_samples": _accuracy(run, "samples") if has_ids else None,
-        "accuracy_over_subjects": _accuracy(run, "subjects") if has_subjects else None,
         "accuracy_over_classes": _accuracy(run, "classes"),
-        "episodes_with_a_subject_twice": mistakes.episodes_with_a_subject_twice(run)
-        if run.subject_of and len(run.roles) == 2
-        else None,
-        "recall_over": over,
-        "recall_units": count_units(over, run),
-        "suspect_samples": suspect_records(run, _SAMPLES)
-        if "queries" in run.roles
-        else None,
-        "weakest_subjects": mistakes.per_subject(run)
-        .query("errors > 0")
-        .head(_SAMPLES)
-        .reset_index()
-        if run.subject_of and len(episodes)
-        else None,
+        **_about_samples(run),
         "classes_never_drawn": [classes.ids[i] for i in np.flatnonzero(drawn == 0)],
         "pairs_never_met": (pairs - coverage.pairs_met) / pairs if pairs else None,
         "pairs_are_sampled": not coverage.is_exact,
         "median_meetings": coverage.median if pairs else None,
         "provisional": provisional,
-        "episodes_needed": coverage.episodes_needed(len(episodes))
-        if provisional
-        else None,
-        "worst_episodes": frames.episode_table(whole, worst).reset_index(
-            names="position"
-        ),
+        "episodes_needed": needed,
+        "worst_episodes": worst_episodes,
+    }
+
+
+def _about_samples(run: Run) -> dict[str, Any]:
+    """Return the figures that need sample ids or subjects, or None for each."""
+    over = choose_over(None, run)
+    suspects = weakest = twice = None
+    if "queries" in run.roles:
+        suspects = suspect_records(run, _SAMPLES)
+    if run.subject_of and len(run.episodes):
+        weakest = mistakes.per_subject(run).query("errors > 0").head(_SAMPLES)
+    if run.subject_of and len(run.roles) == 2:
+        twice = mistakes.episodes_with_a_subject_twice(run)
+    has_ids, has_subjects = knows_samples(run), over == "subjects"
+    return {
+        "accuracy_over_samples": _accuracy(run, "samples") if has_ids else None,
+        "accuracy_over_subjects": _accuracy(run, "subjects") if has_subjects else None,
+        "episodes_with_a_subject_twice": twice,
+        "recall_over": over,
+        "recall_units": count_units(over, run),
+        "suspect_samples": suspects,
+        "weakest_subjects": None if weakest is None else weakest.reset_index(),
     }
 
 

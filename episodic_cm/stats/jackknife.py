@@ -213,16 +213,15 @@ class _Problem:
         self._stratum_figure, _, self._stratum = own_copies(
             unit_figure, stratum[unit], int(stratum.max()) + 1
         )
-        # New samples and subjects leave the classes as they are.
-        classes = episodes.offers.columns["classes"][figures.offer] * (
-            over != "classes"
-        )
+        classes = np.zeros_like(figure)
+        if over != "classes":  # new samples and subjects leave the classes as they are
+            classes = episodes.offers.columns["classes"][figures.offer]
         *_, fixed = own_copies(figure, classes, len(run.classes))
         self._fixed = fixed[listed]
 
-        weight = queries.size / (
-            episodes.queries[episode[listed]] if figures.by_episode else 1
-        )
+        weight = queries.size
+        if figures.by_episode:
+            weight = weight / episodes.queries[episode[listed]]
         self._weight = weight / np.bincount(figure[listed], weight)[figure[listed]]
         self._class_weight = np.bincount(self._fixed, self._weight)
         means = np.bincount(self._fixed, self._weight * queries.y) / self._class_weight
@@ -273,9 +272,8 @@ class _Problem:
         )
         variance = by_figure(_ratio(spread, (p <= _NEARLY_ALL) * (1 - p) ** 2))
         # A stratum whose units touch nearly everything has nothing left to compare.
-        variance[
-            (by_figure(share * (p > _NEARLY_ALL)) > 0.1) | (by_figure(share) == 0)
-        ] = np.nan
+        is_unmeasured = by_figure(share * (p > _NEARLY_ALL)) > 0.1
+        variance[is_unmeasured | (by_figure(share) == 0)] = np.nan
         inverse_freedom = by_figure(share**2 * same / np.maximum(1 - same, same))
         return Extra(variance, 1 / np.maximum(inverse_freedom, 1e-6))
 

@@ -221,11 +221,9 @@ def chosen_mistakes(run: Run, true: object, pred: object) -> Mistakes:
 def answer_position(run: Run, pred: object) -> int:
     """Return the position of a predicted class, or -1 for the run's no answer."""
     answer = as_id(pred, "pred")
-    return (
-        -1
-        if answer == run.no_answer
-        else int(run.classes.positions([answer], "pred")[0])
-    )
+    if answer == run.no_answer:
+        return -1
+    return int(run.classes.positions([answer], "pred")[0])
 
 
 def _answer_offers(found: Mistakes) -> Array:

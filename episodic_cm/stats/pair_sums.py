@@ -169,10 +169,8 @@ class Meetings:
         products = [self._product(rows, power) for power in self._powers]
         for product in products:
             product.sort_indices()
-        met = products[0]
-        keys = (np.arange(len(rows)) * self._size).repeat(
-            np.diff(met.indptr)
-        ) + met.indices
+        met, first_keys = products[0], np.arange(len(rows)) * self._size
+        keys = first_keys.repeat(np.diff(met.indptr)) + met.indices
         return keys, self._completed([product.data for product in products])
 
     def _exposures_of_pairs(self, rows: Array, keys: Array) -> list[Array]:

@@ -58,9 +58,8 @@ def choose_over(over: str | None, *runs: Run, classes: bool = False) -> str:
     have_subjects = all(r.subject_of for r in runs)
     if over is None:
         return "episodes" if not known else "subjects" if have_subjects else "samples"
-    check_choice(
-        over, "over", "episodes", "samples", "subjects", *["classes"] * classes
-    )
+    choices = "episodes", "samples", "subjects", "classes"
+    check_choice(over, "over", *(choices if classes else choices[:-1]))
     if over == "subjects" and not have_subjects:
         raise ValueError("over='subjects' needs those of all samples; assign subjects")
     is_stated = over == "samples" and all(map(is_one_test_set, runs))
@@ -146,11 +145,9 @@ def accuracy_over(run: Run, over: str | None, confidence: float) -> Estimate:
         freedom = np.minimum(extra.freedom, moments.n - 1)
         step = t_half_width(variance, freedom, confidence) / (mean * (1 - mean))
         low, high = expit(logit(mean) - step), expit(logit(mean) + step)
-    return (
-        replace(estimate, half_width=math.nan)
-        if np.isnan(low[0])
-        else between(estimate, low, high)
-    )
+    if np.isnan(low[0]):
+        return replace(estimate, half_width=math.nan)
+    return between(estimate, low, high)
 
 
 def _thinned(run: Run) -> Run:
@@ -256,9 +253,8 @@ def _class_sizes(run: Run) -> Array:
     episodes, uses, size = run.episodes, uses_of(run), len(run.classes)
     class_of, offered = np.maximum(run.sample_classes, 0), episodes.offers["classes"]
     drawn = (episodes.offer_queries + episodes.offer_supports).astype(float)
-    pairs = np.bincount(offered, drawn, size) ** 2 - np.bincount(
-        offered, drawn**2, size
-    )
+    pairs = np.bincount(offered, drawn, size) ** 2  # of draws from different episodes
+    pairs -= np.bincount(offered, drawn**2, size)
     times = (uses.queries + uses.supports).astype(float)
     recurrences = np.maximum(np.bincount(class_of, times * (times - 1), size), 1)
     seen = np.bincount(class_of, times > 0, size)
@@ -271,7 +267,6 @@ def _has_fixed_supports(run: Run) -> Array:
     offered, size = run.episodes.offers["classes"], len(run.classes)
     offers = np.bincount(offered, minlength=size)
     shown = np.bincount(run.sample_classes[uses_of(run).supports > 0], minlength=size)
-    is_constant = shown * offers <= np.bincount(
-        offered, run.episodes.offer_supports, size
-    )
+    uses = np.bincount(offered, run.episodes.offer_supports, size)
+    is_constant = shown * offers <= uses
     return np.asarray((offers >= _FIXED_SUPPORT_EPISODES) & (shown > 0) & is_constant)
