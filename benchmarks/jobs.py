@@ -4,6 +4,7 @@ Each job is a process of its own. It reads the same episodes from a file, and wh
 contenders write is checked to agree.
 """
 
+import compileall
 import os
 import subprocess
 import sys
@@ -51,7 +52,9 @@ JOBS = {
     "ours": OURS,
     "usual": COUNT_EACH_EPISODE + LOG_AND_DRAW.format(True),
     "bare": COUNT_ONCE + LOG_AND_DRAW.format(False),
+    "import": "import seaborn",  # no job that draws with it can be faster
 }
+RATIOS = [("usual", "ours"), ("bare", "ours"), ("usual", "import")]
 
 
 def run(script, folder):
@@ -65,16 +68,17 @@ def measure(size, count, folder):
     seconds, _ = race({name: partial(run, JOBS[name], folder) for name in JOBS}, 3)
     ours = ecm.load_log(folder / "ours.txt").matrix
     assert np.array_equal(ours, np.loadtxt(folder / "peer.txt"))
-    ratios = (f"{seconds[peer] / seconds['ours']:.1f}" for peer in ("usual", "bare"))
+    ratios = (f"{seconds[a] / seconds[b]:.1f}" for a, b in RATIOS)
     return [size, f"{count:,}", f"{seconds['ours']:.2f}", *ratios]
 
 
 def main():
     print_versions(np)
+    compileall.compile_dir(Path(ecm.__file__).parent, quiet=1)  # as installing does
     sizes = [(20, 600), (20, 10_000), (77, 600), (77, 6_000)]
     with tempfile.TemporaryDirectory() as folder:
         rows = [measure(*each, Path(folder)) for each in sizes]
-    print_table(["Classes", "Episodes", "ours, s", "usual / ours", "bare / ours"], rows)
+    print_table(["Classes", "Episodes", "ours, s", *map(" / ".join, RATIOS)], rows)
 
 
 if __name__ == "__main__":
