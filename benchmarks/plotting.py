@@ -38,7 +38,7 @@ def main():
             lambda: sns.heatmap(rates, annot=True)
         ),
     }
-    seconds, _ = race(contenders, rounds=3)
+    seconds, _ = race(contenders, rounds=5)
     rows = [
         [name, f"{s:.2f}", f"{s / seconds['plot()']:.1f}"]
         for name, s in seconds.items()
