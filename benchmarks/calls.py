@@ -9,20 +9,22 @@ import os
 import pickle
 import sys
 import tempfile
-import time
+from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from workload import episodes, print_table, sample_ids
+from workload import episodes, print_table, race, sample_ids
 
 import episodic_cm as ecm
 
 SMALL = {"episodes": 3000, "classes": 70, "way": 6, "queries": 8, "parts": 12}
 
 
-def make_case(count, size, way, queries, parts):
+def make_case(folder, count, size, way, queries, parts):
+    os.chdir(folder)
     batch = classes, gt, pred = episodes(size, count, way=way, queries=queries)
     ids = sample_ids(classes, each=3 * queries, queries=queries)
     groups = [f"group {number % 4}" for number in range(size)]
@@ -44,6 +46,7 @@ def make_case(count, size, way, queries, parts):
     agg.save_log("log.txt")
     agg.save_log("log.csv")
     return SimpleNamespace(
+        folder=folder,
         size=size,
         batch=batch,
         ids=ids,
@@ -153,35 +156,34 @@ CALLS = {
 }
 
 
-def seconds_of(call, case, rounds=2):
-    best = np.inf
-    for _ in range(rounds):
-        fresh = copy.copy(case)
-        # Copying takes long, so only the runs that the call names are copied.
-        for name in {"agg", *call.__code__.co_names} & {"agg", "other", "shy"}:
-            setattr(fresh, name, copy.copy(getattr(case, name)))
-        for name in {*call.__code__.co_names} & {"models", "test_sets"}:
-            setattr(fresh, name, list(map(copy.copy, getattr(case, name))))
-        start = time.perf_counter()
-        call(fresh)
-        best = min(best, time.perf_counter() - start)
-    return best
+def seconds_of(call, case):
+    os.chdir(case.folder)
+    fresh = copy.copy(case)
+    # Copying takes long, so only the runs that the call names are copied.
+    for name in {"agg", *call.__code__.co_names} & {"agg", "other", "shy"}:
+        setattr(fresh, name, copy.copy(getattr(case, name)))
+    for name in {*call.__code__.co_names} & {"models", "test_sets"}:
+        setattr(fresh, name, list(map(copy.copy, getattr(case, name))))
+    return race({"call": partial(call, fresh)}, rounds=1)[0]["call"]
+
+
+def row_of(name, cases, rounds=3):
+    """Let the sizes take turns, so that they share the noise."""
+    times = [[seconds_of(CALLS[name], case) for case in cases] for _ in range(rounds)]
+    small, *larger = np.min(times, axis=0)
+    return [name, f"{1000 * small:.0f}", *(f"{each / small:.1f}" for each in larger)]
 
 
 def main(names):
     plt.switch_backend("agg")
-    cases = [SMALL] + [SMALL | {key: 10 * SMALL[key]} for key in SMALL]
-    columns = []
+    all_sizes = [SMALL] + [SMALL | {key: 10 * SMALL[key]} for key in SMALL]
     with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        for sizes in cases:
-            case = make_case(*sizes.values())
-            columns.append([seconds_of(CALLS[name], case) for name in names])
-        os.chdir(os.pardir)
-    rows = [
-        [name, f"{1000 * small:.0f}", *(f"{each / small:.1f}" for each in larger)]
-        for name, (small, *larger) in zip(names, np.transpose(columns), strict=True)
-    ]
+        cases = [
+            make_case(tempfile.mkdtemp(dir=folder), *sizes.values())
+            for sizes in all_sizes
+        ]
+        rows = [row_of(name, cases) for name in names]
+        os.chdir(Path(folder).parent)
     print_table(["Call", "ms", *(f"10 × {key}" for key in SMALL)], rows)
 
 
