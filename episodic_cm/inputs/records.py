@@ -12,7 +12,7 @@ from episodic_cm.core.classes import Classes, check_no_answer
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.fingerprints import scrambled
 from episodic_cm.core.limits import check_way
-from episodic_cm.core.ragged import Ragged, first_places, starts_of, tally
+from episodic_cm.core.ragged import Ragged, first_places, renumbered, starts_of, tally
 from episodic_cm.core.run import Run, bare_run, count_matrix
 from episodic_cm.core.samples import check_one_class_each, check_subjects, id_array
 from episodic_cm.core.text import preview
@@ -73,7 +73,7 @@ def count_labels(
         keep = true != as_int(ignore_index, "ignore_index")
         true, pred, weights = true[keep], pred[keep], weights[keep]
 
-    missing = np.zeros(len(true), bool)
+    truths, missing = _Column.of_array(true, "y_true"), np.zeros(len(true), bool)
     if pred.ndim == 2:
         if not classes.declared:
             classes = declare(pred.shape[1], class_names=class_names)
@@ -83,10 +83,12 @@ def count_labels(
         if no_answer is not None:
             missing = is_no_answer(pred, no_answer)
         pred = true[:0] if missing.all() else as_ids(pred[~missing], "y_pred")
+        answers = _Column.of_array(pred, "y_pred")
         if not classes.declared:
-            classes = with_names(_classes_seen(true, pred, ignore_index), class_names)
-        columns = _positions(classes, pred, "y_pred")
-    rows = _positions(classes, true, "y_true")
+            seen = _classes_seen(truths.ids, answers.ids, ignore_index)
+            classes = with_names(seen, class_names)
+        columns = answers.positions(classes)
+    rows = truths.positions(classes)
     matrix = count_matrix(rows[~missing], columns, weights[~missing], len(classes))
     no_answers = np.zeros(len(classes), np.int64)
     np.add.at(no_answers, rows[missing], weights[missing])
@@ -114,18 +116,12 @@ def _classes_of_columns(
     return declare(len(columns), class_names=names)
 
 
-def _classes_seen(true: Array, pred: Array, ignore_index: int | None) -> Classes:
-    if true.size and (true.dtype.kind == "U") != (pred.dtype.kind == "U"):
+def _classes_seen(true: list[Id], pred: list[Id], ignore_index: int | None) -> Classes:
+    if true and pred and type(true[0]) is not type(pred[0]):
         raise TypeError("one of y_true and y_pred holds strings and the other numbers")
-    ids = np.union1d(true, pred).tolist()
+    ids = sorted({*true, *pred})
     check_seen_ids(ids, len(ids), ignore_index, "y_pred")
     return Classes(tuple(ids))
-
-
-def _positions(classes: Classes, labels: Array, name: str) -> Array:
-    distinct, inverse = np.unique(labels, return_inverse=True)
-    positions: Array = classes.positions(distinct.tolist(), name)[inverse]
-    return positions
 
 
 def read_predictions(
@@ -236,6 +232,15 @@ class _Column(NamedTuple):
             )
         ids = as_ids(distinct, name).tolist()
         return cls(name, places.astype(np.int64, copy=False), ids)
+
+    @classmethod
+    def of_array(cls, labels: Array, name: str) -> "_Column":
+        if labels.dtype.kind != "U" and labels.size and labels.min() >= 0:
+            distinct, places = renumbered(labels, int(labels.max()) + 1)
+        else:
+            distinct = np.unique(labels)  # return_inverse would sort every label
+            places = distinct.searchsorted(labels)
+        return cls(name, places, distinct.tolist())
 
     def positions(self, classes: Classes) -> Array:
         positions: Array = classes.positions(self.ids, self.name)[self.places]
