@@ -206,9 +206,9 @@ def _convert_samples(given: SampleArguments, shape: tuple[int, ...]) -> None:
                 f"query_ids has shape {ids.shape}, but the queries have {shape}; "
                 "give one id for each query"
             )
+    if given.support_ids is None and given.support_labels is None:
+        return
     if given.support_ids is None or given.support_labels is None:
-        if given.support_ids is given.support_labels:
-            return
         raise ValueError(
             "support_ids and support_labels come together: the id and the label of "
             "each sample in the support set"

@@ -10,12 +10,7 @@ import numpy as np
 from episodic_cm.core import Array, Id
 from episodic_cm.core.limits import MAX_COUNT
 from episodic_cm.core.text import preview
-from episodic_cm.inputs.arrays import (
-    as_array,
-    as_ids,
-    as_integers,
-    check_choice,
-)
+from episodic_cm.inputs.arrays import as_array, as_ids, as_integers, check_choice
 from episodic_cm.inputs.scores import check_wiring, winners
 
 _LOCAL_REMEDY = (

@@ -12,7 +12,7 @@ from episodic_cm.core.run import Run, kept_on_run
 from episodic_cm.stats import frames, mistakes
 from episodic_cm.stats.confusions import survey_of
 from episodic_cm.stats.headline import is_below_chance
-from episodic_cm.stats.rates import summary_metrics
+from episodic_cm.stats.rates import class_rates, summary_metrics
 from episodic_cm.stats.scopes import (
     accuracy_over,
     choose_over,
@@ -36,7 +36,7 @@ def summarize(whole: Run) -> dict[str, Any]:
         "metrics": summary_metrics(run),
         "queries_per_class": _spread(queries[queries > 0]),
         "classes_without_queries": list(compress(run.classes.ids, queries == 0)),
-        "weakest_classes": frames.per_class(run, weakest=_CLASSES).reset_index(),
+        "weakest_classes": _weakest_classes(run),
         "top_confusions": frames.top_confusions(run, _CONFUSIONS),
         "groups": frames.per_group(run).reset_index() if run.classes.groups else None,
         "below_chance": is_below_chance(run),
@@ -44,6 +44,13 @@ def summarize(whole: Run) -> dict[str, Any]:
     if run.has_episodes:
         summary |= _about_episodes(whole)
     return {key: as_json(value) for key, value in summary.items()}
+
+
+def _weakest_classes(run: Run) -> pd.DataFrame:
+    recall = class_rates(run)["recall"]
+    weakest = recall.argsort(kind="stable")[:_CLASSES]
+    with_errors = weakest[recall[weakest] < 1].tolist()
+    return frames.per_class(run, rows=tuple(with_errors)).reset_index()
 
 
 def _about_episodes(whole: Run) -> dict[str, Any]:

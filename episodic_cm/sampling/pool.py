@@ -161,11 +161,11 @@ class Pool:
             self._sizes[classes.ravel()], random[:, :drawn].reshape(count * way, -1)
         )
         samples = self._members[places + self._starts[classes].reshape(-1, 1)]
-        order, class_ids = random[:, drawn:].argsort(), self.class_ids[classes]
+        order = random[:, drawn:].argsort()
         return map(
             Episode,
             [f"{self.name}:{number}" for number in numbers],
-            class_ids.tolist() if class_ids.dtype.kind == "U" else class_ids,
+            self._ids_at(classes),
             samples[:, :shot].reshape(count, -1).copy(),
             np.tile(np.arange(way, dtype=np.int64).repeat(shot), (count, 1)),
             np.take_along_axis(samples[:, shot:].reshape(count, -1), order, axis=1),
@@ -195,16 +195,20 @@ class Pool:
                 asked += places[shot:]
         # Shuffled, so that a transductive model learns nothing from their order.
         order = numbers[drawn:].argsort()
-        class_ids, labels = self.class_ids.take(classes), np.arange(way, dtype=np.int64)
+        labels = np.arange(way, dtype=np.int64)
         return Episode(
             episode_id,
-            # A DataLoader cannot batch an array of strings.
-            class_ids.tolist() if class_ids.dtype.kind == "U" else class_ids,
+            self._ids_at(classes),
             self._members.take(shown),
             labels.repeat(shots),
             self._members.take(asked)[order],
             labels.repeat(queries)[order],
         )
+
+    def _ids_at(self, classes: Sequence[int] | Array) -> Any:
+        ids = self.class_ids.take(classes)
+        # A DataLoader cannot batch an array of strings.
+        return ids.tolist() if ids.dtype.kind == "U" else ids
 
     def _choices(
         self, values: range, purpose: str, number: int, count: int

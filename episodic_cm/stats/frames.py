@@ -43,20 +43,16 @@ def per_class(
     run: Run,
     confidence: float = 0.95,
     over: str | None = None,
-    weakest: int | None = None,
+    rows: tuple[int, ...] | None = None,
 ) -> pd.DataFrame:
     """Return the rates of each class, with intervals where there are episodes.
 
-    With `weakest`, only so many classes with errors get a row and cost an interval.
+    With `rows`, only the classes at those positions get a row and cost an interval.
     """
     alpha, run = error_level(confidence), without_repeats(run)
     columns = {"queries": run.true_totals, **class_rates(run)}
     if run.no_answer is not None:
         columns["no_answer"] = run.no_answers
-    rows = None
-    if weakest is not None:
-        order = columns["recall"].argsort(kind="stable")[:weakest]
-        rows = tuple(order[columns["recall"][order] < 1].tolist())
     if run.has_episodes or over is not None:
         over = scopes.choose_over(over, run)
         episodes, low, high = _recall_intervals(run, over, alpha, rows)
@@ -68,15 +64,11 @@ def per_class(
 
 @kept_on_run
 def _recall_intervals(
-    run: Run, over: str, alpha: float, wanted: tuple[int, ...] | None
+    run: Run, over: str, alpha: float, rows: tuple[int, ...] | None
 ) -> tuple[Array, Array, Array]:
     def listing() -> Figures:
         figures = scopes.recall_figures(run)
-        return (
-            figures
-            if wanted is None
-            else figures.where(np.isin(figures.figure, wanted))
-        )
+        return figures if rows is None else figures.where(np.isin(figures.figure, rows))
 
     sums = recall_sums(run.episodes, len(run.classes))
     interval = scopes.interval_over(run, over, listing, sums)
