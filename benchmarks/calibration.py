@@ -2,17 +2,21 @@
 
 import argparse
 
+import calibrate_designs
 import calibrate_episodes
+import calibrate_reviews
 import calibrate_samples
 import calibrate_search
 import calibrate_subjects
 import calibrate_verdicts
 
 PARTS = {
+    "designs": calibrate_designs,
     "episodes": calibrate_episodes,
     "samples": calibrate_samples,
     "subjects": calibrate_subjects,
     "verdicts": calibrate_verdicts,
+    "reviews": calibrate_reviews,
     "search": calibrate_search,
 }
 

@@ -28,6 +28,7 @@ from episodic_cm.inputs.batches import (
 )
 from episodic_cm.inputs.class_lists import Labels, declare
 from episodic_cm.inputs.metadata import Metadata, as_metadata, as_subjects
+from episodic_cm.inputs.queries import read_queries
 from episodic_cm.inputs.records import read_predictions
 from episodic_cm.inputs.shapes import as_mask
 from episodic_cm.io import run_file
@@ -235,6 +236,43 @@ class EpisodeAggregator(Results):
             )
         add_drawn(self, episode, pred, label_space)
 
+    def add_queries(
+        self, gt: object, pred: object, *, query_ids: object = None
+    ) -> None:
+        """Record a batch of one test set, or refuse it and change nothing.
+
+        This is for an ordinary test loop, in which all classes are on offer. No result
+        depends on how the test set was cut into batches, files or ranks. To all other
+        calls it is one episode, whose intervals are over its samples or subjects.
+
+        Parameters
+        ----------
+        gt : array-like of shape (Q,)
+            The true class ids. An empty batch records nothing.
+        pred : array-like of shape (Q,) or (Q, N)
+            Class ids, or scores with a column for each declared class, in matrix order.
+            A table names its columns by id or name, and needs no declared classes.
+        query_ids : array-like of shape (Q,), optional
+            Which sample each query is. Pairing and subjects need them. An id that comes
+            again is another try and counts, so a resumed loop must skip what is done.
+
+        Raises
+        ------
+        ValueError, TypeError
+            As `add_episode` does, or if the run holds episodes.
+
+        Examples
+        --------
+        >>> agg = EpisodeAggregator(class_names=["ant", "bee"])
+        >>> agg.add_queries([0, 0, 1], [0, 0, 1], query_ids=[0, 1, 2])
+        >>> agg.add_queries([1], [[0.9, 0.1]], query_ids=[3])
+        >>> print(agg.episode_accuracy())
+        75.00%, 30.06% to 95.44% (95% CI over 4 samples)
+        """
+        store = self._store
+        rules = store.rules("global")
+        store.add_queries(read_queries(gt, pred, query_ids, store.classes, rules))
+
     def has_episode(self, episode_id: Id) -> bool:
         """Tell whether an episode is recorded, so that a resumed loop can skip it.
 
@@ -254,7 +292,7 @@ class EpisodeAggregator(Results):
 
     @property
     def num_episodes(self) -> int:
-        """The number of recorded episodes."""
+        """The number of recorded episodes; 1 for a test set from `add_queries`."""
         return len(self._store)
 
     @property
@@ -294,8 +332,8 @@ class EpisodeAggregator(Results):
     ) -> Estimate:
         """Return the mean accuracy over episodes: the figure that papers report.
 
-        An episode that certainly repeats an earlier one counts once. Over episodes,
-        this is cheap enough for a progress bar.
+        Over episodes, this is cheap enough for a progress bar. On a fixed test set it
+        is the share of right answers.
 
         Parameters
         ----------
@@ -303,21 +341,82 @@ class EpisodeAggregator(Results):
             The level of the interval.
         over : {"episodes", "samples", "subjects", "classes"}, optional
             Whether it holds for more episodes of this test set, as in papers and by
-            default, or for new samples, subjects or classes. A single episode with
-            query ids is one test set, and its default is its subjects or samples.
+            default, or for new samples, subjects or classes. On a fixed test set, the
+            default is its subjects or samples.
 
         Returns
         -------
         Estimate
         """
-        episodes = self._store.episodes()
-        moments = self._accuracy.of(episodes)
-        is_one_test_set = moments.n == 1 and "queries" in episodes.tables
-        if over == "episodes" or (over is None and not is_one_test_set):
+        moments = self._accuracy.of(self._store.episodes())
+        if moments and moments.n > 1 and over in (None, "episodes"):
             return moments.accuracy(confidence)
-        from episodic_cm.stats.scopes import accuracy_over
+        return self.estimate("episode_accuracy", confidence, over=over)
 
-        return accuracy_over(without_repeats(self._run), over, confidence)
+    def estimate(
+        self, metric: str, confidence: float = 0.95, *, over: Scope | None = None
+    ) -> Estimate:
+        """Return a key of `metrics`, such as the macro F1, with its interval.
+
+        An average over classes has no interval if the median class has fewer than 25
+        episodes, or samples on a fixed test set. The printed estimate then says so.
+
+        Parameters
+        ----------
+        metric : str
+            Any key of `metrics` but ``episode_accuracy_ci95``.
+        confidence : float
+            The level of the interval.
+        over : {"episodes", "samples", "subjects", "classes"}, optional
+            As in `episode_accuracy`.
+
+        Returns
+        -------
+        Estimate
+
+        Examples
+        --------
+        >>> agg = EpisodeAggregator()
+        >>> agg.add_queries([0] * 50 + [1] * 50, [0] * 60 + [1] * 40)
+        >>> print(agg.estimate("macro_f1"))
+        89.90%, 82.06% to 94.54% (95% CI over 100 samples)
+        """
+        from episodic_cm.stats.estimates import estimate_of
+
+        return estimate_of(without_repeats(self._run), metric, over, confidence)
+
+    def episodes_for(self, half_width: float, confidence: float = 0.95) -> int:
+        """Return how many episodes in all give `episode_accuracy` such a ±.
+
+        The run so far is the pilot. For a fixed test set the answer is a number of
+        samples, which come from as many more subjects, if it has subjects.
+
+        Parameters
+        ----------
+        half_width : float
+            The ± to reach, as a fraction: 0.005 is half a point.
+        confidence : float
+            The level of the interval.
+
+        Returns
+        -------
+        int
+
+        Raises
+        ------
+        ValueError
+            If the pilot is too short or too even to show a spread.
+
+        Examples
+        --------
+        >>> agg = EpisodeAggregator()
+        >>> agg.add_episodes([[0, 1]] * 4, [0, 1], [[0, 1], [0, 0], [0, 1], [0, 1]])
+        >>> agg.episodes_for(half_width=0.02)
+        601
+        """
+        from episodic_cm.stats.planning import draws_for_half_width
+
+        return draws_for_half_width(without_repeats(self._run), half_width, confidence)
 
     def episodes(self) -> pd.DataFrame:
         """Return the episodes, in the order in which they were added.
@@ -326,8 +425,8 @@ class EpisodeAggregator(Results):
         -------
         DataFrame
             ``episode_id``, ``way``, ``queries``, ``correct``, ``accuracy``,
-            ``classes`` (the class list) and ``repeat``, which marks those that
-            intervals leave out. With support ids, ``support`` is their number.
+            ``classes`` (the class list) and ``repeat``, which marks exact copies of
+            earlier ones. With support ids, ``support`` is their number.
         """
         from episodic_cm.stats import frames
 
@@ -356,7 +455,8 @@ class EpisodeAggregator(Results):
         Returns
         -------
         DataFrame
-            Indexed by subject: ``queries``, ``errors`` and ``accuracy``.
+            Indexed by subject: ``queries``, ``errors``, ``accuracy``, and the
+            ``macro_f1`` that scikit-learn gives for those queries alone.
         """
         from episodic_cm.stats import mistakes
 
@@ -471,10 +571,10 @@ class EpisodeAggregator(Results):
         run_file.save_run(self._run, path)
 
     def __repr__(self) -> str:
-        classes = counted(len(self._classes), "class")
-        return (
-            f"<EpisodeAggregator: {classes}, {counted(self.num_episodes, 'episode')}>"
-        )
+        size = counted(self.num_episodes, "episode")
+        if self._store.is_test_set:
+            size = counted(int(self._run.true_totals.sum()), "query")
+        return f"<EpisodeAggregator: {counted(len(self._classes), 'class')}, {size}>"
 
     def _start_from(self, run: Run) -> None:
         self._store, self._accuracy = EpisodeStore(run), RunningAccuracy()
@@ -571,12 +671,14 @@ def from_predictions(
     frame : DataFrame
         Its rows may be in any order.
     episode : column name, list of them, or None
-        What tells the episodes apart. With None, the table is one test set.
+        What tells the episodes apart. With None, the table is one test set, as from
+        `add_queries`, and a sample that comes again is another try.
     true, pred : column name
         Class ids, not local labels.
     offered : column name or list of ids, optional
         The column with each episode's class list, or the one list of them all.
-        Without it, an episode offered the classes that have queries in it.
+        Without it, an episode offered the classes that have queries in it, and a test
+        set those and the declared ones.
     sample : column name, optional
         The id of each query's sample, as for `query_ids`.
     **options

@@ -23,6 +23,8 @@ from episodic_cm.results import Results, Scope, run_of
 
 _EXPECTED = ImportError, MemoryError, OSError, RuntimeError, TypeError, ValueError
 _METADATA = {"data": "Omniglot", "model": "Conv-4 protonet", "shot": 1}
+_METRIC = "a key of metrics(), such as macro_f1"
+_DESCRIBE = "print a paragraph for a paper instead"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -48,7 +50,22 @@ def _report(args: argparse.Namespace) -> None:
     report = results.report()
     if args.output:
         report.to_html(args.output)
-    print(json.dumps(report.to_dict(), indent=2) if args.json else report)
+    if args.json:
+        print(json.dumps(report.to_dict(), indent=2))
+    else:
+        print(report.describe() if args.describe else report)
+
+
+def _estimate(args: argparse.Namespace) -> None:
+    [results] = _load(args)
+    if not isinstance(results, EpisodeAggregator):
+        raise ValueError("intervals need a run (.npz), and not a matrix or a log")
+    for metric in args.metric:
+        print(f"{metric}: {results.estimate(metric, args.confidence, over=args.over)}")
+    if args.half_width is not None:
+        needed = results.episodes_for(args.half_width, args.confidence)
+        draws = "episodes" if results.num_episodes > 1 else "samples"
+        print(f"A half-width of {args.half_width:g} takes {needed:,} {draws} in all.")
 
 
 def _plot(args: argparse.Namespace) -> None:
@@ -82,12 +99,14 @@ def _plot(args: argparse.Namespace) -> None:
 
 def _compare(args: argparse.Namespace) -> None:
     a, b = _load(args)
-    result = ecm.compare(
-        a, b, confidence=args.confidence, over=args.over, paired=args.paired
-    )
+    result = ecm.compare(a, b, **_test_options(args))
+    needed = None if args.gap is None else result.episodes_for(args.gap)
     if args.output:
         result.to_html(args.output)
-    print(result)
+    print(result.describe() if args.describe else result)
+    if needed:
+        draws = "episodes" if a.num_episodes > 1 else "samples"
+        print(f"\nA gap of {args.gap:g} takes {needed:,} {draws} for each run.")
 
 
 def _table(args: argparse.Namespace) -> None:
@@ -96,17 +115,19 @@ def _table(args: argparse.Namespace) -> None:
         rows=args.row_keys,
         columns=args.columns,
         across=args.across,
-        metric=args.metric,
-        confidence=args.confidence,
-        over=args.over,
-        paired=args.paired,
+        **_test_options(args),
     )
     forms = {
         "text": table.__repr__,
         "latex": table.to_latex,
         "markdown": table.to_markdown,
     }
-    print(forms[args.format]().rstrip())
+    print(table.describe() if args.describe else forms[args.format]().rstrip())
+
+
+def _test_options(args: argparse.Namespace) -> dict[str, Any]:
+    names = "metric", "confidence", "over", "paired"
+    return {name: getattr(args, name) for name in names}
 
 
 def _samples(args: argparse.Namespace) -> None:
@@ -203,7 +224,7 @@ def _parser() -> argparse.ArgumentParser:
         sub.set_defaults(command=function)
         if files:
             kinds = "a run (.npz)"
-            if name not in ("compare", "samples", "table"):
+            if name not in ("compare", "estimate", "samples", "table"):
                 kinds += ", a matrix (.npy) or a log"
                 sub.add_argument(
                     "--rows",
@@ -225,6 +246,13 @@ def _parser() -> argparse.ArgumentParser:
     option = command(_report, "summarise a run or a matrix", files=1)
     option("--json", action="store_true", help="print JSON instead of text")
     option("--html", dest="output", metavar="OUT", type=Path, help="also write a page")
+    option("--describe", action="store_true", help=_DESCRIBE)
+
+    option = command(_estimate, "give metrics of a run with their intervals", files=1)
+    option("--metric", nargs="+", default=["episode_accuracy"], help=_METRIC)
+    option("--confidence", type=float, default=0.95)
+    option("--over", choices=get_args(Scope), help="what the intervals hold for")
+    option("--half-width", type=float, help="say how many episodes give it, as 0.005")
 
     option = command(_plot, "draw the heatmap", files=1)
     option("-o", "--output", type=Path, required=True, help="a .png, .pdf or .svg file")
@@ -249,16 +277,20 @@ def _parser() -> argparse.ArgumentParser:
     option("--rows", dest="row_keys", metavar="KEY", nargs="+", required=True)
     option("--columns", metavar="KEY", nargs="+")
     option("--across", metavar="KEY", nargs="+", help="what tells trainings apart")
-    option("--metric", default="episode_accuracy")
+    option("--metric", default="episode_accuracy", help=_METRIC)
     option("--confidence", type=float, default=0.95)
     option("--over", choices=get_args(Scope), help="what ± and bold hold for")
     option("--paired", action=argparse.BooleanOptionalAction, help="match trainings")
     option("--format", choices=["text", "latex", "markdown"], default="text")
+    option("--describe", action="store_true", help=_DESCRIBE)
 
     option = command(_compare, "test whether two runs differ", files=2)
+    option("--metric", default="episode_accuracy", help=_METRIC)
     option("--confidence", type=float, default=0.95)
     option("--over", choices=get_args(Scope), help="what the verdict holds for")
     option("--paired", action=argparse.BooleanOptionalAction, help="same episodes")
+    option("--gap", type=float, help="say how many episodes would show it, as 0.01")
+    option("--describe", action="store_true", help=_DESCRIBE)
     option("--html", dest="output", metavar="OUT", type=Path, help="also write a page")
 
     option = command(_samples, "list the most suspect samples of a run", files=1)

@@ -30,7 +30,7 @@ class Comparison:
 
     @property
     def difference(self) -> Estimate:
-        """The mean episode accuracy of a, minus that of b.
+        """The metric of a, minus that of b; by default the mean episode accuracy.
 
         If unpaired, its `n` counts the episodes of both runs, and its `std` is that
         of a difference of two.
@@ -44,7 +44,7 @@ class Comparison:
 
     @property
     def paired(self) -> bool:
-        """Whether the tests pair episodes, queries or trainings, or are Welch's."""
+        """Whether the tests pair episodes, queries or trainings, or are unpaired."""
         return self._findings.paired
 
     @property
@@ -58,12 +58,13 @@ class Comparison:
         return self._findings.per_class.copy()
 
     def top_changes(self, k: int = 10) -> pd.DataFrame:
-        """Return the confusions that fell or rose most. This tests nothing.
+        """Return the confusions that fell or rose most, and whether they really did.
 
         Parameters
         ----------
         k : int
-            The most rows to return. Pairs must have met in both runs.
+            The most rows to return. A pair must have met in both runs, and its
+            errors must differ in at least five episodes, or samples of a test set.
 
         Returns
         -------
@@ -71,8 +72,47 @@ class Comparison:
             ``true``, ``pred``, ``true_name``, ``pred_name``, ``rate_a``, ``rate_b`` and
             their ``difference``, which is negative where a confuses the pair less. The
             rates allow for few meetings, as ``estimate`` in `top_confusions` does.
+            ``count_a``, ``count_b``, ``meetings_a`` and ``meetings_b`` give the errors
+            and episodes behind them. ``significant`` is by Benjamini and Hochberg's
+            procedure, over all pairs that could be listed.
         """
         return self._findings.changes(as_int(k, "k", minimum=0)).head(k)
+
+    def episodes_for(self, gap: float) -> int:
+        """Return how many episodes each run needs to show a true gap, 4 times in 5.
+
+        These runs are the pilot. For fixed test sets the answer is a number of samples.
+
+        Parameters
+        ----------
+        gap : float
+            The smallest difference that matters to you, as a fraction: 0.01 is one
+            point. Do not pass the gap that was seen, which is partly luck.
+
+        Returns
+        -------
+        int
+
+        Raises
+        ------
+        ValueError
+            If the samples, subjects or trainings are too few for any length to do.
+        """
+        from episodic_cm.stats.planning import draws_for_gap
+
+        return draws_for_gap(self._findings, gap)
+
+    def describe(self) -> str:
+        """Return a paragraph for a paper: the verdict, its test and their methods.
+
+        Returns
+        -------
+        str
+            Plain text, which cites only the methods that were used.
+        """
+        from episodic_cm.report import methods
+
+        return methods.of_comparison(self._findings)
 
     def plot(
         self,
@@ -177,6 +217,7 @@ def compare(
     b: EpisodeAggregator | Sequence[EpisodeAggregator],
     *,
     names: tuple[str, str] = ("a", "b"),
+    metric: str = "episode_accuracy",
     confidence: float = 0.95,
     over: Scope | None = None,
     paired: bool | None = None,
@@ -192,9 +233,11 @@ def compare(
     a, b : EpisodeAggregator, or a list of them
         Episodes are matched by id, or else by position. If the runs share at least
         half of the shorter one, the tests use those episodes alone. With two lists,
-        each run is a training, and the tests are Welch's over those.
+        each run is a training, and the spread among those adds to the variance.
     names : (str, str)
         What text and figures call a and b.
+    metric : str
+        The key of ``metrics()`` that the verdict is about. Classes keep their recall.
     confidence : float
         The level of the intervals. Its complement is the false-discovery rate.
     over : {"episodes", "samples", "subjects", "classes"}, optional
@@ -203,8 +246,9 @@ def compare(
         table of classes keeps under "classes".
     paired : bool, optional
         Whether both were tested on the same episodes. By default they were if their
-        episode ids, their samples, or class lists that vary show it. For two lists,
+        episode ids, their queries, or class lists that vary show it. For two lists,
         True says that the trainings match by position, as when they share a seed.
+        False takes no episode or sample of a to be the same draw as one of b.
 
     Returns
     -------
@@ -227,22 +271,23 @@ def compare(
     >>> result.difference.mean
     0.5
     """
-    from episodic_cm.stats.findings import compare_runs, compare_trainings
+    from episodic_cm.stats.findings import findings_of
+    from episodic_cm.stats.pairing import check_one_method, refuse_copies
 
     is_list = isinstance(names, list | tuple | np.ndarray)
     if not is_list or [isinstance(name, str) for name in names] != [True, True]:
         raise TypeError(f"names must be two strings, not {names!r}")
-    paired = as_switch(paired, "paired")
-    sides = str(names[0]), str(names[1])
-    if not isinstance(a, Sequence) and not isinstance(b, Sequence):
-        [first], [second] = tested_runs([a], "a"), tested_runs([b], "b")
-        return Comparison(compare_runs(first, second, sides, over, paired, confidence))
-    if not (isinstance(a, Sequence) and isinstance(b, Sequence)):
+    if isinstance(a, Sequence) != isinstance(b, Sequence):
         raise TypeError("give two runs, or two lists of trainings")
-    if over is not None:
-        raise ValueError("lists of runs are compared over trainings; drop over=")
+    first, second = (
+        tested_runs(side if isinstance(side, Sequence) else [side], name)
+        for side, name in ((a, "a"), (b, "b"))
+    )
+    names = str(names[0]), str(names[1])
+    for runs, name in zip((first, second), names, strict=True):
+        refuse_copies(runs, f"the runs of {name}")
+        check_one_method(runs, f"the runs of {name}")
+    paired = as_switch(paired, "paired")
     return Comparison(
-        compare_trainings(
-            tested_runs(a, "a"), tested_runs(b, "b"), sides, bool(paired), confidence
-        )
+        findings_of(first, second, names, metric, over, paired, confidence)
     )

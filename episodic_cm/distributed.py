@@ -12,7 +12,8 @@ def all_gather(agg: EpisodeAggregator, group: Any = None) -> EpisodeAggregator:
 
     All ranks of the group must call this. The episodes that a ``DistributedSampler``
     or Accelerate hands out again, to even out the ranks, count once. With episode ids,
-    the first rank's answer stands.
+    the first rank's answer stands. So do the queries of `add_queries`, if they have
+    `query_ids`; without those, their padding cannot be seen and stays in.
 
     Parameters
     ----------

@@ -216,16 +216,17 @@ class Results(ABC):
             The level of the recall intervals.
         over : {"episodes", "samples", "subjects"}, optional
             Whether they hold for more episodes of this test set, or for new samples or
-            subjects. The default is the last of these that the run has ids for.
+            subjects. The default is the last of these that the run allows.
 
         Returns
         -------
         DataFrame
-            Indexed by id: ``name``, ``queries``, ``precision``, ``recall``, ``f1``
-            and ``iou``. An aggregator adds ``episodes`` (those with queries of the
-            class), ``recall_low`` and ``recall_high``, which are NaN where the data
-            are too few. ``attrs["over"]`` says what they are over. With `no_answer`,
-            the column of that name counts the queries that got none.
+            Indexed by id: ``name``, ``queries``, ``precision``, ``recall``, ``f1``,
+            ``iou`` and ``specificity``, which is among the queries of other classes
+            that had this one on offer. An aggregator adds ``episodes`` (those with
+            queries of the class), ``recall_low`` and ``recall_high``, which are NaN
+            where the data are too few. ``attrs["over"]`` says what they are over. With
+            `no_answer`, the column of that name counts the queries that got none.
         """
         from episodic_cm.stats import frames
 
@@ -278,6 +279,7 @@ class Results(ABC):
             ``exposure``, ``meetings``, ``pair_rate``, ``estimate`` and the interval
             ``low`` to ``high``, and sorts by ``low`` over episodes. Quote
             ``estimate``: the raw ``pair_rate`` is too high at the top of the list.
+            It describes this test set; for new samples it tends to be too high.
         """
         from episodic_cm.stats import frames
 

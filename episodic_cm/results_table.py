@@ -91,6 +91,18 @@ class Table:
         """
         return self._render("table.md", caption, digits)
 
+    def describe(self) -> str:
+        """Return a paragraph for a paper: what the cells, the ± and the bold are.
+
+        Returns
+        -------
+        str
+            Plain text, which cites only the methods that were used.
+        """
+        from episodic_cm.report import methods
+
+        return methods.of_table(self._cells, self._spec)
+
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Table):
             return NotImplemented
@@ -143,15 +155,16 @@ def table(
         The metadata keys that place a run.
     across : str or list of str, optional
         The keys, such as "seed", in which the runs of one cell may differ. They are
-        trainings of one method: the cell is the mean of their means, with Student's
-        interval over them. Cells compete for bold with those on the same classes.
+        trainings of one method: the cell is the mean of their means, and their spread
+        adds to its interval. Cells compete for bold with those on the same classes.
     metric : str
-        A key of ``metrics()``. The others have intervals only across trainings.
+        A key of ``metrics()``, as for `EpisodeAggregator.estimate`.
     confidence : float
         The level of the intervals and of the tests for the best cells.
     over : {"episodes", "samples", "subjects", "classes"}, optional
-        What both hold for, in cells of one run. By default the ± is that of
-        `episode_accuracy`, and the tests are those of `compare`.
+        What both hold for. By default the ± is that of `episode_accuracy`, and on a
+        fixed test set with several trainings it is over those alone. The tests are
+        those of `compare`.
     paired : bool, optional
         As in `compare`. True matches trainings by their `across` keys.
 

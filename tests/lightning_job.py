@@ -1,6 +1,7 @@
 """Run the Lightning recipe, with the arguments ACCELERATOR DEVICES.
 
 It trains for two epochs, and then a new model and trainer resume for a third.
+That trainer also runs the recipe for a test set.
 """
 
 import sys
@@ -16,8 +17,9 @@ FEATURES = torch.tensor(ecm.datasets.load_omniglot().embeddings.reshape(-1, 64)[
 LABELS = np.arange(400) // 20
 SAMPLER = ecm.EpisodeSampler(LABELS, episodes=31)  # two ranks need padding
 
-recipe = {"ecm": ecm}
+recipe = {"ecm": ecm, "names": list("abc")}
 exec(*RECIPES["Lightning"], recipe)
+exec(*RECIPES["A test set under Lightning"], recipe)
 
 
 class Model(recipe["FewShotModule"]):
@@ -55,8 +57,18 @@ def fit(epochs, checkpoint=None):
         torch.utils.data.DataLoader(tasks, batch_size=None),
         ckpt_path=checkpoint,
     )
-    return trainer.checkpoint_callback.best_model_path
+    return trainer
+
+
+def test(trainer):
+    """Test on 81 samples, of which the first, which pads a rank, is among 9 wrong."""
+    gt, module = torch.arange(81) % 3, recipe["Classifier"]()
+    scores = torch.eye(3)[(gt + (torch.arange(81) < 9)) % 3]
+    module.weight, module.forward = torch.nn.Parameter(torch.ones(1)), lambda x: x
+    samples = torch.utils.data.TensorDataset(scores, gt, torch.arange(81))
+    [metrics] = trainer.test(module, torch.utils.data.DataLoader(samples, 16))
+    assert abs(metrics["accuracy"] - 72 / 81) < 1e-6
 
 
 if __name__ == "__main__":
-    fit(3, checkpoint=fit(2))
+    test(fit(3, checkpoint=fit(2).checkpoint_callback.best_model_path))

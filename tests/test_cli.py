@@ -140,7 +140,7 @@ def test_merge(capsys):
         ("report a.npz --rows pred", "drop --rows"),
         ("report named.csv --names names.txt", "data call 'bee'"),
         ("samples a.npz", "pass query_ids="),
-        ("compare a.npz b.npz --over samples", "both queries and supports"),
+        ("compare a.npz b.npz --over samples", "needs the ids of the samples"),
         ("demo -o .", "run.npz of your own"),
         ("plot a.npz -o a.docx", "docx"),
         ("plot a.npz -o absent/a.png", "No such folder"),

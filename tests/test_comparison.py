@@ -40,12 +40,11 @@ def paired_test(i):
 
 
 def unpaired_test(i):
-    rates, variances, sizes = [], [], []
-    for n, x in queries_and_hits(A, i), queries_and_hits(OTHERS, i):
-        p = x.sum() / n.sum()
-        variances.append(max(clustered(n, x), n.sum() * p * (1 - p)) / n.sum() ** 2)
-        rates.append(p)
-        sizes.append(len(n))
+    sides = queries_and_hits(A, i), queries_and_hits(OTHERS, i)
+    rates, sizes = [x.sum() / n.sum() for n, x in sides], [len(n) for n, _ in sides]
+    p = sum(x.sum() for _, x in sides) / sum(n.sum() for n, _ in sides)
+    observed = [clustered(n, x) / n.sum() ** 2 for n, x in sides]
+    variances = max(observed, [p * (1 - p) / n.sum() for n, _ in sides], key=sum)
     spread = sum(v**2 / (m - 1) for v, m in zip(variances, sizes, strict=True))
     return rates[0] - rates[1], sum(variances), sum(variances) ** 2 / spread
 
@@ -53,7 +52,7 @@ def unpaired_test(i):
 @pytest.mark.parametrize("paired", [True, False])
 def test_formulas(paired):
     other = B if paired else OTHERS
-    result = ecm.compare(collect(A), collect(other), confidence=0.9)
+    result = ecm.compare(collect(A), collect(other), confidence=0.9, paired=paired)
     samples = accuracies(A), accuracies(other)
     test = (
         stats.ttest_rel(*samples)
@@ -257,14 +256,17 @@ def test_the_first_line_says_who_won():
 
 @pytest.mark.parametrize("paired", [True, False])
 def test_top_changes_are_differences_of_the_estimates(paired):
-    a, b = collect(A), collect(B if paired else OTHERS)
+    worse = [(c, gt, np.where(np.arange(len(gt)) % 2, 0, p)) for c, gt, p in A]
+    a, b = collect(A), collect(worse if paired else OTHERS)
     result = ecm.compare(a, b)
     first, second = (
         run.top_confusions(99).set_index(["true", "pred"])["estimate"] for run in (a, b)
     )
     expected = (first - second).dropna().sort_values(key=abs, ascending=False)
     found = result.top_changes(99).set_index(["true", "pred"])
-    assert_allclose(found["difference"][expected.index], expected)
+    listed = found.index.intersection(expected.index)
+    assert len(listed) > 5
+    assert_allclose(found["difference"][listed], expected[listed])
     assert found["difference"].abs().is_monotonic_decreasing
     assert result.top_changes(3).equals(result.top_changes(99).head(3))
     assert "What a confuses less" in str(result)

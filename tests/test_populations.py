@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 import pandas as pd
+import plain_rule
 import pytest
 from helpers import collect, random_episodes, sampled_episodes
 from numpy.testing import assert_allclose
@@ -32,63 +33,13 @@ def hits(episodes):
 
 
 def jackknife(episodes, outcomes, unit_of, chosen=None):
-    """Return the extra variance and its freedom, with a loop for every sum.
+    """Return the extra variance of one run and its freedom, from the plain loop.
 
     `unit_of` gives each sample's unit, or is None for classes. `chosen` says whether a
     query of a class, beside a class list, is in the figure; by default an accuracy.
     """
-    queries, shared = [], []
-    for e, ((classes, gt, _, ids), y) in enumerate(
-        zip(episodes, outcomes, strict=True)
-    ):
-        shared.append(set(classes if unit_of is None else unit_of[ids["support_ids"]]))
-        for c, sample, value in zip(classes[gt], ids["query_ids"], y, strict=True):
-            if chosen is None or chosen(c, classes):
-                unit, fixed = (c, 0) if unit_of is None else (unit_of[sample], c)
-                queries.append((e, unit, fixed, 1 if chosen else 1 / len(gt), value))
-    episode, unit, fixed, w, y = map(np.array, zip(*queries, strict=True))
-    w = w / w.sum()
-    r = y - [np.average(y[fixed == c], weights=w[fixed == c]) for c in fixed]
-    strata = [set(range(6))]
-    if unit_of is not None:
-        strata = []
-        for c in range(6):
-            units = set(unit_of[9 * c : 9 * c + 9])
-            linked = [s for s in strata if s & units]
-            strata = [s for s in strata if s not in linked] + [units.union(*linked)]
-
-    def across(column):
-        return column.sum() ** 2 - column @ column
-
-    results = []
-    for sharing in shared, [set()] * len(shared):
-        touches = {
-            u: (unit == u) | np.array([u in sharing[e] for e in episode])
-            for stratum in strata
-            for u in stratum
-        }
-        reach = np.array(
-            [
-                w[touches[u] & (fixed == c)].sum() / w[fixed == c].sum()
-                for u, c in zip(unit, fixed, strict=True)
-            ]
-        )
-        variance = inverse_freedom = 0
-        for stratum in strata:
-            a, b = (
-                np.array([np.bincount(episode, v * touches[u]) for u in stratum])
-                for v in (w * r, w)
-            )
-            if across(b.sum(0)) < 1e-15:
-                continue
-            a -= b * a.sum() / b.sum()
-            same = sum(map(across, b)) / across(b.sum(0))
-            own = np.isin(unit, [*stratum])
-            p = np.average(reach[own], weights=w[own]) if own.any() else w @ reach
-            variance += (sum(map(across, a)) - same * across(a.sum(0))) / (1 - p) ** 2
-            inverse_freedom += w[own].sum() ** 2 * same / max(1 - same, same)
-        results.append((variance, 1 / inverse_freedom))
-    return max(results[0][0], results[1][0], 0), results[0][1]
+    answers, shared = plain_rule.stack([[episodes]], unit_of, [outcomes], chosen)
+    return plain_rule.jackknife(answers, shared, unit_of)
 
 
 def spread(episodes, outcomes, unit_of):
@@ -173,7 +124,6 @@ def test_recalls_groups_and_pair_rates(scope, chunk_size, monkeypatch):
 def test_differences(scope, paired):
     over, unit_of, subjects = scope
     gains = [a - b for a, b in zip(hits(A), hits(B), strict=True)]
-    terms = [(A, gains)] if paired else [(A, hits(A)), (OTHERS, hits(OTHERS))]
     # Another order of labels and of queries must not matter.
     flipped = []
     for c, gt, pred, ids in B if paired else OTHERS:
@@ -185,19 +135,10 @@ def test_differences(scope, paired):
     result, plain = ecm.compare(a, b, over=over), ecm.compare(a, b, over="episodes")
     assert result.paired is paired
     assert ecm.compare(a, b).difference.over == ("subjects" if subjects else "samples")
-    variances, freedoms = zip(*(spread(*term, unit_of) for term in terms), strict=True)
-    t = stats.t(min(freedoms), 0, sum(variances) ** 0.5)
-    assert_allclose(
-        result.difference.half_width,
-        t.isf(0.025),
-        rtol=0 if paired else 0.01,
-        atol=1e-12,
-    )
-    assert_allclose(
-        result.p_value,
-        2 * t.sf(abs(result.difference.mean)),
-        rtol=1e-7 if paired else 0.1,
-    )
+    variance, freedom = plain_rule.spread([[A], [B if paired else OTHERS]], unit_of)
+    t = stats.t(freedom, 0, variance**0.5)
+    assert_allclose(result.difference.half_width, t.isf(0.025))
+    assert_allclose(result.p_value, 2 * t.sf(abs(result.difference.mean)))
     assert plain == ecm.compare(a, collect(e[:3] for e in flipped))
 
     if paired and unit_of is not None:
@@ -213,7 +154,7 @@ def test_a_sample_of_a_long_runs_episodes_gives_nearly_the_same(monkeypatch):
     episodes = sampled_episodes(0, 3000)
     whole = collect(episodes)
     expected = whole.episode_accuracy(over="samples"), whole.per_class()
-    monkeypatch.setattr("episodic_cm.stats.jackknife._MOST_QUERIES", 8000)
+    monkeypatch.setattr("episodic_cm.stats.variance._MOST_QUERIES", 8000)
     part = collect(episodes)
     found = part.episode_accuracy(over="samples")
     assert found != expected[0]
@@ -239,11 +180,11 @@ def test_the_weakest_classes_of_a_long_report_are_rows_of_per_class(has_subjects
     pd.testing.assert_frame_equal(found, expected, rtol=1e-12)
 
 
-@pytest.mark.parametrize("over", ["samples", "classes"])
-def test_thinning_a_very_long_run_keeps_its_accuracy_and_width(monkeypatch, over):
+@pytest.mark.parametrize(("over", "limit"), [("samples", 75_000), ("classes", 5000)])
+def test_a_sample_of_a_long_run_keeps_its_accuracy_and_width(monkeypatch, over, limit):
     episodes = list(ecm.datasets.omniglot_episodes(3000, with_ids=True))
     expected = collect(episodes).episode_accuracy(over=over)
-    monkeypatch.setattr("episodic_cm.stats.scopes._MOST_OFFERS", 100)
+    monkeypatch.setattr("episodic_cm.stats.variance._MOST_QUERIES", limit)
     found = collect(episodes).episode_accuracy(over=over)
     assert (found.mean, found.n) == (expected.mean, expected.n)
     assert found.half_width != expected.half_width
@@ -293,24 +234,31 @@ def two_classes(count, queries, supports):
 
 
 @pytest.mark.parametrize(
-    "agg",
+    ("agg", "samples"),
     [
-        two_classes(30, lambda n: n % 2, lambda n: 1 - n % 2),
-        two_classes(30, lambda n: 1 + n, lambda n: 0),
+        (two_classes(30, lambda n: n % 2, lambda n: 1 - n % 2), 4),
+        (two_classes(30, lambda n: 1 + n, lambda n: 0), 60),
     ],
     ids=["two samples a class", "one fixed support"],
 )
-def test_too_few_samples_give_no_interval_and_say_so(agg):
-    assert "samples: too few" in str(agg.episode_accuracy(over="samples"))
+def test_supports_that_cannot_vary_count_as_part_of_the_model(agg, samples):
+    scope = f"over {samples} samples, with these supports"
+    assert scope in str(agg.episode_accuracy(over="samples"))
+    assert scope in str(ecm.compare(agg, agg).difference)
+    assert scope in " ".join(agg.plot_recall().get_xlabel().split())
+    assert agg.per_class()["recall_low"].notna().all()
+    assert "holds with these supports" in " ".join(str(agg.report()).split())
     assert "no interval over 2 classes: too few" in str(
         agg.episode_accuracy(over="classes")
     )
+
+
+def test_one_sample_of_a_class_gives_it_no_interval_and_says_so():
+    agg = two_classes(30, lambda n: 0, lambda n: 1 + n)
     assert agg.per_class()["recall_low"].isna().all()
     assert agg.per_class(over="episodes")["recall_low"].notna().all()
-    assert str(agg.report()).count("too few data") == 4
+    assert "too few data" in str(agg.report())
     assert "too few data" in agg.plot_recall().get_xlabel()
-    assert np.isnan(ecm.compare(agg, agg).p_value)
-    assert "cannot be tested over samples" in str(ecm.compare(agg, agg))
 
 
 @pytest.mark.parametrize("count", [1, 2, 40])
@@ -322,21 +270,34 @@ def test_a_perfect_model_is_not_certain_of_other_data(count):
     assert "nan" not in str(agg.report())
 
 
-def test_asking_for_samples_without_both_ids():
-    queries_only = collect((*e[:3], {"query_ids": e[3]["query_ids"]}) for e in A)
-    for agg in queries_only, collect(random_episodes(0, 9, range(6))):
-        assert agg.per_class().attrs["over"] == "episodes"
-        assert "for new samples: pass query_ids" in str(agg.report())
-        for call in (
-            agg.episode_accuracy,
-            agg.per_class,
-            agg.plot_recall,
-            agg.to_matrix().per_class,
-            lambda over, agg=agg: ecm.compare(collect(A), agg, over=over),
-        ):
-            with pytest.raises(ValueError, match="both queries and supports"):
-                call(over="samples")
-            with pytest.raises(ValueError, match="over must be"):
-                call(over="images")
+def test_query_ids_suffice_for_samples():
+    agg = collect((*e[:3], {"query_ids": e[3]["query_ids"]}) for e in A)
+    answers, _ = plain_rule.stack([[A]], np.arange(54))
+    extra, freedom = plain_rule.jackknife(answers, {}, np.arange(54))
+    mean = agg.episode_accuracy().mean
+    error = (plain_rule.over_draws(answers)[0] + extra) ** 0.5 / mean / (1 - mean)
+    expected = stats.t.interval(0.95, min(freedom, 149), special.logit(mean), error)
+    found = agg.episode_accuracy(over="samples")
+    assert_allclose([found.low, found.high], special.expit(expected))
+    assert found.with_these_supports
+    assert agg.per_class().attrs["over"] == "samples"
+    assert not collect(A).episode_accuracy(over="samples").with_these_supports
+
+
+def test_asking_for_samples_without_ids():
+    agg = collect(random_episodes(0, 9, range(6)))
+    assert agg.per_class().attrs["over"] == "episodes"
+    assert "for new samples: pass query_ids" in str(agg.report())
+    for call in (
+        agg.episode_accuracy,
+        agg.per_class,
+        agg.plot_recall,
+        agg.to_matrix().per_class,
+        lambda over: ecm.compare(collect(A), agg, over=over),
+    ):
+        with pytest.raises(ValueError, match="needs the ids of the samples"):
+            call(over="samples")
+        with pytest.raises(ValueError, match="over must be"):
+            call(over="images")
     with pytest.raises(ValueError, match="'samples' or 'subjects', not 'classes'"):
-        queries_only.per_class(over="classes")
+        agg.per_class(over="classes")

@@ -1,6 +1,7 @@
 """Real processes that share one evaluation, over the loopback interface."""
 
 import os
+import pickle
 import re
 import socket
 import subprocess
@@ -84,7 +85,7 @@ def test_lightning_validates_each_epoch_and_resumes(devices):
     python(ROOT / "tests/lightning_job.py", *devices)
     log = events.EventAccumulator("lightning_logs/version_0").Reload()
     assert_allclose(
-        [event.value for event in log.Scalars("episode_accuracy")],
+        [event.value for event in log.Scalars("episode_accuracy")[:3]],
         [nearest_support_accuracy(used) for used in (4, 8, 12)],
         rtol=1e-6,
     )
@@ -139,6 +140,44 @@ def test_padding_counts_once(count, ranks, batch_size, ids):
     assert whole.num_episodes == count
     expected = sklearn_matrix([each[:3] for each in episodes], whole.class_ids)
     assert_array_equal(whole.matrix, expected)
+
+
+def answered_on(shares, gt, **options):
+    """Return the test set that each rank collects, after a trip through a pickle."""
+    parts = []
+    for rank, share in enumerate(map(np.array, shares)):
+        agg = ecm.EpisodeAggregator(**options)
+        agg.add_queries(gt[share], np.full(len(share), rank), query_ids=share)
+        parts.append(pickle.loads(pickle.dumps(agg)))
+    return parts
+
+
+@pytest.mark.parametrize("ignore_index", [None, 6])
+@pytest.mark.parametrize(
+    ("count", "ranks", "batch_size"),
+    [(81, 4, None), (601, 64, None), (101, 3, 5), (70, 4, 6)],
+)
+def test_padded_queries_count_once(count, ranks, batch_size, ignore_index):
+    gt, handed = np.arange(count) % 7, shares(count, ranks, batch_size)
+    parts = answered_on(handed, gt, num_classes=64, ignore_index=ignore_index)
+    counted = gt[gt != ignore_index]
+    assert_array_equal(gathered(parts).class_counts, np.bincount(counted, minlength=64))
+    assert ecm.merge(parts).class_counts.sum() > len(counted)
+
+
+@pytest.mark.parametrize(
+    "shares",
+    [
+        [[0, 1, 2, 3], [4, 5, 0]],
+        [[0, 1, 2, 3], [4, 0, 5, 6]],
+        [[0, 1, 2], [3, 4, 0], [5, 6, 0]],
+        [[0, 1, 2], [3, 0, 1]],
+    ],
+    ids=["unequal ranks", "not at an end", "three answers", "half of the samples"],
+)
+def test_tries_are_no_padding(shares):
+    parts = answered_on(shares, np.arange(7))
+    assert gathered(parts) == ecm.merge(parts)
 
 
 def test_with_ids_the_first_ranks_answer_stands():

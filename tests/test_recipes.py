@@ -225,7 +225,7 @@ def test_base_and_novel_classes():
         "Base and novel classes", loader=loader, base_ids=[0, 1], novel_ids=[7, 8, 9]
     )
     assert found["recalls"].to_dict() == {"base": 2 / 3, "novel": 1 / 3}
-    assert found["harmonic_mean"] == pytest.approx(4 / 9)
+    assert found["harmonic_mean"].mean == pytest.approx(4 / 9)
 
 
 def test_incremental_sessions():
@@ -234,14 +234,17 @@ def test_incremental_sessions():
         for method, wrong in (("A", 1), ("B", 0))
         for session in range(2)
     ]
-    assert (
-        cook("Incremental sessions", results=results)["table"]
-        .to_markdown()
-        .startswith(
-            "| method | session 0 | session 1 |\n| :-- | :-: | :-: |\n"
-            "| A | **100.00** | **75.00** |\n| B | 75.00 | 50.00 |\n"
-        )
-    )
+    found = cook("Incremental sessions", results=results)
+    assert found["table"].cells["mean"].tolist() == [1, 0.75, 0.75, 0.5]
+    assert found["mean_accuracy"].to_dict() == {"A": 0.875, "B": 0.625}
+    assert found["forgetting"] == pytest.approx({"A": 0, "B": (2 / 3 - 1 / 2) / 2})
+
+
+def test_all_classes_on_offer():
+    names = {"labels": LABELS, "x": FEATURES, "model": one_shot_model}
+    agg = cook("All classes on offer", **names)["agg"]
+    sampler = ecm.EpisodeSampler(LABELS, way=len(set(LABELS)), queries=2, episodes=50)
+    assert_counts(agg, expected_of(sampler))
 
 
 def test_a_fixed_split_over_seeds():
@@ -250,12 +253,10 @@ def test_a_fixed_split_over_seeds():
         (m, seed, np.arange(20) >= n) for m in right for seed, n in enumerate(right[m])
     ]
     results = [(m, seed, wrong.astype(int)) for m, seed, wrong in results]
-    found = cook(
-        "A fixed split over seeds", results=results, class_ids=[0, 1], y_true=[0] * 20
-    )
+    found = cook("A fixed split over seeds", results=results, y_true=[0] * 20)
     assert found["table"].cells["best"].tolist() == [True, False]
-    expected = stats.ttest_ind(*right.values(), equal_var=False).pvalue
-    assert found["verdict"].p_value == pytest.approx(expected)
+    over_trainings = stats.ttest_ind(*right.values(), equal_var=False).pvalue
+    assert over_trainings < found["verdict"].p_value < 0.05
 
 
 def test_a_csv_of_predictions():
@@ -367,8 +368,9 @@ def test_episodes_for_another_codebase():
 
 def test_one_fixed_test_set():
     item = np.arange(50)
-    answers = {"ours": 1 * (item < 2), "baseline": 1 * (item < 10)}
-    found = cook("One fixed test set", class_ids=[0, 1], y_true=0 * item, **answers)
+    loader = [(x, 0 * x, x) for x in np.array_split(item, 4)]
+    models = {"ours": lambda x: 1 * (x < 2), "baseline": lambda x: 1 * (x < 10)}
+    found = cook("One fixed test set", names=["no", "yes"], loader=loader, **models)
     assert found["verdict"].p_value == pytest.approx(2 / 2**8)
 
 

@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 import pytest
 from helpers import collect, random_episodes, sklearn_matrix
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 
 import episodic_cm as ecm
 
@@ -86,10 +87,13 @@ def test_workers_that_share_a_seed_are_known_by_their_samples():
         for *episode, ids in first, again, first, again:
             agg.add_episode(*episode, **ids)
             shown = agg.episode_accuracy()
-    assert marks(agg) == [False, True, True, True] * 30
-    assert shown == collect(episodes).episode_accuracy()
-    worst = agg.report().to_dict()["worst_episodes"][0]
-    assert worst["position"] == 4 * collect(episodes).episodes()["accuracy"].argmin()
+    agree = [(x[2] == y[2]).all() for x, y in zip(episodes, early, strict=True)]
+    assert marks(agg) == [mark for same in agree for mark in (False, same, True, True)]
+    by_task = agg.episodes()["accuracy"].to_numpy().reshape(30, 4).mean(axis=1)
+    expected = stats.ttest_1samp(by_task, 0).confidence_interval()
+    assert_allclose([shown.low, shown.high], expected)
+    assert (shown.n, shown.units) == (120, 30)
+    assert "120 episodes are tries of 30 tasks" in str(agg.report())
 
 
 def test_the_same_queries_with_unknown_supports_are_no_repeat():

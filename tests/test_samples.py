@@ -303,7 +303,7 @@ def test_episodes_pair_or_repeat_only_if_their_samples_agree():
     for agg in collect(episodes), copy.copy(collect(episodes)):
         for *episode, ids in episodes[:3]:
             agg.add_episode(*episode, **ids)
-        assert (agg.num_episodes, agg.episode_accuracy().n) == (43, 40)
+        assert (agg.num_episodes, agg.episode_accuracy().units) == (43, 40)
 
 
 def test_the_report_names_the_shot_and_the_suspects():

@@ -169,4 +169,4 @@ def test_stacked_models_and_one_test_set():
     both = ecm.from_predictions(frame, **COLUMNS | {"episode": ["model", "task"]})
     assert both.episodes()["accuracy"].tolist() == [1, 0]
     one = ecm.from_predictions(frame[2:], **COLUMNS | {"episode": None})
-    assert one == collect([([1, 2], [0, 1], [1, 0])])
+    assert (one.matrix.tolist(), one.num_episodes) == ([[0, 1], [1, 0]], 1)

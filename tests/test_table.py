@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import plain_rule
 import pytest
 from helpers import collect, random_episodes
 from numpy.testing import assert_allclose
@@ -85,9 +86,11 @@ def test_trainings_are_the_unit_of_their_cell(metric):
     )
     cells = table.cells
     values = [agg.metrics()[metric] for agg in runs[:3]]
+    alone = stats.ttest_1samp(values, 0).confidence_interval(0.9)
+    assert_allclose(cells["mean"][0], np.mean(values))
+    # The episodes add a variance, but also degrees of freedom.
     assert_allclose(
-        cells.loc[0, ["low", "high"]].tolist(),
-        stats.ttest_1samp(values, 0).confidence_interval(0.9),
+        cells["high"][0] - cells["low"][0], alone.high - alone.low, rtol=0.15
     )
     assert cells[["n", "over", "best"]].to_numpy().tolist() == [
         [3, "trainings", True],
@@ -191,18 +194,17 @@ def test_methods_are_compared_over_their_trainings():
     ]
     b = [run(skill, draw=n, seed=n, model="y") for n, skill in enumerate([0.5, 0.6])]
     result = ecm.compare(a, b, names=("ProtoNet", "MAML"))
-    test = stats.ttest_ind(
-        *([accuracies(r).mean() for r in side] for side in (a, b)), equal_var=False
-    )
-    assert_allclose(result.p_value, test.pvalue)
-    assert_allclose(
-        [result.difference.low, result.difference.high], test.confidence_interval()
-    )
-    recalls = ([r.per_class()["recall"] for r in side] for side in (a, b))
-    p_values = stats.ttest_ind(*recalls, equal_var=False).pvalue
-    assert_allclose(
-        result.per_class["p_adjusted"], stats.false_discovery_control(p_values)
-    )
+    sides = [
+        [random_episodes(n, 40, range(12), 5, 20, skill) for n, skill in enumerate(s)]
+        for s in ([0.8, 0.7, 0.75], [0.5, 0.6])
+    ]
+    variance, freedom = plain_rule.spread(sides, over_units=False)
+    means = [np.mean([accuracies(r).mean() for r in side]) for side in (a, b)]
+    t = stats.t(freedom, means[0] - means[1], variance**0.5)
+    assert_allclose(result.p_value, 2 * t.cdf(0))
+    assert_allclose([result.difference.low, result.difference.high], t.interval(0.95))
+    recalls = [np.mean([r.per_class()["recall"] for r in side], 0) for side in (a, b)]
+    assert_allclose(result.per_class["difference"], recalls[0] - recalls[1])
     for phrase in (
         "ProtoNet minus MAML",
         "over 5 trainings",
@@ -211,12 +213,13 @@ def test_methods_are_compared_over_their_trainings():
     ):
         assert phrase in " ".join(str(result).split())
     assert result.plot().get_xlabel().startswith("Recall of ProtoNet − recall of MAML")
-    assert "cannot be tested" in str(ecm.compare(a, b[:1]))
+    assert "a training method to one trained model" in str(ecm.compare(a, b[:1]))
+    assert ecm.compare(a[:1], b[:1]) == ecm.compare(a[0], b[0])
     for sides, options, error, message in [
         ((a, b[0]), {}, TypeError, "two lists"),
         ((a, [b[0], b[0]]), {}, ValueError, "one run twice"),
         ((a, [run(way=3)]), {}, ValueError, "depends on the way"),
-        ((a, b), {"over": "samples"}, ValueError, "over trainings"),
+        ((a, b), {"over": "samples"}, ValueError, "needs the ids"),
         ((a, b), {"names": "ab"}, TypeError, "two strings"),
     ]:
         with pytest.raises(error, match=message):

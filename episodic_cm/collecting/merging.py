@@ -1,21 +1,21 @@
 """Combine the parts of one evaluation, refusing parts that do not belong together."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 
+from episodic_cm.collecting.padding import padded_episodes, padded_queries
 from episodic_cm.core import Array, Id
 from episodic_cm.core.classes import Classes, check_no_answer
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.fingerprints import (
-    list_fingerprints,
     result_fingerprints,
-    scrambled,
-    task_fingerprints,
 )
 from episodic_cm.core.limits import check_class_count, check_total
-from episodic_cm.core.ragged import Buffers, first_places, union_of
+from episodic_cm.core.queries import Queries, as_test_set, mixing_error
+from episodic_cm.core.ragged import Buffers, union_of
 from episodic_cm.core.repeats import STRETCH, Evidence
 from episodic_cm.core.run import Run, bare_run, count_matrix
 from episodic_cm.core.samples import (
@@ -25,7 +25,6 @@ from episodic_cm.core.samples import (
     check_subjects,
     id_array,
     require_ids_for_subjects,
-    roles_of,
 )
 from episodic_cm.core.text import preview
 from episodic_cm.inputs.class_lists import check_key_types
@@ -49,27 +48,44 @@ def merge_runs(runs: Sequence[Run], *, are_ranks: bool = False) -> Run:
     tested = [run for run in runs if len(run.episodes)]
     for run in tested:
         check_roles(run.roles, tested[0].roles)
+        if run.is_test_set != tested[0].is_test_set:
+            raise mixing_error()
     sample_ids, parts = numbered_alike(tested, classes)
-    episodes = Episodes.empty()
-    buffers: Buffers = {}
-    for part in parts:
-        episodes = episodes.followed_by(part, buffers)
-    if len(parts) > 1:
-        part_of = np.repeat(np.arange(len(runs)), [len(run.episodes) for run in runs])
-        if are_ranks:
-            padding = _padding(episodes, part_of)
-            episodes, part_of = episodes.without(padding), np.delete(part_of, padding)
-        _refuse_shared_stretch(episodes, part_of)
-        episodes = without_repeated_ids(episodes)
-    if len(sample_ids) and len(parts) > 1:
-        check_one_class_each(episodes, sample_ids, classes.ids)
     subject_of = common_subjects(runs)
     if subject_of and tested:
         require_ids_for_subjects(tested[0].roles)
     check_subjects(sample_ids.tolist(), subject_of)
-    return Run(
-        classes, episodes, ignore_index, metadata, sample_ids, subject_of, no_answer
-    )
+    settings = ignore_index, metadata, sample_ids, subject_of, no_answer
+    whole = Run(classes, Episodes.empty(), *settings)
+    if tested and tested[0].is_test_set:
+        shards = [Queries.of(p, r.arrival) for p, r in zip(parts, tested, strict=True)]
+        queries = Queries.join(shards)
+        check_total(queries.size, "the parts")
+        if are_ranks:
+            queries = queries.where(~padded_queries(shards, ignore_index is not None))
+        whole = as_test_set(whole, queries)
+    else:
+        sizes = [len(run.episodes) for run in runs]
+        whole = replace(whole, source=_joined(parts, sizes, are_ranks))
+    if len(sample_ids) and len(parts) > 1:
+        check_one_class_each(whole.episodes, sample_ids, classes.ids)
+    return whole
+
+
+def _joined(parts: list[Episodes], sizes: list[int], are_ranks: bool) -> Episodes:
+    """Return the episodes of some parts in turn. `sizes` lists empty parts too."""
+    episodes = Episodes.empty()
+    buffers: Buffers = {}
+    for part in parts:
+        episodes = episodes.followed_by(part, buffers)
+    if len(parts) < 2:
+        return episodes
+    part_of = np.repeat(np.arange(len(sizes)), sizes)
+    if are_ranks:
+        padding = padded_episodes(episodes, part_of)
+        episodes, part_of = episodes.without(padding), np.delete(part_of, padding)
+    _refuse_shared_stretch(episodes, part_of)
+    return without_repeated_ids(episodes)
 
 
 def numbered_alike(
@@ -215,32 +231,3 @@ def _refuse_shared_stretch(episodes: Episodes, part_of: Array) -> None:
             "given twice, a checkpoint and its continuation, or ranks that share a "
             "seed); drop one. With episode_id=, such episodes count once"
         )
-
-
-def _padding(episodes: Episodes, rank_of: Array) -> Array:
-    """Find the episodes that a distributed sampler handed out a second time."""
-    sizes, tasks = np.bincount(rank_of), task_fingerprints(episodes)
-    if episodes.has_id.all():
-        first_of = positions_by_id(episodes)
-        firsts = np.array([first_of[episode_id] for episode_id in episodes.ids])
-        # Ranks that each number their own episodes from 0 must not pass for padding.
-        if (tasks == tasks[0]).all() and len(first_of) == sizes.max():
-            return firsts[:0]
-        return np.flatnonzero(
-            (firsts < np.arange(len(firsts))) & (tasks[firsts] == tasks)
-        )
-    if episodes.has_id.any() or sizes.min() < sizes.max():
-        return rank_of[:0]
-
-    # Known samples identify a task even if the model answers it in another way.
-    content = tasks if len(roles_of(episodes)) == 2 else result_fingerprints(episodes)
-    keys = scrambled(content, list_fingerprints(episodes)).reshape(len(sizes), -1)
-    # In the order of handing out, a row for each step and a column for each rank.
-    firsts = first_places(keys.T.ravel()).reshape(keys.T.shape)
-    places = np.arange(keys.size).reshape(firsts.shape)
-    is_copy, is_copied = firsts < places, np.isin(places, firsts[firsts < places])
-    copies_are_last = (is_copy[1:] >= is_copy[:-1]).all()
-    originals_are_first = (is_copied[1:] <= is_copied[:-1]).all()
-    in_later_steps = (firsts < places[:, :1])[is_copy].all()
-    is_padding = copies_are_last and originals_are_first and in_later_steps
-    return np.flatnonzero(is_copy.T & is_padding)

@@ -1,6 +1,6 @@
 """Number the ids of classes and samples, as episodes arrive with them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,13 +8,12 @@ import numpy as np
 
 from episodic_cm.core import Array, Id
 from episodic_cm.core.classes import Classes
-from episodic_cm.core.episodes import Batch, Episodes, Samples
+from episodic_cm.core.episodes import Batch, Samples
 from episodic_cm.core.samples import (
     check_same_type,
     check_subjects,
     id_array,
     leak_error,
-    sample_classes,
 )
 from episodic_cm.inputs.class_lists import check_key_types, check_seen_ids
 
@@ -41,7 +40,7 @@ class ClassNumbers:
         self._own_numbers = len(classes) if numbered else 0
         self._number_of = {} if numbered else dict(classes.position_of)
 
-    def numbers_of(self, ids: Sequence[Any], first: bool) -> Sequence[int]:
+    def numbers_of(self, ids: Sequence[Any], first: bool, name: str) -> Sequence[int]:
         """Return the numbers of some ids; `first` says that no number is in use yet."""
         own = self._own_numbers
         if own and type(ids[0]) is int:
@@ -49,7 +48,16 @@ class ClassNumbers:
             if ordered[0] >= 0 and ordered[-1] < own:
                 return ids
         numbers: list[Any] = list(map(self._number_of.get, ids))
-        return self._with_new_ids(ids, first) if None in numbers else numbers
+        return self._with_new_ids(ids, first, name) if None in numbers else numbers
+
+    def numbers_of_labels(self, labels: Array, first: bool, name: str) -> Array:
+        """Do the same for an array in which ids repeat."""
+        if not len(labels):
+            return _NONE
+        distinct, places = np.unique(labels, return_inverse=True)
+        return np.array(self.numbers_of(distinct.tolist(), first, name), np.int32)[
+            places
+        ]
 
     def id_of(self, number: int) -> Id:
         """Return the id that has a number."""
@@ -59,35 +67,33 @@ class ClassNumbers:
             else list(self._number_of)[number]
         )
 
-    def in_matrix_order(self, episodes: Episodes) -> tuple[Classes, Episodes]:
-        """Return the classes of some episodes, and the episodes numbered like them."""
+    def in_matrix_order(self, columns: Iterable[Array]) -> tuple[Classes, Array]:
+        """Return the classes that some columns use, and each number's position."""
         if self.classes.declared:
-            return self.classes, episodes
+            return self.classes, np.arange(len(self.classes))
         ids = list(self._number_of)
-        used = np.flatnonzero(np.bincount(episodes.offers["classes"])).tolist()
+        used = np.flatnonzero(_used(columns, len(ids))).tolist()
         used.sort(key=ids.__getitem__)
         positions = np.zeros(len(ids), np.int64)
         positions[used] = np.arange(len(used))
         classes = replace(self.classes, ids=tuple(ids[number] for number in used))
-        return classes, episodes.with_classes(positions)
+        return classes, positions
 
-    def _with_new_ids(self, ids: Sequence[Id], first: bool) -> list[int]:
+    def _with_new_ids(self, ids: Sequence[Id], first: bool, name: str) -> list[int]:
         classes, number_of = self.classes, self._number_of
         if classes.declared:
-            return list(classes.positions(ids, "episode_classes"))
+            return list(classes.positions(ids, name))
         if first:
             number_of.clear()
             check_key_types(classes, ids[0])
         earlier = next(iter(number_of), ids[0])
         if type(earlier) is not type(ids[0]):
             raise TypeError(
-                f"episode_classes holds {ids[0]!r} but earlier episodes had ids "
+                f"{name} holds {ids[0]!r} but the classes so far have ids "
                 f"like {earlier!r}; ids must be all integers or all strings"
             )
         new = set(ids).difference(number_of)
-        check_seen_ids(
-            new, len(number_of) + len(new), self._ignore_index, "episode_classes"
-        )
+        check_seen_ids(new, len(number_of) + len(new), self._ignore_index, name)
         return [number_of.setdefault(class_id, len(number_of)) for class_id in ids]
 
 
@@ -126,6 +132,12 @@ class SampleNumbers:
         if queries:
             queries.ids = asked
 
+    def claimed(self, ids: Array, classes: Array) -> Array:
+        """Return the numbers of some ids, if each may be of its class, an int32."""
+        numbers = self.numbers_of(ids)
+        self._claim(ids, numbers, classes)
+        return numbers
+
     def numbers_of(self, ids: Array) -> Array:
         """Return the numbers of some ids, as a new int64 array."""
         if not self._number_of:
@@ -145,15 +157,16 @@ class SampleNumbers:
         except KeyError:
             return self._with_new_ids(listed)
 
-    def recall(self, episodes: Episodes) -> None:
-        """Keep the claims of these episodes, and no others."""
-        self._class_of = sample_classes(episodes, len(self._class_of))
+    def recall(self, claims: Iterable[tuple[Array, Array]]) -> None:
+        """Keep only these claims, each of some sample numbers and their classes."""
+        class_of = np.full(len(self._class_of), _UNCLAIMED)
+        for samples, classes in claims:
+            class_of[samples] = classes
+        self._class_of = class_of
 
-    def in_sorted_order(self, episodes: Episodes) -> tuple[Array, Episodes]:
-        """Return the sorted ids of some episodes, and them numbered like these."""
-        used = np.zeros(len(self._class_of), bool)
-        for column in episodes.sample_columns:
-            used[column] = True
+    def in_sorted_order(self, columns: Iterable[Array]) -> tuple[Array, Array]:
+        """Return the sorted ids that some columns use, and each number's position."""
+        used = _used(columns, len(self._class_of))
         ids = numbers = np.flatnonzero(used)
         if self._number_of:
             own = numbers[numbers < self._first_new_number].tolist()
@@ -163,7 +176,7 @@ class SampleNumbers:
             numbers = np.array([number for _, number in pairs], np.int64)
         positions = np.zeros(len(used), np.int64)
         positions[numbers] = np.arange(len(numbers))
-        return ids, episodes.with_samples(positions)
+        return ids, positions
 
     def _refuse_leaks(
         self, queries: Samples, asked: Array, shots: list[int], shown: Array
@@ -213,3 +226,11 @@ class SampleNumbers:
             spare = np.full(missing + number // 2, _UNCLAIMED)
             self._is_support = np.zeros(len(self._class_of) + len(spare), bool)
             self._class_of = np.concatenate([self._class_of, spare])
+
+
+def _used(columns: Iterable[Array], size: int) -> Array:
+    """Mark the numbers in range(size) that occur in some columns."""
+    is_used = np.zeros(size, bool)
+    for column in columns:
+        is_used[column] = True
+    return is_used

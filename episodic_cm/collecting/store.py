@@ -1,9 +1,11 @@
-"""The one mutable thing in the library: a growing list of episodes."""
+"""The one mutable thing in the library: a growing list of episodes, or a test set."""
 
 import copy
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from itertools import count
+from typing import TypeVar
 
 import numpy as np
 
@@ -20,29 +22,34 @@ from episodic_cm.collecting.numbering import (
 from episodic_cm.core import Id
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.episodes import Batch, Episodes
+from episodic_cm.core.queries import Queries, as_test_set, mixing_error
 from episodic_cm.core.ragged import Buffers
 from episodic_cm.core.run import Run
 from episodic_cm.core.samples import (
     check_roles,
     check_subjects,
+    claims,
     require_ids_for_subjects,
+    roles_in,
     two_classes_error,
 )
 from episodic_cm.inputs.labels import Rules
 from episodic_cm.inputs.metadata import Metadata, as_metadata
+from episodic_cm.inputs.queries import GivenQueries
 
 # Counting costs the same few numpy calls for one episode as for hundreds, so small
 # episodes wait for company. A large one would hold too much memory while waiting.
 _MAX_WAITING_EPISODES = 1024
 _MAX_WAITING_QUERIES = 1000
+_Result = TypeVar("_Result")
 
 
 class EpisodeStore:
-    """Episodes, safe from threads and interrupts, and cheap to append to.
+    """Episodes or a test set, safe from threads and interrupts, and cheap to add to.
 
-    Every change takes effect in a single step, on `_state`. What is written before
-    that step (a number, an entry of `_position_of`, the tail of a buffer) means
-    nothing until an episode refers to it.
+    Every change takes effect in a single step, on `_state` or `_queries`. What is
+    written before that step (a number, an entry of `_position_of`, the tail of a
+    buffer) means nothing until an episode or a query refers to it.
     """
 
     def __init__(self, run: Run) -> None:
@@ -52,23 +59,36 @@ class EpisodeStore:
         self._class_numbers = ClassNumbers(run.classes, run.ignore_index)
         self._sample_numbers = samples = SampleNumbers(run.subject_of)
         episodes = run.episodes.with_samples(samples.numbers_of(run.sample_ids))
-        samples.recall(episodes)
+        self._queries: list[Queries] = []  # the batches of a test set
+        # The classes of a test set stay on offer, even those that no query names.
+        self._first_classes = np.arange(len(run.classes) if run.is_test_set else 0)
+        if run.is_test_set:
+            self._queries.append(Queries.of(episodes, run.arrival))
+            episodes = Episodes.empty()
         self._state: tuple[Episodes, list[Batch]] = episodes, []  # counted, waiting
         self._position_of = positions_by_id(episodes)
         self._buffers: Buffers = {}
         self._rules: Rules | None = None  # of the last call
-        # The last run, and the episodes and classes that it was made from.
-        self._last_run = run, episodes, self.classes
         # Re-entrant, so that a signal handler can save in the middle of an add.
         self._lock = threading.RLock()
+        # The last run, and the content and the classes that it was made from.
+        self._last_run = run, self._content(), self.classes
+        self._forget_refused_samples()
 
     def __len__(self) -> int:
+        if self._queries:
+            return 1
         counted, waiting = self._state
         return waiting[-1].end if waiting else len(counted.ids)
 
     def __contains__(self, episode_id: Id) -> bool:
         with self._lock:
             return self._find(episode_id) is not None
+
+    @property
+    def is_test_set(self) -> bool:
+        """Whether this holds queries from `add_queries`, and not episodes."""
+        return bool(self._queries)
 
     @property
     def classes(self) -> Classes:
@@ -91,7 +111,7 @@ class EpisodeStore:
                 require_ids_for_subjects(self._roles)
             check_subjects(self.run().sample_ids.tolist(), subject_of)
             # Samples are checked when first claimed, so forget those that were refused.
-            self._sample_numbers.recall(self.episodes())
+            self._forget_refused_samples()
             self._sample_numbers.subject_of = subject_of
 
     def rules(self, label_space: str) -> Rules:
@@ -110,11 +130,16 @@ class EpisodeStore:
         if batch is None:
             return
         with self._lock:
+            if self._queries:
+                raise mixing_error()
             counted, waiting = self._state
             position, ids = waiting[-1].end if waiting else len(counted.ids), batch.ids
-            batch.classes = self._class_numbers.numbers_of(batch.classes, position == 0)
+            batch.classes = self._class_numbers.numbers_of(
+                batch.classes, position == 0, "episode_classes"
+            )
             if batch.queries or batch.supports or self._roles or not position:
-                self._number_samples(batch, position == 0)
+                roles = roles_in(batch.queries, batch.supports)
+                self._number_samples(roles, lambda numbers: numbers.number(batch))
             if ids[0] is not None:
                 if len(set(ids).difference(self._position_of)) < len(ids):
                     self._add_unknown(self._count([batch]))
@@ -125,6 +150,24 @@ class EpisodeStore:
             is_large = len(batch.cells) > _MAX_WAITING_QUERIES * len(ids)
             if is_large or batch.end - len(counted.ids) >= _MAX_WAITING_EPISODES:
                 self.episodes()
+
+    def add_queries(self, given: GivenQueries | None) -> None:
+        """Append all queries of a batch to the test set, or none."""
+        if given is None:
+            return
+        with self._lock:
+            if len(self) and not self._queries:
+                raise mixing_error()
+            number = self._class_numbers.numbers_of_labels
+            true = number(given.true, not self._queries, "gt")
+            pred = np.full(len(true), -1, np.int32)
+            pred[given.is_answered] = number(given.answers, False, "pred")
+            ids = given.samples
+            samples = self._number_samples(
+                roles_in(ids, None),
+                lambda numbers: None if ids is None else numbers.claimed(ids, true),
+            )
+            self._queries.append(Queries(true, pred, np.ones(len(true), "u1"), samples))
 
     def episodes(self) -> Episodes:
         """Return all episodes so far, under the store's own numbers."""
@@ -138,48 +181,72 @@ class EpisodeStore:
     def run(self) -> Run:
         """Return all that is held, as the same object until something changes."""
         with self._lock:
-            episodes, classes = self.episodes(), self.classes
+            content, classes = self._content(), self.classes
             metadata = as_metadata(self.metadata)
-            run, last_episodes, last_classes = self._last_run
-            is_same = episodes is last_episodes and classes is last_classes
+            run, last_content, last_classes = self._last_run
+            is_same = content is last_content and classes is last_classes
             is_same &= run.subject_of is self.subject_of
             # As text, or 1 would pass for 1.0 and True.
             if not (is_same and repr(metadata) == repr(run.metadata)):
-                sample_ids, ordered = self._sample_numbers.in_sorted_order(episodes)
-                in_matrix_order = self._class_numbers.in_matrix_order(ordered)
-                run = Run(
-                    *in_matrix_order,
-                    self._ignore_index,
-                    metadata,
-                    sample_ids,
-                    self.subject_of,
-                    self._no_answer,
-                )
-                self._last_run = run, episodes, classes
+                run = replace(run, metadata=metadata, subject_of=self.subject_of)
+                if isinstance(content, Queries):
+                    run = self._with_queries(run, content)
+                else:
+                    run = self._with_episodes(run, content)
+                self._last_run = run, content, classes
             return run
 
-    def _number_samples(self, batch: Batch, is_first: bool) -> None:
-        """Check the samples of a batch against those of all episodes before it."""
-        roles: tuple[str, ...] = ("queries",) if batch.queries else ()
-        if batch.supports:
-            roles += ("supports",)
-        if is_first:
+    def _content(self) -> Episodes | Queries:
+        """Return all that was added, as the same object until more is."""
+        if len(self._queries) > 1:
+            self._queries = [Queries.join(self._queries)]
+        return self._queries[0] if self._queries else self.episodes()
+
+    def _with_episodes(self, run: Run, episodes: Episodes) -> Run:
+        """Put episodes into a run, with positions in place of the store's numbers."""
+        offered = episodes.offers.columns["classes"]
+        classes, positions = self._class_numbers.in_matrix_order([offered])
+        ids, places = self._sample_numbers.in_sorted_order(episodes.sample_columns)
+        episodes = episodes.with_samples(places).with_classes(positions)
+        return replace(run, classes=classes, source=episodes, sample_ids=ids)
+
+    def _with_queries(self, run: Run, queries: Queries) -> Run:
+        """Do the same for a test set."""
+        seen = self._first_classes, queries.true, queries.pred[queries.pred >= 0]
+        classes, positions = self._class_numbers.in_matrix_order(seen)
+        samples = [] if queries.sample is None else [queries.sample]
+        ids, places = self._sample_numbers.in_sorted_order(samples)
+        run = replace(run, classes=classes, sample_ids=ids)
+        return as_test_set(run, queries.renumbered(positions, places))
+
+    def _number_samples(
+        self, roles: tuple[str, ...], number: Callable[[SampleNumbers], _Result]
+    ) -> _Result:
+        """Let `number` check the samples of a batch against all those before it."""
+        if not len(self):
             if self.subject_of:
                 require_ids_for_subjects(roles)
             self._sample_numbers, self._roles = SampleNumbers(self.subject_of), roles
         elif roles != self._roles:
             check_roles(roles, self._roles)
-        numbers = self._sample_numbers
         try:
-            numbers.number(batch)
-        except ClaimedTwiceError:  # but perhaps by an episode that was refused
-            numbers.recall(self.episodes())
-            try:
-                numbers.number(batch)
-            except ClaimedTwiceError as error:
-                sample_id, *both = error.args
-                class_ids = map(self._class_numbers.id_of, both)
-                raise two_classes_error(sample_id, *class_ids) from None
+            return number(self._sample_numbers)
+        except ClaimedTwiceError:  # but perhaps by a batch that was refused
+            self._forget_refused_samples()
+        try:
+            return number(self._sample_numbers)
+        except ClaimedTwiceError as error:
+            sample_id, *both = error.args
+            class_ids = map(self._class_numbers.id_of, both)
+            raise two_classes_error(sample_id, *class_ids) from None
+
+    def _forget_refused_samples(self) -> None:
+        content = self._content()
+        if isinstance(content, Episodes):
+            chunks = content.chunks() if content.sample_columns else ()
+            self._sample_numbers.recall(map(claims, chunks))
+        elif content.sample is not None:
+            self._sample_numbers.recall([(content.sample, content.true)])
 
     def _count(self, batches: list[Batch]) -> Episodes:
         return Episodes.from_batches(batches, self._no_answer is not None)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
@@ -16,6 +16,7 @@ from episodic_cm.core.ragged import (
     Ragged,
     appended,
     chunks_at,
+    narrow_starts_of,
     narrowed,
     starts_of,
     tally,
@@ -204,9 +205,19 @@ class Episodes:
         return self.by_chunk(lambda c: narrowed(c.sum_by_offer(c.cells["count"])))
 
     @cached_property
-    def offer_correct(self) -> Array:
-        """The correctly classified queries of each offer."""
-        return self.by_chunk(lambda c: c.sum_by_offer(c.hits))
+    def narrow_offer_correct(self) -> Array:
+        """The correctly classified queries of each offer, in the narrowest type."""
+        return self.by_chunk(lambda c: narrowed(c.sum_by_offer(c.hits)))
+
+    @cached_property
+    def first_cells(self) -> Array:
+        """The first cell of each offer, and then the number of cells."""
+        return narrow_starts_of(self.by_chunk(lambda c: narrowed(c.sum_by_offer(1))))
+
+    @cached_property
+    def first_queries(self) -> Array:
+        """The first query of each cell, and then the number of queries."""
+        return narrow_starts_of(self.cells.columns["count"])
 
     @property
     def hits(self) -> Array:
@@ -226,8 +237,7 @@ class Episodes:
     @property
     def sample_columns(self) -> list[Array]:
         """The samples of the queries and those of the supports, as far as known."""
-        known = (role for role in _SAMPLE_COLUMN if role in self.tables)
-        return [self.tables[role].columns[_SAMPLE_COLUMN[role]] for role in known]
+        return [self.samples(role) for role in _SAMPLE_COLUMN if role in self.tables]
 
     @property
     def support_offers(self) -> Array:
@@ -243,6 +253,10 @@ class Episodes:
         return self.by_chunk(
             lambda c: np.bincount(c.support_offers, minlength=c.offers.starts[-1])
         )
+
+    def samples(self, role: str) -> Array:
+        """Return the sample of each of the "queries", or of each of the "supports"."""
+        return self.tables[role].columns[_SAMPLE_COLUMN[role]]
 
     def offers_of(self, side: str) -> Array:
         """Return the offer that is the "true" or the "pred" class of each cell."""
@@ -318,6 +332,8 @@ class Episodes:
     def with_classes(self, new_positions: Array) -> Episodes:
         """Return the same episodes under another numbering of the classes."""
         offers = self.offers.translated("classes", new_positions)
+        if offers is self.offers:
+            return self  # with all that was worked out for it
         return Episodes(self.ids, {**self.tables, "offers": offers})
 
     def with_samples(self, new_positions: Array) -> Episodes:
@@ -327,11 +343,6 @@ class Episodes:
             tables[role] = tables[role].translated(_SAMPLE_COLUMN[role], new_positions)
         is_same = all(tables[name] is table for name, table in self.tables.items())
         return self if is_same else Episodes(self.ids, tables)
-
-    def with_tables(self, names: Container[str]) -> Episodes:
-        """Return the same episodes with only those of their tables that are named."""
-        tables = {name: table for name, table in self.tables.items() if name in names}
-        return self if len(tables) == len(self.tables) else Episodes(self.ids, tables)
 
 
 def _joined(arrays: Iterable[Any]) -> Array:

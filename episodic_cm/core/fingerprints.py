@@ -4,6 +4,8 @@ Two different episodes share a fingerprint about once in 2**64, so fingerprints 
 for comparing the episodes themselves.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from episodic_cm.core import Array
@@ -13,33 +15,57 @@ from episodic_cm.core.samples import roles_of
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
-def task_fingerprints(episodes: Episodes) -> Array:
-    """Cover what was asked: the classes, the queries of each, and any samples."""
+def task_fingerprints(episodes: Episodes, roles: Sequence[str] | None = None) -> Array:
+    """Hash what was asked: the classes, the queries of each, and the samples.
+
+    Those are the samples of some roles, or by default of all that have ids.
+    """
+    roles = roles_of(episodes) if roles is None else roles
     if "tasks" not in episodes.derived:
-        episodes.derived["tasks"] = episodes.by_chunk(_tasks)
-    return episodes.derived["tasks"]
+        episodes.derived["tasks"] = episodes.by_chunk(_query_counts)
+    samples = (sample_fingerprints(episodes, role) for role in roles)
+    return scrambled(episodes.derived["tasks"], *samples)
+
+
+def class_fingerprints(episodes: Episodes) -> Array:
+    """Hash the classes on offer, in whatever order."""
+    return episodes.by_chunk(
+        lambda c: c.offers.sum(_scrambled_column(c.offers["classes"]))
+    )
+
+
+def sample_fingerprints(episodes: Episodes, role: str) -> Array:
+    """Hash the ids of the "queries" or of the "supports", in whatever order."""
+    if role not in episodes.derived:
+        episodes.derived[role] = episodes.by_chunk(
+            lambda c: c.tables[role].sum(_scrambled_column(c.samples(role)))
+        )
+    return episodes.derived[role]
+
+
+def try_fingerprints(episodes: Episodes) -> Array:
+    """Hash what the tries of one task share: its queries, and any supports."""
+    roles = roles_of(episodes)
+    return scrambled(*(sample_fingerprints(episodes, role) for role in roles))
 
 
 def result_fingerprints(episodes: Episodes) -> Array:
-    """Cover what was asked and what was answered."""
+    """Hash what was asked and what was answered."""
     return scrambled(task_fingerprints(episodes), episodes.by_chunk(_answers))
 
 
 def list_fingerprints(episodes: Episodes) -> Array:
-    """Cover the class list. Unlike the others, this depends on the label order."""
+    """Hash the class list. Unlike the others, this depends on the label order."""
     return episodes.by_chunk(_class_lists)
 
 
-def _tasks(episodes: Episodes) -> Array:
+def _query_counts(episodes: Episodes) -> Array:
     offers = episodes.offers
-    parts = [offers.sum(scrambled(offers["classes"], episodes.offer_queries))]
-    for role, samples in zip(roles_of(episodes), episodes.sample_columns, strict=True):
-        parts.append(episodes.tables[role].sum(_scrambled_column(samples)))
-    return scrambled(*parts)
+    return offers.sum(scrambled(offers["classes"], episodes.offer_queries))
 
 
 def _answers(episodes: Episodes) -> Array:
-    """Cover the errors, since the task then gives the right answers."""
+    """Hash the errors, since the task then gives the right answers."""
     cells = episodes.cells
     wrong = cells.columns["true"] != cells.columns["pred"]
     pred, count = episodes.classes_of("pred")[wrong], cells["count"]

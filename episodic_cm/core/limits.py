@@ -25,7 +25,7 @@ def check_way(way: int) -> None:
     if way > MAX_WAY:
         raise ValueError(
             f"an episode of {way:,} classes is over the limit of {MAX_WAY:,}; for one "
-            "test of all classes, use ConfusionMatrix.from_labels"
+            "test of all classes, use add_queries"
         )
 
 

@@ -171,6 +171,13 @@ def starts_of(sizes: Array) -> Array:
     return starts
 
 
+def narrow_starts_of(sizes: Array) -> Array:
+    """Return the same in the narrowest type, without a wider copy on the way."""
+    starts = np.zeros(len(sizes) + 1, narrowed(np.asarray(sizes.sum())).dtype)
+    starts[1:] = sizes
+    return starts.cumsum(out=starts, dtype=starts.dtype)
+
+
 def ranges(firsts: Array, sizes: Array) -> Array:
     """Return ``range(first, first + size)`` for each pair, end to end."""
     starts = starts_of(sizes)

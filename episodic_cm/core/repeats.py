@@ -1,6 +1,8 @@
-"""Episodes that certainly repeat earlier ones (docs/statistics.md).
+"""Episodes that come again (docs/statistics.md).
 
-Repeats stay in the counts. Intervals and tests read a run without them.
+*Tries* are episodes of one task. All count, and together they are one draw. *Repeats*
+lie in a stretch that equals an earlier one, as when a loop ran twice. They stay in the
+counts, but intervals and tests read a run without them.
 """
 
 from __future__ import annotations
@@ -16,7 +18,7 @@ from episodic_cm.core.fingerprints import (
     list_fingerprints,
     result_fingerprints,
     scrambled,
-    task_fingerprints,
+    try_fingerprints,
 )
 from episodic_cm.core.ragged import Buffers, appended, first_places
 from episodic_cm.core.run import Run, kept_on_run
@@ -34,16 +36,13 @@ class Evidence(NamedTuple):
     has_errors: Array
     results: Array  # a fingerprint for each episode
     wrong_results: Array  # those of the episodes with errors
-    tasks: Array  # empty, unless both queries and supports have ids
 
     @classmethod
     def of(cls, episodes: Episodes) -> Evidence:
         """Gather the evidence of some episodes."""
         results = result_fingerprints(episodes)
         has_errors = episodes.correct < episodes.queries
-        knows_samples = len(roles_of(episodes)) == 2
-        tasks = task_fingerprints(episodes) if knows_samples else results[:0]
-        return cls(episodes.has_id, has_errors, results, results[has_errors], tasks)
+        return cls(episodes.has_id, has_errors, results, results[has_errors])
 
     def stretch_sources(self) -> Array:
         """Return the episode that each repeats as part of a stretch, or -1."""
@@ -54,10 +53,6 @@ class Evidence(NamedTuple):
     def repeats(self) -> Array:
         """Mark each episode that repeats an earlier one."""
         repeats: Array = self.stretch_sources() >= 0
-        if _has_duplicates(self.tasks):
-            firsts = first_places(self.tasks)
-            is_later = firsts < np.arange(len(firsts))
-            repeats |= is_later & ~(self.has_id & self.has_id[firsts])
         return repeats
 
 
@@ -70,6 +65,34 @@ def repeats_among(episodes: Episodes) -> Array:
             else Evidence.of(episodes).repeats()
         )
     return episodes.derived["repeats"]
+
+
+def copies_among(episodes: Episodes) -> Array:
+    """Mark the repeats, and each episode with an earlier one's samples and answers."""
+    copies = repeats_among(episodes).copy()
+    if len(roles_of(episodes)) == 2 and not episodes.has_id.all():
+        firsts = first_places(result_fingerprints(episodes))
+        have_ids = episodes.has_id & episodes.has_id[firsts]
+        copies |= (firsts < np.arange(len(episodes))) & ~have_ids
+    return copies
+
+
+def first_tries(episodes: Episodes) -> Array:
+    """Return the position of the first try of each episode's task.
+
+    If all are tries of one task, as when one test set gets several unnamed sets of
+    supports, then each is a draw of its own, and so its own first.
+    """
+    if "queries" in episodes.tables:
+        tasks = try_fingerprints(episodes)
+        if _has_duplicates(tasks) and (tasks != tasks[0]).any():
+            return first_places(tasks)
+    return np.arange(len(episodes))
+
+
+def count_tasks(episodes: Episodes) -> int:
+    """Count the episodes, with all tries of a task as one."""
+    return int(np.count_nonzero(first_tries(episodes) == np.arange(len(episodes))))
 
 
 def without_repeats(run: Run) -> Run:
@@ -100,7 +123,7 @@ def restart_of(episodes: Episodes) -> int | None:
 class RepeatWatch:
     """Tell when the new episodes of a growing run call for another look at it all.
 
-    A repeat needs a task, or `STRETCH` results with errors in a row, to come again.
+    A repeat needs `STRETCH` results with errors in a row to come again.
     A set of those answers that in time that depends on the new episodes alone.
     """
 
@@ -126,11 +149,10 @@ class RepeatWatch:
         return self._repeats
 
     def _has_known_clue(self, old: Evidence, whole: Evidence) -> bool:
-        tasks, results = whole.tasks, whole.wrong_results
+        results = whole.wrong_results
         if self._clues:  # the first look leaves none, as it is often the only one
-            tasks = tasks[len(old.tasks) :]
             results = results[max(len(old.wrong_results) - STRETCH + 1, 0) :]
-        clues = [*tasks.tolist(), *_shortest_stretches(results).tolist()]
+        clues = _shortest_stretches(results).tolist()
         known = len(self._clues)
         self._clues.update(clues)
         return len(self._clues) < known + len(clues)

@@ -40,6 +40,10 @@ class Run:
     subject_of: Mapping[Id, Id] = field(default_factory=dict)  # by sample id
     no_answer: Id | None = None  # the `pred` that stands for none
     bare_no_answers: Array | None = None  # of each class, if there are no episodes
+    # Whether the run's one episode is a test set that `add_queries` collected.
+    is_test_set: bool = False
+    # If its queries have ids, the order in which they came. No result depends on it.
+    arrival: Array | None = None
     derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __eq__(self, other: object) -> bool:
@@ -55,12 +59,17 @@ class Run:
     def _description(self) -> tuple[object, ...]:
         labels = self.classes.ids, self.classes.names, self.classes.groups
         settings = self.ignore_index, self.no_answer, self.metadata, self.subject_of
-        return self.has_episodes, labels, settings
+        return self.has_episodes, self.is_test_set, labels, settings
 
     @property
     def has_episodes(self) -> bool:
         """Whether this is more than a bare matrix."""
         return isinstance(self.source, Episodes)
+
+    @property
+    def is_episodic(self) -> bool:
+        """Whether it has ways and meetings, unlike a bare matrix or a test set."""
+        return self.has_episodes and not self.is_test_set
 
     @property
     def episodes(self) -> Episodes:
@@ -150,9 +159,10 @@ class Run:
     @cached_property
     def protocol(self) -> str:
         """What was tested, such as "5-way 1-shot, 600 episodes"."""
-        if not self.has_episodes:
+        if not self.is_episodic:
+            shot = "" if self.shot is None else f"{self.shot}-shot, "
             queries = counted(int(self.true_totals.sum()), "query")
-            return f"{counted(len(self.classes), 'class')}, {queries}"
+            return f"{shot}{counted(len(self.classes), 'class')}, {queries}"
         if not len(self.episodes):
             return "No episodes yet"
         ways = self.episodes.ways
@@ -188,6 +198,8 @@ class Run:
             classes=classes,
             source=episodes if len(episodes) else Episodes.empty(),
             sample_ids=sample_ids,
+            is_test_set=self.is_test_set and len(episodes) > 0,
+            arrival=self.arrival if len(episodes) else None,
         )
 
     def dense(self) -> Array:

@@ -20,13 +20,19 @@ def roles_of(episodes: Episodes) -> tuple[str, ...]:
     return tuple(role for role in ROLES if role in episodes.tables)
 
 
+def roles_in(queries: object, supports: object) -> tuple[str, ...]:
+    """Return the same for a batch, which has None for a role without ids."""
+    roles = () if queries is None else ("queries",)
+    return roles if supports is None else (*roles, "supports")
+
+
 def check_roles(new: tuple[str, ...], earlier: tuple[str, ...]) -> None:
     """Refuse episodes that come with other kinds of ids than the earlier ones."""
     for role, name in ROLES.items():
         if (role in new) != (role in earlier):
             raise ValueError(
-                f"these episodes {'have' if role in new else 'lack'} {name}, unlike "
-                "the earlier ones; give them for every episode of a run, or for none"
+                f"these queries {'have' if role in new else 'lack'} {name}, unlike "
+                "the earlier ones; give them for every episode or batch, or for none"
             )
 
 
@@ -53,8 +59,8 @@ def require_ids_for_subjects(roles: tuple[str, ...]) -> None:
     """Refuse subjects for episodes whose queries are not known."""
     if "queries" not in roles:
         raise ValueError(
-            "subjects belong to sample ids, which these episodes lack; pass "
-            "query_ids=, and support_ids= with support_labels=, with every episode"
+            "subjects belong to sample ids, which these queries lack; pass "
+            "query_ids= with every episode or batch"
         )
 
 
@@ -115,5 +121,6 @@ def two_classes_error(sample_id: Id, first: Id, second: Id) -> ValueError:
     return ValueError(
         f"sample {sample_id!r} is given as class {first!r} and as class {second!r}. "
         "Either episode_classes is not in label order (never sort it), or the ids are "
-        "only positions within an episode or a part, not within the whole data set"
+        "only positions within an episode, a batch or a part, and not within the "
+        "whole data set"
     )

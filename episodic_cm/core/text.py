@@ -106,6 +106,16 @@ def whole_lines(text: str, width: int) -> list[str]:
     return [line.rstrip() for line in lines]
 
 
-def scope_text(over: str, units: int) -> str:
+def points(difference: float, digits: int = 2, *, signed: bool = True) -> str:
+    """Write a difference of two rates as a number of percentage points."""
+    if math.isnan(difference):
+        return "n/a"
+    size = rounded(100 * abs(difference), digits, whole=100)
+    sign = "-" if difference < 0 else "+" if signed and difference > 0 else ""
+    return sign + size
+
+
+def scope_text(over: str, units: int, with_these_supports: bool = False) -> str:
     """Say what an interval is over and how many those were: "over 20 subjects"."""
-    return f"over {counted(units, over[: -2 if over == 'classes' else -1])}"
+    text = f"over {counted(units, over[: -2 if over == 'classes' else -1])}"
+    return f"{text}, with these supports" if with_these_supports else text

@@ -1,7 +1,7 @@
 """Turn any framework's values into numpy arrays, without importing a framework."""
 
 import sys
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -175,6 +175,18 @@ def as_int(value: object, name: str, minimum: int | None = None) -> int:
     if minimum is not None and value < minimum:
         raise ValueError(f"{name} must be at least {minimum}, not {value}")
     return int(value)
+
+
+def as_fraction(value: object, name: str) -> float:
+    """Return an option that lies strictly between 0 and 1."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not 0 < float(value) < 1:
+        raise ValueError(
+            f"{name} must be a fraction between 0 and 1, not {value}; it is not in "
+            "percent, so half a point is 0.005"
+        )
+    return float(value)
 
 
 def check_choice(value: object, name: str, *choices: object) -> None:

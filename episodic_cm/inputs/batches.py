@@ -25,6 +25,7 @@ from episodic_cm.inputs.labels import (
 )
 from episodic_cm.inputs.scores import columns_of, in_class_order
 from episodic_cm.inputs.shapes import (
+    as_query_ids,
     query_shapes,
     refuse_collated,
     refuse_shuffled_rows,
@@ -199,13 +200,7 @@ def _convert_samples(given: SampleArguments, shape: tuple[int, ...]) -> None:
     if batch:
         for field in fields(given):
             refuse_collated(getattr(given, field.name), batch[0], field.name)
-    if given.query_ids is not None:
-        given.query_ids = ids = as_ids(given.query_ids, "query_ids")
-        if ids.shape != shape:
-            raise ValueError(
-                f"query_ids has shape {ids.shape}, but the queries have {shape}; "
-                "give one id for each query"
-            )
+    given.query_ids = as_query_ids(given.query_ids, shape)
     if given.support_ids is None and given.support_labels is None:
         return
     if given.support_ids is None or given.support_labels is None:

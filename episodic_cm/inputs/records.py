@@ -1,6 +1,6 @@
 """Results with a row for each query: two lists of labels, or a table of them."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
@@ -11,7 +11,8 @@ from episodic_cm.core import Array, Id
 from episodic_cm.core.classes import Classes, check_no_answer
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.fingerprints import scrambled
-from episodic_cm.core.limits import check_way
+from episodic_cm.core.limits import check_class_count, check_way
+from episodic_cm.core.queries import Queries, as_test_set
 from episodic_cm.core.ragged import Ragged, first_places, renumbered, starts_of, tally
 from episodic_cm.core.run import Run, bare_run, count_matrix
 from episodic_cm.core.samples import check_one_class_each, check_subjects, id_array
@@ -155,6 +156,9 @@ def read_predictions(
     if not len(frame):
         return empty
 
+    if empty.subject_of and sample is None:
+        raise ValueError("subjects belong to sample ids; name their column in sample=")
+
     row_episode, episode_ids = _episodes(frame, keys)
     if (np.diff(row_episode) < 0).any():
         order = row_episode.argsort(kind="stable")
@@ -165,10 +169,13 @@ def read_predictions(
     truths = _Column.of(frame, true)
     answers = _Column.of(frame if is_answered.all() else frame[is_answered], pred)
     lists = []
+    check_size = check_way if keys else check_class_count
     if has_lists:
-        lists = _class_lists(frame[offered], row_episode)
+        lists = _class_lists(frame[offered], row_episode, check_size)
     elif offered is not None:
-        lists = [id_list(offered, "offered", check_way)] * len(episode_ids)
+        lists = [id_list(offered, "offered", check_size)] * len(episode_ids)
+    elif not keys and empty.classes.declared:
+        lists = [list(empty.classes.ids)]
     classes = _classes(empty, truths, answers, lists)
     size, may_abstain = len(classes), empty.no_answer is not None
     check_no_answer(empty.no_answer, classes.position_of)
@@ -179,7 +186,7 @@ def read_predictions(
         asked = row_episode * size + truths.positions(classes)
         asked, _ = tally(asked, len(episode_ids) * size)
         offers = Ragged.from_sizes(np.bincount(asked // size), classes=asked % size)
-        check_way(int(offers.sizes.max()))
+        check_size(int(offers.sizes.max()))
     rows = _local_labels(truths, classes, offers, row_episode, episode_ids)
     columns = offers.sizes[row_episode]  # the way stands for no answer
     columns[is_answered] = _local_labels(
@@ -187,13 +194,21 @@ def read_predictions(
     )
 
     sample_ids, samples = id_array([]), None
-    if empty.subject_of and sample is None:
-        raise ValueError("subjects belong to sample ids; name their column in sample=")
     if sample is not None:
         given = _Column.of(frame, sample)
         sample_ids, position = np.unique(id_array(given.ids), return_inverse=True)
         samples = position[given.places]
         check_subjects(given.ids, empty.subject_of)
+    run = replace(empty, classes=classes, sample_ids=sample_ids)
+    if not keys:
+        class_of = np.append(offers["classes"], -1)
+        ones = np.ones(len(rows), np.uint8)
+        run = as_test_set(
+            run, Queries(class_of[rows], class_of[columns], ones, samples)
+        )
+        if samples is not None:
+            check_one_class_each(run.episodes, sample_ids, classes.ids)
+        return run
     episodes = Episodes.from_queries(
         np.array(episode_ids, object),
         offers,
@@ -211,7 +226,7 @@ def read_predictions(
                 "one episode; if the table holds several models or seeds, make a run "
                 "of each, or list every column that tells episodes apart in episode="
             )
-    return replace(empty, classes=classes, source=episodes, sample_ids=sample_ids)
+    return replace(run, source=episodes)
 
 
 class _Column(NamedTuple):
@@ -268,7 +283,9 @@ def _episodes(frame: Any, keys: list[Hashable]) -> tuple[Array, Sequence[Id | No
     return places, [str(tuple(c.ids[c.places[row]] for c in columns)) for row in rows]
 
 
-def _class_lists(column: Any, row_episode: Array) -> list[list[Id]]:
+def _class_lists(
+    column: Any, row_episode: Array, check_size: Callable[[int], None]
+) -> list[list[Id]]:
     """Return the class list of each episode, on which all its rows must agree."""
     name, values = f"each entry of the column {column.name!r}", column.tolist()
     if isinstance(values[0], str):
@@ -278,7 +295,7 @@ def _class_lists(column: Any, row_episode: Array) -> list[list[Id]]:
         )
     lists = []
     for start, stop in pairwise(starts_of(np.bincount(row_episode)).tolist()):
-        lists.append(id_list(values[start], name, check_way))
+        lists.append(id_list(values[start], name, check_size))
         if any(list(other) != lists[-1] for other in values[start + 1 : stop]):
             raise ValueError(
                 f"the column {column.name!r} differs within one episode, from row "

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from episodic_cm.core import Array
-from episodic_cm.inputs.arrays import is_default_index, is_pandas
+from episodic_cm.inputs.arrays import as_ids, is_default_index, is_pandas
 
 COLLATE_REMEDY = (
     "a default DataLoader turns the lists of a batch into one item for each position: "
@@ -60,6 +60,19 @@ def query_shapes(
             "one column for each class, in order, and an id to any extra column"
         )
     return gt, pred
+
+
+def as_query_ids(query_ids: object, shape: tuple[int, ...]) -> Array | None:
+    """Return the sample id of each query, if they were given."""
+    if query_ids is None:
+        return None
+    ids = as_ids(query_ids, "query_ids")
+    if ids.shape != shape:
+        raise ValueError(
+            f"query_ids has shape {ids.shape}, but the queries have {shape}; "
+            "give one id for each query"
+        )
+    return ids
 
 
 def refuse_collated(values: Any, batch_size: int | None, name: str) -> None:

@@ -9,6 +9,7 @@ import os
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from operator import lt
 from pathlib import Path
 from tokenize import TokenError
@@ -41,7 +42,7 @@ from episodic_cm.io.files import (
     read_no_answer,
 )
 
-_RUN, _RUN_VERSION = "episodic_cm run", 3
+_RUN, _RUN_VERSION = "episodic_cm run", 4
 _MATRIX, _MATRIX_VERSION = "episodic_cm matrix", 2
 _SIZES_NAME = {
     "offers": "ways",
@@ -125,7 +126,11 @@ def from_bytes(data: bytes) -> Run:
 def _write_run(run: Run, file: BinaryIO) -> None:
     ids = run.episodes.ids.tolist()
     # The lowest version that holds the run, so that earlier releases read it too.
-    version = 3 if run.subject_of or run.no_answer is not None else 1 + bool(run.roles)
+    version = 2 if run.roles else 1
+    if run.subject_of or run.no_answer is not None:
+        version = 3
+    if run.is_test_set:
+        version = 4
     header = make_header(_RUN, version, run.classes) | {
         "ignore_index": run.ignore_index,
         "metadata": run.metadata,
@@ -136,6 +141,12 @@ def _write_run(run: Run, file: BinaryIO) -> None:
     if version >= 3:
         header |= {"subjects": list(run.subject_of.items()), "no_answer": run.no_answer}
     tables = {_SIZES_NAME[name]: table for name, table in run.episodes.tables.items()}
+    if version >= 4:
+        header |= {"test_set": run.is_test_set}
+    if run.arrival is not None:
+        queries = run.episodes.tables["queries"]
+        columns = {**queries.columns, "arrival": run.arrival}
+        tables[_SIZES_NAME["queries"]] = Ragged(queries.starts, columns)
     write_archive(file, header, tables)
 
 
@@ -169,7 +180,27 @@ def _read_run(archive: Archive) -> Run:
         _check_samples(run)
     if subject_of and len(episodes):
         require_ids_for_subjects(run.roles)
-    return run
+    return _read_test_set(archive, run) if header["version"] >= 4 else run
+
+
+def _read_test_set(archive: Archive, run: Run) -> Run:
+    """Check all that `as_test_set` promises, and return the run as a test set."""
+    episodes, arrival = run.episodes, None
+    if archive.header["test_set"] is not True:
+        raise ValueError("test_set is not true")
+    if episodes.ids.tolist() != [None] or "supports" in run.roles:
+        raise ValueError("a test set is not one episode, without an id or supports")
+    if not np.array_equal(episodes.offers["classes"], np.arange(len(run.classes))):
+        raise ValueError("a test set does not offer every class, in order")
+    if run.roles:
+        samples = episodes.tables["queries"]["query"]
+        arrival = archive.integers("arrival", range(len(samples)))
+        if not np.array_equal(np.sort(arrival), np.arange(len(samples))):
+            raise ValueError("arrival does not give each query a place of its own")
+        falls = np.flatnonzero(np.diff(samples) < 0) + 1
+        if not np.isin(falls, episodes.first_queries).all():
+            raise ValueError("the samples of a cell are out of order")
+    return replace(run, is_test_set=True, arrival=arrival)
 
 
 def _read_samples(

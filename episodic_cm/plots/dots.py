@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.repeats import without_repeats
 from episodic_cm.core.run import Run
-from episodic_cm.core.text import counted, level, printable, scope_text
+from episodic_cm.core.text import counted, level, points, printable, scope_text
 from episodic_cm.inputs.arrays import as_int
 from episodic_cm.plots import figure
 from episodic_cm.plots.typography import (
@@ -28,6 +28,7 @@ from episodic_cm.plots.typography import (
 from episodic_cm.stats import frames
 from episodic_cm.stats.confusions import FEW_MEETINGS, survey_of
 from episodic_cm.stats.findings import Findings
+from episodic_cm.stats.gradients import ACCURACY, metric_name
 
 # Blue and vermilion stay apart in all common kinds of colour blindness.
 _BLUE, _VERMILION = "#0072b2", "#d55e00"
@@ -75,14 +76,15 @@ def confusions(
     """Draw the strongest confusions, the surest at the top."""
     rows, usual = frames.top_confusions(run, k, confidence, over), run.protocol
     if run.has_episodes:
-        xlabel = "Estimated rate when both are on offer"
+        xlabel = "Estimated rate"
+        xlabel += " when both are on offer" if run.is_episodic else ""
         xlabel += _interval_note(rows, confidence).replace(", ", ",\n", 1)
         rows["value"] = rows["estimate"]
         provisional = survey_of(without_repeats(run)).coverage.provisional
         if searched:  # which leaves most pairs alone on purpose
             usual = f"Search: {usual}"
             provisional = bool((rows["meetings"] < FEW_MEETINGS).any())
-        if len(rows) and provisional:
+        if len(rows) and provisional and run.is_episodic:
             usual += " (provisional)"
     else:
         xlabel, rows["value"] = "Share of the true class", rows["row_rate"]
@@ -111,7 +113,9 @@ def differences(
     )
     clearest = table.iloc[np.lexsort((-table["value"].abs(), table["p_adjusted"]))]
     rows = _first(clearest, k).sort_values("value", ascending=False, kind="stable")
-    usual = f"{a} − {b}: {100 * overall.mean:+.2f} points".replace(": -", ": −")
+    usual = f"{a} − {b}: {points(overall.mean).replace('-', '−')} points"
+    if findings.metric != ACCURACY:
+        usual += f" of {metric_name(findings.metric)}"
     if len(rows) < len(table):
         usual += f"\nclearest {len(rows)} of {counted(len(table), 'class')}"
     xlabel = f"Recall of {a} − recall of {b}"
@@ -131,7 +135,8 @@ def _name(classes: Classes, class_id: Any) -> str:
 
 
 def _interval_note(rows: pd.DataFrame, confidence: float) -> str:
-    scope = scope_text(rows.attrs["over"], rows.attrs["units"])
+    attrs = rows.attrs
+    scope = scope_text(attrs["over"], attrs["units"], attrs["with_these_supports"])
     note = f", with {level(confidence)} interval {scope}"
     return f"{note}\n(no bar: too few data)" if rows["low"].isna().any() else note
 
@@ -167,9 +172,9 @@ def _rows(
     labels = next(fitting, None) or cut_names(names, font, widest, pitch)
     height = np.clip(count * (_spaced(labels) + 0.4 * labels.size), 80, max(down, 80))
     across = 324 if room[0] == math.inf else room[0] - labels.width - 30
-    points = np.array([across, height])
+    size = np.array([across, height])
 
-    with figure.axes_for(given, room, points) as ax:
+    with figure.axes_for(given, room, size) as ax:
         ax.tick_params(labelfontfamily=font.families, top=False, right=False)
         ax.tick_params(axis="x", labelsize=font.tick)
         ax.tick_params(axis="y", labelsize=labels.size, length=0, pad=4)
@@ -193,7 +198,7 @@ def _rows(
         figure.add_headings(ax, headings, font, np.array([span, max(height, 100)]))
         figure.add_legend(ax, ax.get_legend_handles_labels()[0], font, span)
         if given is None:
-            figure.fit(ax, room, points)
+            figure.fit(ax, room, size)
 
 
 def _spaced(labels: Names) -> float:

@@ -154,7 +154,7 @@ def _numbers(view: View, where: Array) -> dict[str, Any]:
 def _keys(view: View) -> dict[str, str]:
     keys = {"no errors": "white"}
     if np.isnan(view.values).any():
-        keys["never met" if view.run.has_episodes else "no queries"] = NO_DATA_COLOR
+        keys["never met" if view.run.is_episodic else "no queries"] = NO_DATA_COLOR
     if view.tentative.any():
         keys[f"paler: {TENTATIVE}"] = "#f7c6a1"
     return keys
@@ -299,7 +299,7 @@ def of_cells(view: View) -> dict[str, Any]:
 def no_data(view: View) -> str:
     """Return the tooltip of a grey cell."""
     cause = "the true class had no queries"
-    if view.run.has_episodes:
+    if view.run.is_episodic:
         cause = "never met: no query had both on offer"
     if view.by == "pred":
         cause += ",<br>or the other was never predicted"

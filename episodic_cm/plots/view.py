@@ -70,7 +70,7 @@ class View:
     @cached_property
     def meetings(self) -> Array | None:
         """How often each pair met, if there are episodes."""
-        if not self.run.has_episodes:
+        if not self.run.is_episodic:
             return None
         return exposure_among(self.run, self.positions, meetings=True)
 
@@ -144,7 +144,7 @@ def view_of(run: Run, by: str | None, chosen: Array, order: str) -> View:
     positions, blocks = _ordered(run, chosen, order)
     counts = _counts_among(run, positions)
     exposure = None
-    if run.has_episodes:
+    if run.is_episodic:
         exposure = exposure_among(run, positions)
     if by is None:
         values = counts.astype(float)

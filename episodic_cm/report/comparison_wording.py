@@ -1,136 +1,239 @@
-"""The wording of a comparison."""
+"""The wording of a comparison. Its lists and signs speak of the winner, or of a."""
 
 import math
+from dataclasses import replace
+from typing import TypeVar
 
 import pandas as pd
 
 from episodic_cm.core.repeats import repeats_among
-from episodic_cm.core.text import counted, level, percent, scope_text
+from episodic_cm.core.text import counted, level, percent, points, scope_text
 from episodic_cm.report import glossary
-from episodic_cm.report.sections import Naming, Section, scope_note
+from episodic_cm.report.sections import Naming, Section
+from episodic_cm.report.terms import p_text, reach_of, test_name
+from episodic_cm.stats import planning
+from episodic_cm.stats.accuracy import Estimate
+from episodic_cm.stats.changes import FEWEST_DIFFERENT_DRAWS
 from episodic_cm.stats.findings import Findings
+from episodic_cm.stats.gradients import metric_name
 from episodic_cm.stats.mistakes import episodes_with_a_subject_twice
 
 CHANGES = 5  # in each direction
 _MAX_ROWS = 10
+_Item = TypeVar("_Item")
 
 
 def sections(findings: Findings, names: Naming) -> list[Section]:
     """Put the findings into words and tables."""
     found = findings.per_class.query("significant").nsmallest(_MAX_ROWS, "p_adjusted")
-    clearest = class_table(findings, found, names)._replace(
+    clearest = class_table(findings, as_told(findings, found), names)._replace(
         heading="Clearest differences"
     )
+    changes = as_told(findings, findings.changes(CHANGES))
     return [
         summary(findings, names),
         *([clearest] if len(found) else []),
-        *change_tables(findings, findings.changes(CHANGES), names),
+        *change_tables(findings, changes, names),
         Section(note=caveat(findings)),
     ]
 
 
+def in_order(findings: Findings, of_a: _Item, of_b: _Item) -> tuple[_Item, _Item]:
+    """Return something of each side, first that of the side that the text speaks of."""
+    return (of_b, of_a) if findings.winner == 1 else (of_a, of_b)
+
+
+def as_told(findings: Findings, table: pd.DataFrame) -> pd.DataFrame:
+    """Return a table of a against b, turned round if b is the winner."""
+    if findings.winner != 1:
+        return table
+    swaps = {"low": "high", "high": "low"}
+    for name in "recall", "rate", "count", "meetings":
+        swaps |= {f"{name}_a": f"{name}_b", f"{name}_b": f"{name}_a"}
+    turned = table.rename(columns=swaps)[table.columns]
+    signed = table.columns.intersection(["difference", "low", "high"])
+    turned[signed] = -turned[signed]
+    return turned
+
+
+def told_difference(findings: Findings) -> Estimate:
+    """Return the difference in the metric, turned round if b is the winner."""
+    found = findings.difference
+    if findings.winner != 1:
+        return found
+    bounds = found.bounds and (-found.high, -found.low)
+    return replace(found, mean=-found.mean, bounds=bounds)
+
+
+def names_of(findings: Findings, names: Naming) -> tuple[str, str]:
+    """Return two names that differ, first that of the side that the text speaks of."""
+    a, b = (names.fit(name, 22) for name in findings.names)
+    return in_order(findings, *((a, b) if a != b else (f"{a} (1)", f"{b} (2)")))
+
+
 def summary(findings: Findings, names: Naming) -> Section:
     """Say which is better, by how much, and on what evidence."""
-    (a, b), difference = _names(findings, names), findings.difference
-    of_a, of_b = (percent(each, 2) for each in findings.accuracies)
-    if not findings.p_value < 1 - difference.confidence:
-        verdict = (
-            f"The data cannot tell whether {a} or {b} is better: {of_a} against {of_b}"
-        )
-    elif difference.mean > 0:
-        verdict = f"{a} is better than {b}: {of_a} against {of_b}"
-    else:
-        verdict = f"{b} is better than {a}: {of_b} against {of_a}"
-    facts = [("Gain", f"{a} minus {b}: {'+' * (difference.mean > 0)}{difference}")]
-    others = findings.over_classes
-    if others and difference.over != "classes" and not math.isnan(others.half_width):
-        scope = scope_text("classes", others.units or 0)
-        facts.append(
-            ("", f"for new classes: ± {percent(others.half_width, 2)} ({scope})")
-        )
-    facts += _about_each(findings, a, b)
-    facts += [("Test", _test(findings, names)), ("Classes", _classes(findings))]
+    first, second = names_of(findings, names)
+    ours, theirs = in_order(findings, *(percent(v.mean(), 2) for v in findings.values))
+    verdict = f"{first} is better than {second}"
+    if math.isnan(findings.p_value):
+        verdict = f"{first} against {second} was not tested"
+    elif findings.winner is None:
+        verdict = f"The data cannot tell whether {first} or {second} is better"
+    heading = f"{verdict}: {ours} against {theirs} {metric_name(findings.metric)}."
+
+    facts = [("Gap", f"{first} minus {second}: {told_difference(findings)}")]
+    design = findings.design
+    if not (
+        design.has_trainings or design.is_fixed_test_set or design.over == "classes"
+    ):
+        others = findings.over_classes
+        if not math.isnan(others.half_width):
+            half_width = points(others.half_width, signed=False)
+            facts.append(
+                ("", f"for new classes: ± {half_width} points ({others.scope})")
+            )
+    if findings.winner is None and not math.isnan(findings.p_value):
+        facts.append(("Why", _why_undecided(findings, names)))
+    facts += _about_each(findings, names)
+    facts += [("Test", _test(findings, names)), ("Classes", _classes(findings, names))]
     if differing := findings.differing_metadata:
         pairs = (
-            f"{names.fit(key, 40)}: {_values(x, names)} against {_values(y, names)}"
-            for key, (x, y) in differing.items()
+            f"{names.fit(key, 40)}: "
+            + " against ".join(
+                _values(side, names) for side in in_order(findings, *values)
+            )
+            for key, values in differing.items()
         )
         facts.append(("Metadata", "; ".join(pairs)))
-    return Section(f"{verdict} accuracy.", facts, explanation=glossary.COMPARISON)
+    return Section(heading, facts, explanation=glossary.COMPARISON)
 
 
 def caveat(findings: Findings) -> str:
     """Say how far the verdict reaches."""
-    over = findings.difference.over
-    what = "trained models, not their methods"
-    if over == "trainings":
-        what = "training methods"
-    return f"This compares two {what}. {scope_note(over)}"
+    what = "two trained models, not their methods"
+    if min(len(findings.a), len(findings.b)) > 1:
+        what = "two training methods"
+    elif findings.design.has_trainings:
+        what = "a training method to one trained model"
+    reach = reach_of(findings.design, findings.difference.with_these_supports)
+    text = f"This compares {what}. The verdict holds for {reach}."
+    return f"{text} {glossary.ONE_WAY}" if is_episodic(findings) else text
+
+
+def is_episodic(findings: Findings) -> bool:
+    """Tell whether the text may speak of episodes, ways and meetings."""
+    return not any(run.is_test_set for run in findings.design.runs)
+
+
+def class_scope(findings: Findings) -> str:
+    """Say what the intervals of the classes are over, and how many those were."""
+    return scope_text(
+        findings.per_class.attrs["over"], findings.per_class.attrs["units"]
+    )
 
 
 def class_table(findings: Findings, rows: pd.DataFrame, names: Naming) -> Section:
-    """List some rows of the table of classes."""
-    a, b = _names(findings, names)
-    interval = f"{level(findings.difference.confidence)} {findings.class_scope}"
+    """List some rows of the table of classes, which are `as_told`."""
+    first, second = names_of(findings, names)
+    interval = f"{level(findings.confidence)} {class_scope(findings)}"
     ends = zip(rows["low"], rows["high"], strict=True)
     marks = rows["significant"] * (1 + (rows["difference"] > 0))
     columns = {
         "class": list(map(names.of, rows.index)),
-        f"recall of {a}": list(map(percent, rows["recall_a"])),
-        f"of {b}": list(map(percent, rows["recall_b"])),
-        "gain": list(map(signed, rows["difference"])),
+        f"recall of {first}": list(map(percent, rows["recall_a"])),
+        f"of {second}": list(map(percent, rows["recall_b"])),
+        "points": list(map(gap_text, rows["recall_a"], rows["recall_b"])),
         interval: [
-            "n/a" if math.isnan(x) else f"{signed(x)} to {signed(y)}" for x, y in ends
+            "n/a" if math.isnan(x) else f"{points(x, 1)} to {points(y, 1)}"
+            for x, y in ends
         ],
-        "adjusted p": list(map(_p_text, rows["p_adjusted"])),
+        "adjusted p": list(map(p_text, rows["p_adjusted"])),
         "": [("", "▼ loss", "▲ win")[mark] for mark in marks],
     }
     return Section.of_columns(
         columns,
         words=1,
-        explanation=glossary.differences(a, b),
+        explanation=glossary.differences(first, second),
         links=list(map(names.link, rows.index)),
     )
 
 
 def change_tables(
-    findings: Findings, changes: pd.DataFrame, names: Naming
+    findings: Findings, changes: pd.DataFrame, names: Naming, most: int = CHANGES
 ) -> list[Section]:
-    """List the confusions that fell most, and those that rose most."""
-    (a, b), tables = _names(findings, names), []
+    """List the confusions that fell most, and those that rose most, `as_told`."""
+    (first, second), tables = names_of(findings, names), []
     for word, sign in ("less", -1), ("more", 1):
-        rows = changes[sign * changes["difference"] > 0].head(CHANGES)
+        rows = changes[sign * changes["difference"] > 0].head(most)
         columns = {
             "true": list(map(names.of, rows["true"])),
             "taken for": list(map(names.of, rows["pred"])),
-            f"by {a}": [percent(rate, 0) for rate in rows["rate_a"]],
-            f"by {b}": [percent(rate, 0) for rate in rows["rate_b"]],
-            "change": [signed(change, 0) for change in rows["difference"]],
+            f"by {first}": list(map(percent, rows["rate_a"])),
+            f"by {second}": list(map(percent, rows["rate_b"])),
+            "points": list(map(gap_text, rows["rate_a"], rows["rate_b"])),
+            "errors": list(map(_both_counts, rows["count_a"], rows["count_b"])),
         }
-        heading = f"What {a} confuses {word} (estimated rates, not tested)"
+        if not findings.design.is_fixed_test_set:
+            met = zip(rows["meetings_a"], rows["meetings_b"], strict=True)
+            columns["met"] = [
+                f"{x:,}" if x == y else _both_counts(x, y) for x, y in met
+            ]
+        columns["significant"] = [
+            "yes" if mark else "no" for mark in rows["significant"]
+        ]
+        in_all = findings.count_changes(-sign if findings.winner == 1 else sign)
+        extent = f"; the top {len(rows):,} of {in_all:,}" if len(rows) < in_all else ""
+        heading = f"What {first} confuses {word} (estimated rates{extent})"
         if links := list(map(names.link, rows["true"], rows["pred"])):
             tables.append(Section.of_columns(columns, 2, heading=heading, links=links))
-    if tables:
-        tables[-1] = tables[-1]._replace(explanation=glossary.CHANGES)
-    return tables
+    if not tables:
+        return [Section(note=why_no_changes(findings))]
+    explanation = glossary.changes(is_episodic(findings), 1 - findings.confidence)
+    return [*tables[:-1], tables[-1]._replace(explanation=explanation)]
 
 
-def signed(difference: float, digits: int = 1) -> str:
-    """Write a difference of two rates, with its sign."""
-    return "n/a" if math.isnan(difference) else f"{difference:+.{digits}%}"
+def why_no_changes(findings: Findings) -> str:
+    """Say why no confusion is listed as changed."""
+    are_samples = all(part.drawn != "episodes" for part in findings.class_design.parts)
+    return (
+        "No confusion is listed as changed: that takes a pair of classes whose errors "
+        f"differ in at least {FEWEST_DIFFERENT_DRAWS} "
+        f"{'samples' if are_samples else 'episodes'}, as fewer may be luck."
+    )
 
 
-def _names(findings: Findings, names: Naming) -> list[str]:
-    a, b = (names.fit(name, 22) for name in findings.names)
-    return [a, b] if a != b else [f"{a} (1)", f"{b} (2)"]
+def gap_text(first: float, second: float) -> str:
+    """Write the difference of two rates in points, so that it fits how they print."""
+    return points(round(round(100 * first, 1) - round(100 * second, 1), 1) / 100, 1)
 
 
-def _about_each(findings: Findings, a: str, b: str) -> list[tuple[str, str]]:
+def _both_counts(first: int, second: int) -> str:
+    return f"{first:,} : {second:,}"
+
+
+def _why_undecided(findings: Findings, names: Naming) -> str:
+    gap = points(planning.detectable_gap(findings), signed=False)
+    text = f"a test like this finds a true gap of {gap} points, four times in five."
+    draws = "samples" if findings.design.is_fixed_test_set else "episodes"
+    if planning.more_draws_help(findings):
+        return text + names.advice(
+            f"episodes_for(gap=) says how many {draws} find a smaller one."
+        )
+    limit = planning.main_limit(findings)
+    return (
+        f"{text} Most of the variance is from the {limit}, so more {draws} will not "
+        f"help; more {limit} would."
+    )
+
+
+def _about_each(findings: Findings, names: Naming) -> list[tuple[str, str]]:
     """State the protocol, and what else sets either side apart."""
+    first, second = names_of(findings, names)
 
     def both(texts: list[str]) -> str:
-        of_a, of_b = texts
-        return of_a if of_a == of_b else f"{of_a} for {a}; {of_b} for {b}"
+        ours, theirs = in_order(findings, *texts)
+        return ours if ours == theirs else f"{ours} for {first}; {theirs} for {second}"
 
     sides = findings.a, findings.b
     facts = [("Tested", both([runs[0].protocol for runs in sides]))]
@@ -152,48 +255,82 @@ def _about_each(findings: Findings, a: str, b: str) -> list[tuple[str, str]]:
     if all(runs[0].subject_of and len(runs[0].roles) == 2 for runs in findings.tested):
         twice = [episodes_with_a_subject_twice(runs[0]) for runs in findings.tested]
         text = both([counted(count, "episode") for count in twice])
-        facts.append(("Subjects", f"one was among both supports and queries in {text}"))
+        text = f"one was among both supports and queries in {text}"
+        facts.append(
+            ("Subjects", f"{text}. {glossary.FLATTERS}" if any(twice) else text)
+        )
     return facts
 
 
 def _test(findings: Findings, names: Naming) -> str:
-    a, b = _names(findings, names)
-    over, shared = findings.difference.over, findings.difference.n
-    in_a, in_b = len(findings.a[0].episodes), len(findings.b[0].episodes)
-    if over == "trainings":
-        if math.isnan(findings.p_value):
-            return "cannot be tested: that takes two trainings of each"
-        test = f"Welch's, on {len(findings.a):,} and {len(findings.b):,} trainings"
-        if findings.paired:
-            test = f"paired t test on {len(findings.a):,} trainings of each"
-    elif math.isnan(findings.p_value):
-        if min(in_a, in_b) < 2:
-            return "cannot be tested over a single episode." + names.advice(
-                "Pass query_ids, or over='samples'."
+    if math.isnan(findings.p_value):
+        return _why_untested(findings, names)
+    design, test = findings.design, test_name(findings)
+    draws = "samples" if design.parts[0].drawn != "episodes" else "episodes"
+    in_a, in_b = in_order(
+        findings, *(len(s[0].episodes) for s in (findings.a, findings.b))
+    )
+    if design.has_trainings:
+        of_first, of_second = in_order(findings, len(findings.a), len(findings.b))
+        test += f" on {of_first:,} and {of_second:,} trainings"
+        if design.has_draws:
+            test += f", and on their {design.over}"
+    elif findings.paired and design.is_fixed_test_set:
+        test += " on the same queries"
+    elif findings.paired and [in_a, in_b] == [findings.difference.n] * 2:
+        test += " on the same episodes"
+    elif findings.paired:
+        first, second = names_of(findings, names)
+        test += f" on the {findings.difference.n:,} episodes in common "
+        test += f"({first} has {in_a:,}, {second} {in_b:,})"
+    elif design.shares_most_draws:
+        test += f", which allows for {design.draws_in_common:,} {draws} that match"
+    elif findings.shares_draws:
+        test += ", as nothing shows that both had the same queries"
+    return f"{test}, p {p_text(findings.p_value, '= ')}"
+
+
+def _why_untested(findings: Findings, names: Naming) -> str:
+    design = findings.design
+    if any(part.drawn == "episodes" and len(part.draws) < 2 for part in design.parts):
+        if not is_episodic(findings) and design.over == "episodes":
+            return (
+                "cannot be tested unless the queries of both are samples."
+                + names.advice("Pass over='samples' if they are.")
             )
-        return f"cannot be tested over {over}, as they are too few." + names.advice(
-            "Try over='episodes'."
+        return "cannot be tested over a single episode." + names.advice(
+            "Pass query_ids, or over='samples'."
         )
-    elif findings.paired and shared == 1:
-        kind = "McNemar's exact test" if over == "samples" else "paired t test"
-        test = f"{kind} on the same queries"
-    elif not findings.paired:
-        test = "unpaired (Welch), as nothing shows that both had the same queries"
-    elif in_a == in_b == shared:
-        test = "paired t test on the same episodes"
-    else:
-        test = f"paired t test on the {shared:,} episodes in common "
-        test += f"({a} has {in_a:,}, {b} {in_b:,})"
-    return f"{test}, p {_p_text(findings.p_value, '= ')}"
+    if findings.overall is None:
+        return f"cannot be tested: {findings.difference.why_none}"
+    text = f"cannot be tested over {design.over}, as they are too few."
+    if design.over == "episodes" or (
+        design.over == "samples" and design.is_fixed_test_set
+    ):
+        return text
+    weaker = "samples" if design.is_fixed_test_set else "episodes"
+    return text + names.advice(f"Try over='{weaker}'.")
 
 
-def _classes(findings: Findings) -> str:
-    significant = int(findings.per_class["significant"].sum())
+def _classes(findings: Findings, names: Naming) -> str:
+    table, (first, second) = (
+        as_told(findings, findings.per_class),
+        names_of(findings, names),
+    )
+    gaps = table["difference"][table["significant"]]
     text = "none can be tested"
-    if tested := int(findings.per_class["p_adjusted"].count()):
-        rate = level(1 - findings.difference.confidence)
-        text = f"{significant:,} of {counted(tested, 'class')} differ "
-        text += f"{findings.class_scope}, at a false-discovery rate of {rate}"
+    if tested := int(table["p_adjusted"].count()):
+        rate = level(1 - findings.confidence)
+        text = f"{len(gaps):,} of {counted(tested, 'class')} differ "
+        text += f"{class_scope(findings)}, at a false-discovery rate of {rate}"
+        if len(gaps):
+            wins = int((gaps > 0).sum())
+            text += f": {wins:,} in favour of {first}, {len(gaps) - wins:,} of {second}"
+        elif (
+            ahead := int((table["difference"] > 0).sum())
+        ) or findings.winner is not None:
+            text += f". {first} is ahead in {ahead:,} and behind in "
+            text += f"{(table['difference'] < 0).sum():,}, but one class's data are few"
     if lonely := findings.classes_in_one_run:
         text += f"; {lonely:,} had queries in one run only"
     return text
@@ -201,9 +338,3 @@ def _classes(findings: Findings) -> str:
 
 def _values(values: list[object], names: Naming) -> str:
     return names.fit(", ".join("none" if v is None else str(v) for v in values), 40)
-
-
-def _p_text(p: float, equals: str = "") -> str:
-    if math.isnan(p):
-        return "n/a"
-    return "< 0.0001" if p < 0.0001 else f"{equals}{p:.3g}"

@@ -1,5 +1,7 @@
 """What the terms of a report mean, for a reader who is new to them."""
 
+from episodic_cm.core.text import level
+
 EPISODES = (
     "The model was tested in episodes. In each, a few classes are on offer (their "
     "number is the way). It sees some labelled examples of each (the supports; their "
@@ -14,8 +16,7 @@ MACRO = (
 )
 ACCURACY = (
     "Accuracy is the share of queries that the model got right. A 95% confidence "
-    "interval (CI) allows for the luck of the draw of what it is over: more episodes "
-    "of this test set, or new samples, subjects or classes."
+    "interval (CI) allows for the luck of the draw of what it is over."
 )
 GROUPS = (
     "A group's recall is the share of its queries that got their own class. The last "
@@ -33,15 +34,19 @@ SUSPECTS = (
     "These samples were wrong most often when they were queries. They may be "
     "mislabelled, or just hard."
 )
+RATE = (
+    "Count gives the mistakes, and all queries of the true class. The rate is that "
+    "share, pulled toward what is usual in this test where the queries are few. The "
+    "order is by the least that a rate may be."
+)
 COMPARISON = (
-    "Accuracy is the share of queries that a model got right, and its difference comes "
-    "with a confidence interval (CI). A small p is evidence that the difference is not "
-    "the luck of the draw. A paired test compares both on the very same episodes."
+    "Accuracy is the share of queries that a model got right. A difference is in "
+    "percentage points, and comes with a confidence interval (CI). A small p is "
+    "evidence that it is not the luck of the draw. In a paired test, both models "
+    "answered the same queries."
 )
-CHANGES = (
-    "A rate is how often a query of the true class was taken for the other, when that "
-    "was on offer. Where the pair met rarely, it is pulled toward what is usual."
-)
+ONE_WAY = "Every rate holds only for the way that was tested."
+FLATTERS = "That makes those easier, and so flatters the result."
 SUBJECTS = "A subject is the patient, writer or speaker that a sample comes from."
 _OVER = {
     "episodes": "more episodes of this test set",
@@ -59,7 +64,19 @@ def recall(over: str | None) -> str:
 def differences(a: str, b: str) -> str:
     """Explain the table of classes in a comparison."""
     return (
-        "Recall is the share of a class's queries that a model got right. The gain is "
-        f"that of {a} over {b}, and the interval is the gain's. A win or a loss is "
-        "marked by the adjusted p, which allows for testing all classes at once."
+        "Recall is the share of a class's queries that a model got right. The points, "
+        f"and their interval, are {a} minus {b}: plus is good for {a}. A win or a "
+        "loss is marked by the adjusted p, which allows for testing all classes."
+    )
+
+
+def changes(is_episodic: bool, false_discovery_rate: float) -> str:
+    """Explain the tables of changed confusions."""
+    rate = "A rate is how often a query of the true class was taken for the other"
+    if is_episodic:
+        rate += ", when that was on offer. Met counts those episodes"
+    return (
+        f"{rate}. Where the data are few, it is pulled toward what is usual. Errors "
+        "counts the mistakes of each model. Significant allows for testing all pairs "
+        f"at once, at a false-discovery rate of {level(false_discovery_rate)}."
     )

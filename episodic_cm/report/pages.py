@@ -47,8 +47,10 @@ def write_page(path: PathLike, template: str, **values: Any) -> None:
 def write_comparison_page(path: PathLike, findings: Findings) -> None:
     """Write the verdict, the confusions that changed, and all classes by their gain."""
     names = Naming(findings.classes, whole=True, advises=False)
-    rows = findings.per_class
-    changes = findings.changes(comparison_wording.CHANGES, _ERRORS_OF_A_CLASS)
+    rows = comparison_wording.as_told(findings, findings.per_class)
+    changes = comparison_wording.as_told(
+        findings, findings.changes(comparison_wording.CHANGES, _ERRORS_OF_A_CLASS)
+    )
     tables = comparison_wording.change_tables(findings, changes, names)
     linked = [names.classes.ids[link[0]] for table in tables for link in table.links]
     shown = _at_most(rows.sort_values("p_adjusted", kind="stable"), linked)
@@ -63,15 +65,15 @@ def write_comparison_page(path: PathLike, findings: Findings) -> None:
             *names.link(true, pred),
             percent(a),
             percent(b),
-            comparison_wording.signed(gap),
+            f"{comparison_wording.gap_text(a, b)} points",
         ]
-        for true, pred, _, _, a, b, gap in changes.itertuples(index=False)
+        for true, pred, _, _, a, b, *_ in changes.itertuples(index=False)
     ]
     answers = names.classes.positions(changes["pred"], "the runs").tolist()
     mentioned = [*chain(*classes.links), *answers]
     data = {
         **_names_and_ids(names, mentioned),
-        "models": findings.names,
+        "models": comparison_wording.names_of(findings, names),
         "changes": cells,
     }
     summary = comparison_wording.summary(findings, names)
@@ -83,6 +85,7 @@ def write_comparison_page(path: PathLike, findings: Findings) -> None:
         tables=tables,
         classes=classes,
         caveat=comparison_wording.caveat(findings),
+        episodic=comparison_wording.is_episodic(findings),
         data=data,
     )
 
@@ -113,7 +116,7 @@ def write_run_page(
     values = {
         "title": summary["protocol"],
         "parts": parts,
-        "episodic": run.has_episodes,
+        "episodic": run.is_episodic,
     }
     if not summary["num_queries"]:
         return write_page(path, "run.html", data=None, **values)

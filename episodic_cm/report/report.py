@@ -6,7 +6,7 @@ from typing import Any
 
 from episodic_cm.core import PathLike
 from episodic_cm.core.run import Run
-from episodic_cm.report import run_wording, sections
+from episodic_cm.report import methods, run_wording, sections
 from episodic_cm.report.sections import Naming, Section
 from episodic_cm.report.summary import summarize
 
@@ -35,6 +35,16 @@ class Report:
             Valid JSON: an undefined figure is None.
         """
         return copy.deepcopy(self._summary)
+
+    def describe(self) -> str:
+        """Return a paragraph for a paper: the accuracy, its intervals and methods.
+
+        Returns
+        -------
+        str
+            Plain text, which cites only the methods that were used.
+        """
+        return methods.of_run(self._run)
 
     def to_html(
         self, path: PathLike, *, show: Callable[[Any], object] | None = None

@@ -17,6 +17,7 @@ from episodic_cm.stats.confusions import ENOUGH_MEETINGS
 
 _GROUPS = 5
 _NEEDS_IDS = "for new samples: pass query_ids, support_ids and support_labels"
+_BATCHES = "If these episodes are batches of one test set, use add_queries."
 _NO_EPISODES = "A matrix or log has no episodes, so no exposure and no intervals."
 _IF_BELOW_CHANCE = (
     "The highest score wins, so if pred holds distances, pass their negatives; or else "
@@ -38,7 +39,9 @@ def sections(summary: dict[str, Any], names: Naming) -> list[Section]:
 def parts(summary: dict[str, Any], names: Naming) -> dict[str, Section]:
     """Return, by name, the parts of a report that have something to say."""
     bare = "num_episodes" not in summary
-    facts = [] if bare else [("Tested", _tested(summary))]
+    facts = [("Tested", _tested(summary))] if is_episodic(summary) else []
+    if summary.get("may_be_batches") and names.advises:
+        facts.append(("", _BATCHES))
     if metadata := summary["metadata"]:
         pairs = ", ".join(f"{key}={value}" for key, value in metadata.items())
         facts.append(("Metadata", names.fit(pairs, 150)))
@@ -50,25 +53,40 @@ def parts(summary: dict[str, Any], names: Naming) -> dict[str, Section]:
         "confusions": _confusions(summary, names, bare),
         "suspects": suspects(summary.get("suspect_samples") or [], names),
         "subjects": _subjects(summary.get("weakest_subjects") or [], names),
-        "episodes": _worst_episodes(summary.get("worst_episodes", []), names),
     }
-    note = _NO_EPISODES + names.advice("For those, keep the run with save().")
+    if bare:
+        note = _NO_EPISODES + names.advice("For those, keep the run with save().")
+    else:
+        note = scope_note(summary["recall_over"], summary["with_these_supports"])
+    if is_episodic(summary):
+        tables["episodes"] = _worst_episodes(summary["worst_episodes"], names)
+        note += f" {glossary.ONE_WAY}"
     return {
         "repeats": Section(facts=[] if bare else _repeats(summary)),
         "tested": Section(facts=facts),
         "accuracy": Section(facts=_accuracy(summary, names)),
         "sampling": Section(facts=_sampling(summary, names)),
         **{key: part for key, part in tables.items() if len(part.table) > 1},
-        "scope": Section(note=note if bare else scope_note(summary["recall_over"])),
+        "scope": Section(note=note),
     }
+
+
+def is_episodic(summary: dict[str, Any]) -> bool:
+    """Tell whether the text may speak of episodes, ways and meetings."""
+    return "num_episodes" in summary and not summary["is_test_set"]
 
 
 def _repeats(summary: dict[str, Any]) -> list[tuple[str, str]]:
     facts = []
+    others = summary["num_episodes"] - summary["num_repeats"]
     if repeats := summary["num_repeats"]:
-        others = summary["num_episodes"] - repeats
         text = f"{counted(repeats, 'episode')} came before. The figures here are those "
         facts.append(("Repeats", f"{text}of the other {others:,}."))
+    if (tasks := summary["num_tasks"]) < others:
+        text = (
+            f"{counted(others, 'episode')} are tries of {counted(tasks, 'task')}. All "
+        )
+        facts.append(("Tries", f"{text}count, and intervals take each task as one."))
     if (restart := summary["class_lists_restart"]) is not None:
         text = (
             f"The class lists start again at episode #{restart}, with other answers. "
@@ -127,7 +145,7 @@ def _other_data(summary: dict[str, Any], over: str) -> str:
     if estimate is None:
         return _NEEDS_IDS if over == "samples" else ""
     interval = interval_text(estimate["low"], estimate["high"], 2)
-    return f"for new {over}: {interval} ({scope_text(over, estimate['units'])})"
+    return f"for new {over}: {interval} ({_estimate(estimate).scope})"
 
 
 def scope_heading(summary: dict[str, Any]) -> str:
@@ -151,7 +169,7 @@ def _sampling(summary: dict[str, Any], names: Naming) -> list[tuple[str, str]]:
     if (twice := summary.get("episodes_with_a_subject_twice")) is not None:
         text = "had one subject among both supports and queries"
         facts.append(("", f"{counted(twice, 'episode')} {text}"))
-    if (share := summary.get("pairs_never_met")) is not None:
+    if is_episodic(summary) and (share := summary["pairs_never_met"]) is not None:
         drawn = "" if never_drawn else "every class was drawn; "
         drawn += "about " if summary["pairs_are_sampled"] else ""
         facts.append(("", f"{drawn}{percent(share)} of class pairs never met"))
@@ -191,6 +209,7 @@ def _weakest(summary: dict[str, Any], names: Naming) -> Section:
         columns[NO_ANSWER] = [f"{row['no_answer']:,}" for row in rows]
     if over:
         columns[scope_heading(summary)] = _intervals(rows, "recall_low", "recall_high")
+    if is_episodic(summary):
         columns["episodes"] = [f"{row['episodes']:,}" for row in rows]
     return Section.of_columns(
         columns,
@@ -211,17 +230,21 @@ def _confusions(summary: dict[str, Any], names: Naming, bare: bool) -> Section:
         columns["row share"] = [percent(row["row_rate"]) for row in rows]
         columns["count"] = [f"{row['count']:,}" for row in rows]
     else:
-        heading += ", surest first (estimated rate when both are on offer)"
+        when = " when both are on offer" if is_episodic(summary) else ""
+        heading += f", surest first (estimated rate{when})"
         columns["rate"] = [percent(row["estimate"], 0) for row in rows]
         columns[scope_heading(summary)] = _intervals(rows, "low", "high")
         columns["count"] = [f"{row['count']:,}/{row['exposure']:,}" for row in rows]
+    explanation = glossary.ROW_SHARE if bare else glossary.RATE
+    if is_episodic(summary):
         columns["met"] = [f"{row['meetings']:,}" for row in rows]
+        explanation = glossary.PAIR_RATE
     return Section.of_columns(
         columns,
         words=2,
         heading=heading,
         note=_caution(summary, names) if summary.get("provisional") else "",
-        explanation=glossary.ROW_SHARE if bare else glossary.PAIR_RATE,
+        explanation=explanation,
         links=[names.link(row["true"], row["pred"]) for row in rows],
     )
 

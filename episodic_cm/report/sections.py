@@ -15,8 +15,6 @@ _LIMITS = {
     "samples": "An interval over samples holds for new ones of these classes, if they "
     "are independent.",
     "subjects": "An interval over subjects holds for new subjects of these classes.",
-    "classes": "An interval over classes holds for new ones from the same source.",
-    "trainings": "An interval over trainings holds for new ones, on this test set.",
 }
 _WIDTH = 88
 _LABEL_WIDTH = 10
@@ -86,9 +84,11 @@ def interval_text(low: float | None, high: float | None, digits: int = 1) -> str
     return f"{percent(max(low, 0), digits)} to {percent(min(high, 1), digits)}"
 
 
-def scope_note(over: str) -> str:
-    """Say how far the intervals and the rates reach."""
-    return f"{_LIMITS[over]} Every rate holds only for the way that was tested."
+def scope_note(over: str, with_these_supports: bool) -> str:
+    """Say how far the intervals reach."""
+    if with_these_supports:
+        return f"{_LIMITS[over]} It holds with these supports, and not for new ones."
+    return _LIMITS[over]
 
 
 def render(sections: list[Section]) -> str:

@@ -7,18 +7,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from episodic_cm.core.repeats import repeats_among, restart_of, without_repeats
+from episodic_cm.core.fingerprints import list_fingerprints
+from episodic_cm.core.repeats import (
+    count_tasks,
+    repeats_among,
+    restart_of,
+    without_repeats,
+)
 from episodic_cm.core.run import Run, kept_on_run
 from episodic_cm.stats import frames, mistakes
 from episodic_cm.stats.confusions import survey_of
+from episodic_cm.stats.design import choose_over, knows_samples
+from episodic_cm.stats.estimates import estimate_of
+from episodic_cm.stats.gradients import ACCURACY
 from episodic_cm.stats.headline import is_below_chance
 from episodic_cm.stats.rates import class_rates, summary_metrics
-from episodic_cm.stats.scopes import (
-    accuracy_over,
-    choose_over,
-    count_units,
-    knows_samples,
-)
 
 _CLASSES, _CONFUSIONS, _EPISODES, _SAMPLES = 5, 10, 3, 5
 
@@ -65,7 +68,10 @@ def _about_episodes(whole: Run) -> dict[str, Any]:
     worst_episodes = frames.episode_table(whole, worst).reset_index(names="position")
     return {
         "num_episodes": len(whole.episodes),
+        "is_test_set": run.is_test_set,
+        "may_be_batches": _may_be_batches(run),
         "num_repeats": int(repeats.sum()),
+        "num_tasks": count_tasks(episodes),
         "class_lists_restart": restart_of(whole.episodes),
         "way": _spread(episodes.ways),
         "queries_per_episode": _spread(episodes.queries),
@@ -82,32 +88,50 @@ def _about_episodes(whole: Run) -> dict[str, Any]:
     }
 
 
+def _may_be_batches(run: Run) -> bool:
+    """Tell whether several episodes look as the batches of one test set would."""
+    episodes = run.episodes
+    if len(episodes) < 2 or "supports" in run.roles:
+        return False
+    first_two = list_fingerprints(episodes.between(0, 2))  # which mostly settle it
+    return bool(
+        first_two[0] == first_two[1]
+        and (list_fingerprints(episodes) == first_two[0]).all()
+    )
+
+
 def _about_samples(run: Run) -> dict[str, Any]:
     """Return the figures that need sample ids or subjects, or None for each."""
     over = choose_over(None, run)
     suspects = weakest = twice = None
     if "queries" in run.roles:
         suspects = suspect_records(run, _SAMPLES)
+    if run.is_test_set and suspects:  # one wrong answer of one makes no suspect
+        suspects = [row for row in suspects if row["queries"] > 1]
     if run.subject_of and len(run.episodes):
         weakest = mistakes.per_subject(run).query("errors > 0").head(_SAMPLES)
     if run.subject_of and len(run.roles) == 2:
         twice = mistakes.episodes_with_a_subject_twice(run)
     has_ids, has_subjects = knows_samples(run), over == "subjects"
+    widest = estimate_of(run, ACCURACY, over, 0.95)
     return {
         "accuracy_over_samples": _accuracy(run, "samples") if has_ids else None,
         "accuracy_over_subjects": _accuracy(run, "subjects") if has_subjects else None,
         "episodes_with_a_subject_twice": twice,
         "recall_over": over,
-        "recall_units": count_units(over, run),
+        "recall_units": widest.units or widest.n,
+        "with_these_supports": widest.with_these_supports,
         "suspect_samples": suspects,
         "weakest_subjects": None if weakest is None else weakest.reset_index(),
     }
 
 
 def _accuracy(run: Run, over: str | None) -> dict[str, Any]:
-    estimate = accuracy_over(run, over, 0.95)
+    estimate = estimate_of(run, ACCURACY, over, 0.95)
     names = "mean", "half_width", "std", "n", "confidence", "over", "low", "high"
-    figures = {name: getattr(estimate, name) for name in names}
+    figures = {
+        name: getattr(estimate, name) for name in (*names, "with_these_supports")
+    }
     return figures | {"units": estimate.units or estimate.n}
 
 

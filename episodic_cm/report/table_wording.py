@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from episodic_cm.core.text import level, printable, rounded, span
+from episodic_cm.core.text import level, printable, rounded
+from episodic_cm.report.methods import meaning_of_bold, scope_of_cells
 from episodic_cm.report.sections import Section
-from episodic_cm.stats.table_cells import ACCURACY, Cell, TableSpec, place_of
+from episodic_cm.stats.gradients import metric_name
+from episodic_cm.stats.table_cells import Cell, TableSpec, place_of
 
 _MISSING = "–"
 _LOPSIDED = 0.15  # past this share of its width, an interval is no longer a ±
@@ -73,29 +75,12 @@ def grid(cells: Sequence[Cell], spec: TableSpec, digits: int = 2) -> Grid:
 def caption(cells: Sequence[Cell], spec: TableSpec, mark: str) -> str:
     """Say what the numbers, the ± and the `mark` of the best cells mean."""
     sentences = [f"{_measure(spec)} (%)."]
-    sizes: dict[str, list[int]] = {}
-    for estimate in (cell.estimate for cell in cells):
-        if not math.isnan(estimate.half_width):
-            sizes.setdefault(estimate.over, []).append(estimate.units or estimate.n)
-    overs = {over: f"{span(min(n), max(n))} {over}" for over, n in sizes.items()}
-    if "trainings" in overs and len({cell.estimate.over for cell in cells}) > 1:
-        overs["trainings"] += " (†)"
-    if overs:
-        scope = " or ".join(overs.values())
+    is_mixed = len({cell.estimate.over for cell in cells}) > 1
+    if scope := scope_of_cells(cells, " (†)" if is_mixed else ""):
         sentences.append(
             f"± gives the {level(spec.confidence)} confidence interval over {scope}."
         )
-    tested = dict.fromkeys(cell.tested_over for cell in cells if cell.tested_over)
-    if tested:
-        sentences.append(
-            f"{mark}: the best of a column on the same classes, and those that are not "
-            f"significantly lower over {' or '.join(tested)} "
-            f"(Holm, {level(1 - spec.confidence)})."
-        )
-    else:
-        sentences.append(
-            f"{mark}: the best of a column on the same classes; nothing was tested."
-        )
+    sentences.append(f"{mark}: {meaning_of_bold(cells, spec)}.")
     return " ".join(sentences)
 
 
@@ -138,11 +123,5 @@ def _heading(key: str, value: Any) -> str:
 
 
 def _measure(spec: TableSpec) -> str:
-    if spec.metric == ACCURACY:
-        return "Accuracy"
-    return (
-        spec.metric.replace("_", " ")
-        .capitalize()
-        .replace("f1", "F1")
-        .replace("iou", "IoU")
-    )
+    name = metric_name(spec.metric)
+    return name[0].upper() + name[1:]

@@ -2,17 +2,17 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from episodic_cm.core import Array
+from episodic_cm.core import Array, Id
 from episodic_cm.core.ragged import starts_of
 from episodic_cm.core.text import counted, preview
-from episodic_cm.inputs.arrays import as_ids, as_int
+from episodic_cm.inputs.arrays import as_id, as_ids, as_int
 from episodic_cm.sampling.randomness import (
     LONGEST_ROW,
     random_numbers,
@@ -62,7 +62,7 @@ class Pool:
         self,
         labels: object,
         way: Size,
-        shot: Size,
+        shot: Size | Mapping[Any, int],
         queries: int,
         seed: int,
         dirichlet: float | None = None,
@@ -74,7 +74,7 @@ class Pool:
                 "labels must be a flat list with the class id of each sample, "
                 f"but has shape {ids.shape}"
             )
-        self.ways, self.shots = _as_range(way, "way", 2), _as_range(shot, "shot", 1)
+        self.ways = _as_range(way, "way", 2)
         self.queries, self.seed = as_int(queries, "queries", 1), as_int(seed, "seed")
         is_number = isinstance(dirichlet, Real) and not isinstance(dirichlet, bool)
         if dirichlet is not None and not (is_number and 0 < dirichlet < math.inf):
@@ -89,26 +89,30 @@ class Pool:
             raise ValueError(
                 f"way is {way}, but labels has {counted(len(sizes), 'class')}"
             )
+        self.shots, most_shots = _as_shots(shot, class_ids.tolist())
+        # The shot of each class, if it is fixed and not the same for all.
+        self._shot_of = most_shots if np.ptp(most_shots) else None
         # Under Dirichlet proportions, other classes can make up for one with few.
         fewest = self.queries if dirichlet is None else 0
         needs = "shot + queries" if fewest else "shot"
-        if (few := sizes < self.shots[-1] + fewest).any():
+        if (few := sizes < most_shots + fewest).any():
             raise ValueError(
-                f"{needs} is {self.shots[-1] + fewest}, but there are fewer samples "
-                f"of {counted(int(few.sum()), 'class')}, down to {sizes.min()}: "
+                f"{needs} is {most_shots[few].max() + fewest}, but there are fewer "
+                f"samples of {counted(int(few.sum()), 'class')}, "
+                f"down to {sizes[few].min()}: "
                 f"{preview(class_ids[few].tolist())}; ask for fewer, "
                 "or leave those classes out"
             )
         self._members = class_of.argsort(kind="stable").astype(np.int64)
         self._sizes, self._starts = sizes, starts_of(sizes)
-        self._subjects, room = None, sizes - self.shots[-1]
+        self._subjects, room = None, sizes - most_shots
         content = [class_of]
         if subjects is not None:
             subject = subject_numbers(subjects, len(ids))
             self._subjects = SubjectDraws(
                 subject[self._members],
                 self._starts.tolist(),
-                self.shots[-1],
+                most_shots.tolist(),
                 max(fewest, 1),
                 class_ids,
             )
@@ -122,6 +126,7 @@ class Pool:
             )
         protocol = f"{span_of(self.ways)} {span_of(self.shots)} {self.queries} "
         protocol += "" if dirichlet is None else f"{float(dirichlet)} "
+        protocol += "" if self._shot_of is None else f"{self._shot_of.tolist()} "
         digest = hashlib.sha256(protocol.encode() + np.array(content, "<i8").tobytes())
         self.name = f"{digest.hexdigest()[:8]}-{self.seed}"
 
@@ -175,7 +180,10 @@ class Pool:
     def episode(self, episode_id: str, number: int, classes: Sequence[int]) -> Episode:
         """Draw the samples of an episode whose classes are at these positions."""
         way = len(classes)
-        shots = self._choices(self.shots, "shots", number, way)
+        if self._shot_of is None:
+            shots = self._choices(self.shots, "shots", number, way)
+        else:
+            shots = self._shot_of.take(classes).tolist()
         queries = self._queries(number, classes)
         drawn = sum(shots) + way * self.queries
         numbers = random_numbers(
@@ -246,6 +254,23 @@ class Pool:
 def span_of(values: range) -> str:
     """Write a range of ways or shots."""
     return str(values[0]) if len(values) == 1 else f"{values[0]} to {values[-1]}"
+
+
+def _as_shots(
+    shot: Size | Mapping[Any, int], class_ids: list[Id]
+) -> tuple[range, Array]:
+    """Return the range of all shots, and the highest of each class."""
+    if not isinstance(shot, Mapping):
+        shots = _as_range(shot, "shot", 1)
+        return shots, np.full(len(class_ids), shots[-1])
+    shot_of = {as_id(key, "a key of shot"): value for key, value in shot.items()}
+    if lacking := [class_id for class_id in class_ids if class_id not in shot_of]:
+        raise ValueError(
+            f"there is no shot for the class {lacking[0]!r}; give one for each, as "
+            "with dict.fromkeys(class_ids, 1) | {weak_class: 5}"
+        )
+    each = np.array([as_int(shot_of[i], f"shot[{i!r}]", 1) for i in class_ids])
+    return range(each.min(), each.max() + 1), each
 
 
 def _as_range(size: Size, name: str, minimum: int) -> range:

@@ -1,8 +1,8 @@
 """Episodes for an ordinary evaluation."""
 
 import operator
-from collections.abc import Iterator, Sequence
-from typing import SupportsIndex, overload
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, SupportsIndex, overload
 
 from episodic_cm.core.text import counted
 from episodic_cm.inputs.arrays import as_int
@@ -22,8 +22,9 @@ class EpisodeSampler(Sequence[Episode]):
         position here.
     way : int or (int, int)
         The classes in an episode, or a closed range to draw that from evenly.
-    shot : int or (int, int)
-        The supports of each class, or a closed range from which each class draws.
+    shot : int, (int, int) or mapping
+        The supports of each class, a closed range from which each class draws, or the
+        number for every class id.
     queries : int
         The queries of each class. It needs samples for these and the highest shot.
     episodes : int
@@ -58,7 +59,7 @@ class EpisodeSampler(Sequence[Episode]):
         labels: object,
         *,
         way: Size = 5,
-        shot: Size = 1,
+        shot: Size | Mapping[Any, int] = 1,
         queries: int = 15,
         episodes: int = 600,
         seed: int = 0,

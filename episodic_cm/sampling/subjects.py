@@ -26,7 +26,7 @@ class SubjectDraws:
         self,
         subject: Array,
         starts: list[int],
-        shot: int,
+        shots: list[int],
         queries: int,
         class_ids: Array,
     ) -> None:
@@ -38,6 +38,7 @@ class SubjectDraws:
         )
         is_support, shown = np.zeros(size, bool), np.zeros(len(sizes), np.int64)
         for position in np.argsort(sizes, kind="stable").tolist():
+            shot = shots[position]
             own, counts = np.unique(
                 subject[starts[position] : starts[position + 1]], return_counts=True
             )

@@ -1,4 +1,4 @@
-"""Means over episodes, with Student's interval and Student's and Welch's tests."""
+"""An estimate with its interval, and the mean over episodes of a growing run."""
 
 from __future__ import annotations
 
@@ -12,8 +12,9 @@ import numpy as np
 
 from episodic_cm.core import Array
 from episodic_cm.core.episodes import Episodes
+from episodic_cm.core.fingerprints import try_fingerprints
 from episodic_cm.core.repeats import RepeatWatch
-from episodic_cm.core.text import level, percent, scope_text
+from episodic_cm.core.text import level, percent, points, scope_text
 from episodic_cm.stats.intervals import RateSums, rate_interval
 from episodic_cm.stats.rates import ratio
 
@@ -26,7 +27,7 @@ Numbers: TypeAlias = Array | float
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean over episodes and its confidence interval.
+    """A figure, such as a mean over episodes, and its confidence interval.
 
     Attributes
     ----------
@@ -47,6 +48,15 @@ class Estimate:
         The ends of an interval that is not centred on the mean.
     units : int, optional
         How many there were of what the interval is over, if that is not `n`.
+    with_these_supports : bool
+        Whether the supports count as part of the model, so that an interval over
+        samples or subjects allows only for new queries.
+    method : {"Student", "logit", "Wilson", "McNemar"}
+        How the interval was made.
+    is_difference : bool
+        Whether this is one figure less another, which prints in points.
+    why_none : str
+        Why there is no interval, if `half_width` is NaN.
 
     Examples
     --------
@@ -65,6 +75,10 @@ class Estimate:
     over: str = "episodes"
     bounds: tuple[float, float] | None = None
     units: int | None = None
+    with_these_supports: bool = False
+    method: str = "Student"
+    is_difference: bool = False
+    why_none: str = "too few data"
 
     @property
     def low(self) -> float:
@@ -75,6 +89,12 @@ class Estimate:
     def high(self) -> float:
         """The upper end of the interval."""
         return self.bounds[1] if self.bounds else self.mean + self.half_width
+
+    @property
+    def scope(self) -> str:
+        """What the interval is over, in words: "over 600 episodes"."""
+        units = self.n if self.units is None else self.units
+        return scope_text(self.over, units, self.with_these_supports)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Estimate):
@@ -91,29 +111,37 @@ class Estimate:
         return format(self.mean, spec) if spec else str(self)
 
     def __str__(self) -> str:
-        mean = percent(self.mean, 2)
-        scope = scope_text(self.over, self.n if self.units is None else self.units)
+        write, unit = (points, " points") if self.is_difference else (_percent, "")
+        mean = write(self.mean)
         if math.isnan(self.half_width):
-            return f"{mean} (no interval {scope}: too few data)"
-        scope = f"({level(self.confidence)} CI {scope})"
+            return f"{mean}{unit} (no interval {self.scope}: {self.why_none})"
+        scope = f"({level(self.confidence)} CI {self.scope})"
         if self.bounds:
-            return f"{mean}, {percent(self.low, 2)} to {percent(self.high, 2)} {scope}"
-        return f"{mean} ± {percent(self.half_width, 2)} {scope}"
+            return f"{mean}{unit}, {write(self.low)} to {write(self.high)} {scope}"
+        return f"{mean} ± {write(self.half_width).lstrip('+')}{unit} {scope}"
 
     def _comparable(self) -> tuple[object, ...]:
         """Return the fields with None for NaN, which does not equal itself."""
         return tuple(value if value == value else None for value in astuple(self))
 
 
-def between(estimate: Estimate, low: Numbers, high: Numbers) -> Estimate:
+def _percent(rate: float) -> str:
+    return percent(rate, 2)
+
+
+def between(estimate: Estimate, low: Numbers, high: Numbers, method: str) -> Estimate:
     """Return an estimate with another interval, which need not be centred."""
     ends = float(np.ravel(low)[0]), float(np.ravel(high)[0])
-    return replace(estimate, half_width=(ends[1] - ends[0]) / 2, bounds=ends)
+    if math.isnan(ends[0]):
+        return replace(estimate, half_width=math.nan, bounds=None)
+    half_width = (ends[1] - ends[0]) / 2
+    return replace(estimate, half_width=half_width, bounds=ends, method=method)
 
 
-def around(estimate: Estimate, half_width: Numbers, lowest: float = 0) -> Estimate:
+def around(estimate: Estimate, half_width: Numbers) -> Estimate:
     """Return an estimate with a centred interval, whose ends stop where rates do."""
-    centred = replace(estimate, half_width=float(half_width), bounds=None)
+    centred = replace(estimate, half_width=float(np.ravel(half_width)[0]), bounds=None)
+    lowest = -1 if estimate.is_difference else 0
     if centred.low < lowest or centred.high > 1:
         return replace(centred, bounds=(max(centred.low, lowest), min(centred.high, 1)))
     return centred
@@ -172,7 +200,7 @@ class Moments:
         estimate = self.mean(confidence)
         if self.n > 1 and self.needs_rate_interval:
             alpha = error_level(confidence)
-            return between(estimate, *rate_interval(self.rate_sums(), alpha))
+            return between(estimate, *rate_interval(self.rate_sums(), alpha), "Wilson")
         return around(estimate, estimate.half_width)
 
 
@@ -182,23 +210,32 @@ class RunningAccuracy:
     def __init__(self) -> None:
         self._watch, self._lock = RepeatWatch(), threading.RLock()
         self._last = 0, True, Moments()  # episodes seen, and whether all had ids
+        self._tasks: set[int] = set()  # of all episodes seen, if they have query ids
 
-    def of(self, episodes: Episodes) -> Moments:
-        """Return the moments of episodes that begin with those of the last call."""
+    def of(self, episodes: Episodes) -> Moments | None:
+        """Return the moments of episodes that begin with those of the last call.
+
+        Returns None if some are tries of one task, and so are not independent.
+        """
         with self._lock:
-            seen, have_ids, moments = self._last
-            if len(episodes) <= seen:
-                return moments
-            new = episodes.between(seen, len(episodes))
-            have_ids = have_ids and bool(new.has_id.all())
-            repeats = np.zeros(0, bool) if have_ids else self._watch.repeats(episodes)
-            if len(repeats) > seen:  # it had another look
-                accuracy, queries = episodes.accuracy, episodes.queries
-                moments = Moments().plus(accuracy[~repeats], queries[~repeats])
-            else:
-                moments = moments.plus(new.accuracy, new.queries)
-            self._last = len(episodes), have_ids, moments
-            return moments
+            if len(episodes) > self._last[0]:
+                self._catch_up(episodes)
+            seen, _, moments = self._last
+            return None if 1 < len(self._tasks) < seen else moments
+
+    def _catch_up(self, episodes: Episodes) -> None:
+        seen, have_ids, moments = self._last
+        new = episodes.between(seen, len(episodes))
+        if "queries" in new.tables:
+            self._tasks.update(try_fingerprints(new).tolist())
+        have_ids = have_ids and bool(new.has_id.all())
+        repeats = np.zeros(0, bool) if have_ids else self._watch.repeats(episodes)
+        if len(repeats) > seen:  # it had another look
+            accuracy, queries = episodes.accuracy, episodes.queries
+            moments = Moments().plus(accuracy[~repeats], queries[~repeats])
+        else:
+            moments = moments.plus(new.accuracy, new.queries)
+        self._last = len(episodes), have_ids, moments
 
 
 def mean_of(values: Array, confidence: float = 0.95) -> Estimate:
@@ -241,19 +278,3 @@ def t_test(
     half_width = t_half_width(variance, freedom, confidence)
     p_value = 2 * stdtr(freedom, -np.abs(ratio(difference, np.sqrt(variance))))
     return half_width, np.asarray(p_value)
-
-
-def welch(a: Array, b: Array) -> tuple[Estimate, list[float]]:
-    """Return a difference of means without its interval, and the variance of each."""
-    first, second = mean_of(a), mean_of(b)
-    mean, std = first.mean - second.mean, math.hypot(first.std, second.std)
-    variances = [sample.std**2 / sample.n for sample in (first, second)]
-    return Estimate(mean, math.nan, std, first.n + second.n), variances
-
-
-def welch_freedom(
-    variance_a: Numbers, n_a: Numbers, variance_b: Numbers, n_b: Numbers
-) -> Array:
-    """Return the degrees of freedom of a sum of two variances of means."""
-    spread = ratio(variance_a**2, n_a - 1) + ratio(variance_b**2, n_b - 1)
-    return ratio((variance_a + variance_b) ** 2, spread)

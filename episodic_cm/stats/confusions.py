@@ -1,7 +1,6 @@
 """The strongest confusions, and whether pairs met often enough to rank them."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,10 +9,9 @@ from scipy.special import softmax
 
 from episodic_cm.core import Array
 from episodic_cm.core.run import Run, kept_on_run
+from episodic_cm.stats.design import is_one_test_set, knows_samples
 from episodic_cm.stats.intervals import rate_interval
 from episodic_cm.stats.pair_sums import Meetings, PairSums
-from episodic_cm.stats.rates import ratio
-from episodic_cm.stats.scopes import is_one_test_set, knows_samples
 from episodic_cm.stats.shrinkage import Prior
 
 FEW_MEETINGS = 5
@@ -80,7 +78,7 @@ class Survey(NamedTuple):
 @kept_on_run
 def survey_of(run: Run) -> Survey:
     """Look at the pairs of a run as a whole."""
-    meetings, size = _meetings(run), len(run.classes)
+    meetings, size = meetings_of(run), len(run.classes)
     share = _MOST_SURVEYED_PAIRS / max(min(meetings.count, size**2), 1)
     # Spread evenly from the rarest class to the commonest.
     by_queries = np.argsort(run.true_totals, kind="stable")
@@ -93,7 +91,7 @@ def survey_of(run: Run) -> Survey:
     if weight > 1 and meetings.count <= budget:
         histogram, is_exact = meetings.histogram(), True
     else:
-        found = np.bincount(pairs.sums.episodes.astype(np.int64), minlength=1)
+        found = np.bincount(pairs.sums.draws.astype(np.int64), minlength=1)
         histogram, is_exact = (found * size // max(count, 1)), weight == 1
     histogram[0] = size * (size - 1) - histogram.sum()
     return Survey(pairs, weight, Coverage(histogram, is_exact))
@@ -112,7 +110,7 @@ def pairs_that_met(run: Run) -> PairSums:
     """Return every one of them, however many there are."""
     if (survey := survey_of(run)).weight == 1:
         return survey.pairs
-    return PairSums.join(list(_meetings(run).all_pairs(np.arange(len(run.classes)))))
+    return PairSums.join(list(meetings_of(run).all_pairs(np.arange(len(run.classes)))))
 
 
 def errors_of_rows(run: Run, classes: Array, k: int) -> dict[str, Array]:
@@ -120,21 +118,21 @@ def errors_of_rows(run: Run, classes: Array, k: int) -> dict[str, Array]:
     if not run.has_episodes:
         cells = run.counts[classes].tocoo()
         true = classes[cells.row]
-        kept = _commonest(true, cells.data * (true != cells.col), k)
+        kept = commonest(true, cells.data * (true != cells.col), k)
         return {"true": true[kept], "pred": cells.col[kept], "count": cells.data[kept]}
     true, pred, sums = PairSums.join(
         [
-            pairs.where(_commonest(pairs.true, pairs.sums.x, k))
-            for pairs in _meetings(run).all_pairs(classes)
+            pairs.where(commonest(pairs.true, pairs.sums.x, k))
+            for pairs in meetings_of(run).all_pairs(classes)
         ]
     )
-    counts = {"count": sums.x, "exposure": sums.n, "meetings": sums.episodes}
+    counts = {"count": sums.x, "exposure": sums.n, "meetings": sums.draws}
     return {"true": true, "pred": pred} | {
         name: column.astype(np.int64) for name, column in counts.items()
     }
 
 
-def _commonest(row: Array, count: Array, k: int) -> Array:
+def commonest(row: Array, count: Array, k: int) -> Array:
     """Index the k largest positive counts of each row."""
     order = np.flatnonzero(count)
     order = order[np.lexsort((-count[order], row[order]))]
@@ -153,7 +151,7 @@ def strongest_pairs(run: Run, k: int, alpha: float) -> PairSums:
     survey = survey_of(run)
     best = survey.pairs.where(np.zeros(0, int))
     whole = [[survey.pairs.where(survey.pairs.sums.x > 0)]]
-    for [pairs] in whole if survey.weight == 1 else _meetings(run).confused_pairs():
+    for [pairs] in whole if survey.weight == 1 else meetings_of(run).confused_pairs():
         best = PairSums.join([best, pairs])
         low, _ = rate_interval(best.sums, alpha)
         best = best.where(_largest(k, low, best.sums.x, best.true, best.pred))
@@ -174,37 +172,9 @@ def strongest_cells(
     return true[top], pred[top], count[top]
 
 
-def changed_pairs(
-    a: Sequence[Run], b: Sequence[Run], k: int, of_each_class: int
-) -> tuple[Array, Array, Array, Array]:
-    """Return true, pred and both sides' estimates, of pairs that met on both sides.
-
-    They include the k that fell most, the k that rose most, and some of each class.
-    """
-    runs, kept = [*a, *b], []
-    for found in _meetings(runs[0]).confused_pairs(*map(_meetings, runs[1:])):
-        met = np.array([pairs.sums.n > 0 for pairs in found])
-        rates = np.zeros(met.shape)
-        for number, (run, pairs) in enumerate(zip(runs, found, strict=True)):
-            if met[number].any():
-                rates[number, met[number]] = prior_of(run).mean(
-                    pairs.where(met[number]).sums
-                )
-        first, second = (
-            ratio(rates[side].sum(axis=0), met[side].sum(axis=0))
-            for side in (slice(len(a)), slice(len(a), None))
-        )
-        change, (true, pred, _) = np.nan_to_num(first - second), found[0]
-        order = np.flatnonzero(change)[change[change != 0].argsort(kind="stable")]
-        ends = order[:k], order[::-1][:k], _commonest(true, abs(change), of_each_class)
-        chosen = np.unique(np.concatenate(ends))
-        kept.append([column[chosen] for column in (true, pred, first, second)])
-    true, pred, first, second = map(np.concatenate, zip(*kept, strict=True))
-    return true, pred, first, second
-
-
 @kept_on_run
-def _meetings(run: Run) -> Meetings:
+def meetings_of(run: Run) -> Meetings:
+    """Index the offers of a run by class."""
     return Meetings(run)
 
 

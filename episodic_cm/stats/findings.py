@@ -1,7 +1,9 @@
 """All that a comparison finds, of two runs or of two sets of trainings."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,36 +13,158 @@ from episodic_cm.core import Array
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.repeats import without_repeats
 from episodic_cm.core.run import Run
-from episodic_cm.core.text import scope_text
-from episodic_cm.stats import differences, frames, pairing, trainings
-from episodic_cm.stats.accuracy import Estimate, error_level
-from episodic_cm.stats.confusions import changed_pairs
-from episodic_cm.stats.scopes import choose_over
+from episodic_cm.stats import answers, frames, pairing
+from episodic_cm.stats.accuracy import (
+    Estimate,
+    around,
+    between,
+    error_level,
+    mean_of,
+)
+from episodic_cm.stats.changes import Changes, are_significant, changes_of
+from episodic_cm.stats.design import Design, choose_over, count_units, design_of
+from episodic_cm.stats.differences import (
+    Differences,
+    benjamini_hochberg,
+    differences_of,
+)
+from episodic_cm.stats.estimates import why_no_interval
+from episodic_cm.stats.gradients import (
+    ACCURACY,
+    NO_ANSWER_RATE,
+    statistic_of,
+    value_of,
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    """The tests of a against b. Each side is a run, or several, of the same classes."""
+    """The tests of a against b, each made when it is first asked for.
+
+    Each side is a run, or several, and all number their classes and samples alike.
+    """
 
     names: tuple[str, str]
     a: Sequence[Run]
     b: Sequence[Run]
     tested: tuple[Sequence[Run], Sequence[Run]]  # the episodes that the tests read
-    difference: Estimate
-    p_value: float
-    paired: bool
-    per_class: pd.DataFrame
-    over_classes: Estimate | None = None
+    metric: str
+    confidence: float
+    over: str
+    paired: bool  # the same episodes or samples; for trainings, matched by position
+    shares_draws: bool
+
+    @cached_property
+    def design(self) -> Design:
+        """The draws and the units of the verdict."""
+        has_trainings = len(self.a) + len(self.b) > 2
+        return design_of(
+            *self.tested,
+            over=self.over,
+            shares_draws=self.shares_draws,
+            is_in_step=self.paired and not has_trainings,
+            pairs_trainings=self.paired and has_trainings,
+        )
+
+    @cached_property
+    def class_design(self) -> Design:
+        """The same for single classes, for which new classes mean nothing."""
+        over = None if self.over == "classes" else self.over
+        return self._over(choose_over(over, *self.design.runs)).design
 
     @property
     def classes(self) -> Classes:
         """The classes of both sides."""
         return self.a[0].classes
 
+    @cached_property
+    def values(self) -> list[Array]:
+        """The metric of each run of a, and of b, on the episodes that were tested."""
+        return [np.array([value_of(r, self.metric) for r in s]) for s in self.tested]
+
+    @cached_property
+    def overall(self) -> Differences | None:
+        """The test of the metric, unless something speaks against one."""
+        if why_no_interval(self.design, self.metric):
+            return None
+        statistics = [statistic_of(r, self.metric, self.over) for r in self.design.runs]
+        return differences_of(self.design, statistics, self.confidence, are_many=False)
+
     @property
-    def class_scope(self) -> str:
-        """What the intervals of the classes are over, and how many those were."""
-        return scope_text(self.per_class.attrs["over"], self.per_class.attrs["units"])
+    def p_value(self) -> float:
+        """Of the test that the metric is the same, or NaN."""
+        return math.nan if self.overall is None else float(self.overall.p_value[0])
+
+    @cached_property
+    def difference(self) -> Estimate:
+        """The metric of a, less that of b."""
+        estimate, test = self._bare_difference(), self.overall
+        if test is None:
+            return replace(estimate, why_none=why_no_interval(self.design, self.metric))
+        estimate = replace(
+            estimate,
+            mean=float(test.difference[0]),
+            with_these_supports=test.variance.with_these_supports.item(),
+        )
+        if test.is_exact:
+            return between(estimate, test.low, test.high, "McNemar")
+        return around(estimate, (test.high - test.low) / 2)
+
+    @cached_property
+    def over_classes(self) -> Estimate:
+        """The same difference, with its interval for new classes."""
+        return self._over("classes").difference
+
+    @property
+    def winner(self) -> int | None:
+        """The side that is significantly better, 0 for a and 1 for b, if either is."""
+        if not self.p_value < error_level(self.confidence):
+            return None
+        return int((self.difference.mean > 0) == (self.metric == NO_ANSWER_RATE))
+
+    @cached_property
+    def per_class(self) -> pd.DataFrame:
+        """The tests of each class's recall."""
+        design = self.class_design
+        recalls = list(map(answers.recalls, design.runs))
+        tests = differences_of(design, recalls, self.confidence, are_many=True)
+        p_adjusted = benjamini_hochberg(tests.p_value)
+        columns = {
+            "recall_a": tests.variance.values[0],
+            "recall_b": tests.variance.values[1],
+            "difference": tests.difference,
+            "low": np.maximum(tests.low, -1),
+            "high": np.minimum(tests.high, 1),
+            "p_adjusted": p_adjusted,
+            "significant": p_adjusted < error_level(self.confidence),
+        }
+        table = frames.class_table(self.classes, columns)
+        frames.with_scope(table, design, tests.variance.with_these_supports)
+        table.attrs |= self._extent(design)
+        return table
+
+    def changes(self, k: int, of_each_class: int = 0) -> pd.DataFrame:
+        """Return the k confusions that fell most, the k that rose most, and more.
+
+        That is, also the largest changes of each true class. The largest come first.
+        """
+        chosen = self._changes.largest(k, of_each_class)
+        true, pred, rates, counts, meetings = self._changes.where(chosen)
+        return frames.pair_table(self.classes, true, pred).assign(
+            rate_a=rates[0],
+            rate_b=rates[1],
+            difference=rates[0] - rates[1],
+            count_a=counts[0].astype(np.int64),
+            count_b=counts[1].astype(np.int64),
+            meetings_a=meetings[0].astype(np.int64),
+            meetings_b=meetings[1].astype(np.int64),
+            significant=self._significant_changes[chosen],
+        )
+
+    def count_changes(self, sign: int) -> int:
+        """Count the listed confusions that a has more (1) or less (-1) than b."""
+        rates = self._changes.rates
+        return int(np.count_nonzero(sign * (rates[0] - rates[1]) > 0))
 
     @property
     def differing_metadata(self) -> dict[str, tuple[list[Any], list[Any]]]:
@@ -55,100 +179,81 @@ class Findings:
         recalls = self.per_class[["recall_a", "recall_b"]].to_numpy()
         return int(np.count_nonzero(np.isnan(recalls).sum(axis=1) == 1))
 
-    @property
-    def accuracies(self) -> list[float]:
-        """The mean accuracy of each side, on the episodes that were tested."""
-        return [float(trainings.accuracies(side).mean()) for side in self.tested]
+    @cached_property
+    def _changes(self) -> Changes:
+        return changes_of(self.class_design)
 
-    def changes(self, k: int, of_each_class: int = 0) -> pd.DataFrame:
-        """Return `changed_pairs` as a table, the largest change first."""
-        true, pred, a, b = changed_pairs(*self.tested, k, of_each_class)
-        order = np.argsort(-abs(a - b), kind="stable")
-        table = frames.pair_table(self.classes, true[order], pred[order])
-        return table.assign(rate_a=a[order], rate_b=b[order], difference=(a - b)[order])
+    @cached_property
+    def _significant_changes(self) -> Array:
+        return are_significant(self.class_design, self._changes, self.confidence)
+
+    def _over(self, over: str) -> "Findings":
+        return self if over == self.over else replace(self, over=over)
+
+    def _extent(self, design: Design) -> dict[str, Any]:
+        """Return what an interval is said to be over, and how many those were."""
+        if design.has_trainings:
+            count = len(self.a) if self.paired else len(design.parts)
+            return {"over": "trainings", "units": count}
+        if design.over == "episodes" and not self.paired:  # none but by chance
+            apart = design_of(*self.tested, over="episodes", shares_draws=False)
+            return {"over": "episodes", "units": count_units(apart)}
+        return {"over": design.over, "units": count_units(design)}
+
+    def _bare_difference(self) -> Estimate:
+        """Return the difference without its interval, with `n` and `std`."""
+        a, b = self.values
+        mean = float(a.mean() - b.mean())
+        if not self.design.has_trainings:  # the observations are episodes
+            a, b = (run.episodes.accuracy for run in self.design.runs)
+        is_known = self.design.has_trainings or self.metric == ACCURACY
+        if np.isnan(mean) or not is_known:
+            std = math.nan
+        elif self.paired and len(a) == len(b):
+            std = mean_of(a - b).std
+        else:
+            std = math.hypot(mean_of(a).std, mean_of(b).std)
+        n = min(len(a), len(b)) if self.paired else len(a) + len(b)
+        extent = self._extent(self.design)
+        return Estimate(
+            mean, math.nan, std, n, self.confidence, is_difference=True, **extent
+        )
 
 
-def compare_runs(
-    a: Run,
-    b: Run,
+def findings_of(
+    a: Sequence[Run],
+    b: Sequence[Run],
     names: tuple[str, str],
+    metric: str,
     over: str | None,
     paired: bool | None,
     confidence: float,
 ) -> Findings:
-    """Test two runs, on the episodes that they share if there are enough of them."""
+    """Check that two sides can be compared, and settle on which episodes."""
     error_level(confidence)
-    a, b = pairing.aligned([a, b])
-    choose_over(over, without_repeats(a), without_repeats(b), classes=True)
-    runs = pairing.pair_up(a, b, paired)
-    over = choose_over(over, runs.a, runs.b, classes=True)
-    class_over = choose_over(None if over == "classes" else over, runs.a, runs.b)
-    overall = differences.accuracy_difference(runs, over, confidence)
-    recalls = differences.recall_differences(runs, class_over, confidence)
-    table = _class_table(a.classes, recalls, confidence)
-    frames.with_scope(table, class_over, *runs.distinct)
-    over_classes, _ = overall
-    if over != "classes":
-        over_classes, _ = differences.accuracy_difference(runs, "classes", confidence)
-    tested = [runs.a], [runs.b]
-    return Findings(names, [a], [b], tested, *overall, runs.paired, table, over_classes)
-
-
-def compare_trainings(
-    a: Sequence[Run],
-    b: Sequence[Run],
-    names: tuple[str, str],
-    paired: bool,
-    confidence: float,
-) -> Findings:
-    """Test two methods, with each of their trainings as one observation."""
+    runs = pairing.aligned([*a, *b])
+    a, b = runs[: len(a)], runs[len(a) :]
+    for run in runs:
+        value_of(run, metric)  # refuses an unknown one
+    over = choose_over(over, *map(without_repeats, runs), classes=True)
+    shared = None
+    if len(runs) == 2 and paired is not False:
+        shared = pairing.in_common(a[0], b[0], stated=bool(paired))
+    if shared:
+        first, second = [shared[0]], [shared[1]]
+    else:
+        first, second = list(map(without_repeats, a)), list(map(without_repeats, b))
+    pairing.check_classes(first, second)
+    pairing.check_ways(first[0], second[0], *names)
     if paired and len(a) != len(b):
         raise ValueError(
             f"paired=True matches trainings by position, but there are {len(a)} "
             f"against {len(b)}"
         )
-    for side, name in zip((a, b), names, strict=True):
-        trainings.refuse_copies(side, f"the runs of {name}")
-        trainings.check_one_method(side, f"the runs of {name}")
-    runs = pairing.aligned([*a, *b])
-    a, b = runs[: len(a)], runs[len(a) :]
-    pairing.check_ways(a[0].episodes, b[0].episodes, *names)
-    pairing.check_classes([run.episodes for run in a], [run.episodes for run in b])
-    first, second = ([without_repeats(run) for run in side] for side in (a, b))
-    means = trainings.accuracies(first), trainings.accuracies(second)
-    overall = trainings.figure_test(
-        first, second, means, confidence, paired=paired, is_accuracy=True
+    is_paired, shares_draws = bool(paired or shared), paired is not False
+    return Findings(
+        names, a, b, (first, second), metric, confidence, over, is_paired, shares_draws
     )
-    recalls = trainings.recall_differences(first, second, confidence, paired=paired)
-    table = _class_table(runs[0].classes, recalls, confidence)
-    table.attrs |= {"over": "trainings", "units": overall[0].n}
-    return Findings(names, a, b, (first, second), *overall, paired, table)
-
-
-def _class_table(
-    classes: Classes, tests: list[Array], confidence: float
-) -> pd.DataFrame:
-    a, b, half_width, p_value = tests
-    p_adjusted = _benjamini_hochberg(p_value)
-    columns = {
-        "recall_a": a,
-        "recall_b": b,
-        "difference": a - b,
-        "low": np.maximum(a - b - half_width, -1),
-        "high": np.minimum(a - b + half_width, 1),
-        "p_adjusted": p_adjusted,
-        "significant": p_adjusted < 1 - confidence,
-    }
-    return frames.class_table(classes, columns)
-
-
-def _benjamini_hochberg(p_values: Array) -> Array:
-    # scipy.stats has this too, but takes half a second to import.
-    tested = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))][::-1]
-    scaled = p_values[tested] * len(tested) / np.arange(len(tested), 0, -1)
-    adjusted = p_values.copy()
-    adjusted[tested] = np.minimum.accumulate(scaled)
-    return adjusted
 
 
 def _values(runs: Sequence[Run], key: str) -> list[Any]:

@@ -1,6 +1,5 @@
 """The results that are DataFrames."""
 
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -9,11 +8,10 @@ import pandas as pd
 from episodic_cm.core import Array
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.limits import check_dense
-from episodic_cm.core.ragged import tally
-from episodic_cm.core.repeats import repeats_among, without_repeats
+from episodic_cm.core.repeats import copies_among, without_repeats
 from episodic_cm.core.run import Run, count_matrix, kept_on_run
 from episodic_cm.inputs.arrays import as_int
-from episodic_cm.stats import scopes
+from episodic_cm.stats import answers
 from episodic_cm.stats.accuracy import error_level
 from episodic_cm.stats.confusions import (
     adjusted,
@@ -21,10 +19,16 @@ from episodic_cm.stats.confusions import (
     strongest_cells,
     strongest_pairs,
 )
-from episodic_cm.stats.intervals import recall_sums, sums_by_class
-from episodic_cm.stats.jackknife import Figures
+from episodic_cm.stats.design import Design, choose_over, count_units, design_of
+from episodic_cm.stats.estimates import Rates, rates_of
 from episodic_cm.stats.pair_sums import exposure
-from episodic_cm.stats.rates import class_rates, group_recalls, groups_of, ratio
+from episodic_cm.stats.rates import (
+    class_rates,
+    group_recalls,
+    groups_of,
+    ratio,
+    specificities,
+)
 
 
 def class_table(classes: Classes, columns: dict[str, Array]) -> pd.DataFrame:
@@ -33,10 +37,23 @@ def class_table(classes: Classes, columns: dict[str, Array]) -> pd.DataFrame:
     return pd.DataFrame({"name": list(classes.names), **columns}, index=index)
 
 
-def with_scope(table: pd.DataFrame, over: str, *runs: Run) -> pd.DataFrame:
-    """Note in a table what its intervals are over, and how many of those there were."""
-    table.attrs |= {"over": over, "units": scopes.count_units(over, *runs)}
+def with_scope(
+    table: pd.DataFrame, design: Design, with_these_supports: Array
+) -> pd.DataFrame:
+    """Note in a table what its intervals are over, as `scope_text` takes it."""
+    table.attrs |= {
+        "over": design.over,
+        "units": count_units(design),
+        "with_these_supports": bool(with_these_supports.any()),
+    }
     return table
+
+
+@kept_on_run
+def _design(run: Run, over: str | None) -> Design:
+    """Return the design of one run; by default over the most that is known."""
+    over = choose_over(over, run)
+    return design_of([run], over=over)
 
 
 def per_class(
@@ -51,28 +68,27 @@ def per_class(
     """
     alpha, run = error_level(confidence), without_repeats(run)
     columns = {"queries": run.true_totals, **class_rates(run)}
+    columns["specificity"] = specificities(run)
     if run.no_answer is not None:
         columns["no_answer"] = run.no_answers
-    if run.has_episodes or over is not None:
-        over = scopes.choose_over(over, run)
-        episodes, low, high = _recall_intervals(run, over, alpha, rows)
-        columns |= {"episodes": episodes, "recall_low": low, "recall_high": high}
     table = class_table(run.classes, columns)
-    table = table if rows is None else table.iloc[list(rows)]
-    return table if over is None else with_scope(table, over, run)
+    if run.has_episodes or over is not None:
+        design = _design(run, over)
+        episodes, rates = _recalls(run, design.over, rows)
+        table["episodes"] = episodes
+        table["recall_low"], table["recall_high"] = rates.bounds(alpha)
+        with_scope(table, design, rates.with_these_supports)
+    return table if rows is None else table.iloc[list(rows)]
 
 
 @kept_on_run
-def _recall_intervals(
-    run: Run, over: str, alpha: float, rows: tuple[int, ...] | None
-) -> tuple[Array, Array, Array]:
-    def listing() -> Figures:
-        figures = scopes.recall_figures(run)
-        return figures if rows is None else figures.where(np.isin(figures.figure, rows))
-
-    sums = recall_sums(run.episodes, len(run.classes))
-    interval = scopes.interval_over(run, over, listing, sums)
-    return sums.episodes.astype(np.int64), *interval(alpha)
+def _recalls(run: Run, over: str, rows: tuple[int, ...] | None) -> tuple[Array, Rates]:
+    """Return the episodes with queries of each class, and its recall."""
+    size, listed = len(run.classes), None
+    if rows is not None:
+        listed = np.where(np.isin(np.arange(size), rows), np.arange(size), -1)
+    recalls = answers.recalls(run, listed, size)
+    return recalls.offers.sizes, rates_of(_design(run, over), [recalls])
 
 
 def top_confusions(
@@ -86,22 +102,21 @@ def top_confusions(
     table["count"], table["row_rate"] = count, count / run.true_totals[true]
     if not run.has_episodes and over is None:
         return table
-    over, strict = scopes.choose_over(over, run), adjusted(run, alpha)
+    design, strict = _design(run, over), adjusted(run, alpha)
     sums = strongest_pairs(run, k, strict).sums
-    figures = partial(scopes.pair_figures, run, true, pred)
-    interval = scopes.interval_over(run, over, figures, sums)
+    rates = rates_of(design, [answers.pair_rates(run, true, pred)])
     # Picking the largest rates biases them upward, so only `low` allows for it.
-    low, high = interval(strict)[0], interval(alpha)[1]
+    low, high = rates.bounds(strict)[0], rates.bounds(alpha)[1]
     mean = prior_of(run).mean(sums) if len(low) else low
     table = table.assign(
         exposure=sums.n.astype(np.int64),
-        meetings=sums.episodes.astype(np.int64),
+        meetings=sums.draws.astype(np.int64),
         pair_rate=sums.rate,
         estimate=np.fmin(np.fmax(mean, low), high),
         low=low,
         high=high,
     )
-    return with_scope(table, over, run)
+    return with_scope(table, design, rates.with_these_supports)
 
 
 def pair_table(classes: Classes, true: Array, pred: Array) -> pd.DataFrame:
@@ -131,7 +146,7 @@ def episode_table(run: Run, rows: Array | None = None) -> pd.DataFrame:
             "correct": episodes.correct[rows],
             "accuracy": episodes.accuracy[rows],
             "classes": [offered[a:b] for a, b in pairwise(offers.starts.tolist())],
-            "repeat": repeats_among(episodes)[rows],
+            "repeat": copies_among(episodes)[rows],
         }
     )
     if "supports" in run.roles:
@@ -157,18 +172,10 @@ def per_group(
     table = pd.DataFrame(columns, pd.Index(names, name="group"))
     if not run.has_episodes and over is None:
         return table
-    over, episodes = scopes.choose_over(over, run), run.episodes
-    keys, _, asked, hits = tally(
-        episodes.offers.rows * size + group[episodes.offers.columns["classes"]],
-        len(episodes) * size,
-        episodes.offer_queries,
-        episodes.offer_correct,
-    )
-    sums = sums_by_class(keys % max(size, 1), asked, hits, size)
-    figures = partial(scopes.recall_figures, run, group)
-    interval = scopes.interval_over(run, over, figures, sums)
-    table["recall_low"], table["recall_high"] = interval(alpha)
-    return with_scope(table, over, run)
+    design = _design(run, over)
+    rates = rates_of(design, [answers.recalls(run, group, size)])
+    table["recall_low"], table["recall_high"] = rates.bounds(alpha)
+    return with_scope(table, design, rates.with_these_supports)
 
 
 def group_rates(run: Run) -> pd.DataFrame:

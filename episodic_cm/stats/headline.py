@@ -2,7 +2,7 @@
 
 from episodic_cm.core.repeats import without_repeats
 from episodic_cm.core.run import Run
-from episodic_cm.stats.accuracy import mean_of, moments_of
+from episodic_cm.stats.accuracy import mean_of
 from episodic_cm.stats.rates import summary_metrics
 
 _BEYOND_LUCK = 0.001
@@ -12,12 +12,9 @@ def all_metrics(run: Run) -> dict[str, float]:
     """Add the mean over episodes, where there are episodes."""
     if not run.has_episodes:
         return summary_metrics(run)
-    distinct = without_repeats(run)
-    accuracy = moments_of(distinct.episodes).accuracy()
-    if len(distinct.episodes) == 1 and "queries" in run.roles:  # one test set
-        from episodic_cm.stats.scopes import accuracy_over
+    from episodic_cm.stats.estimates import estimate_of
 
-        accuracy = accuracy_over(distinct, None, 0.95)
+    accuracy = estimate_of(without_repeats(run), "episode_accuracy", None, 0.95)
     return summary_metrics(run) | {
         "episode_accuracy": accuracy.mean,
         "episode_accuracy_ci95": accuracy.half_width,

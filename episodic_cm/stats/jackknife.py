@@ -1,11 +1,12 @@
-"""The variance that new samples, subjects or classes would add (docs/statistics.md).
+"""The variance that new samples, subjects or classes add (docs/statistics.md).
 
-A figure, such as an accuracy or a recall, is a weighted mean of a number y over some
-queries. A *unit* is a sample, a subject or a class. It *touches* its own queries, and
-all queries of an episode that shares it as a support or as a class on offer. This
-jackknife deletes one unit at a time, with the queries that it touches.
+A *unit* is a sample, a subject or a class. It *touches* its own answers, and all those
+of a draw that shares it as a support or as a class on offer. This jackknife deletes one
+unit at a time, with the answers that it touches. It leaves out the products within one
+draw, which the variance over draws holds already.
 
-Many figures are done at once, each with its own copy of the episodes and the units.
+It is a small-sample form of multiway clustering (Cameron, Gelbach and Miller, 2011).
+The form is our own, and benchmarks/calibration.py is the evidence for it.
 """
 
 from __future__ import annotations
@@ -16,296 +17,182 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from episodic_cm.core import Array
-from episodic_cm.core.episodes import Episodes
-from episodic_cm.core.fingerprints import scrambled
-from episodic_cm.core.ragged import Ragged, chunk_bounds, ranges, renumbered, starts_of
-from episodic_cm.core.run import Run, kept_on_run
+from episodic_cm.core.ragged import Ragged, renumbered
 
-# Past so many queries, an even sample of the episodes shows as well how units differ.
-_MOST_QUERIES, _FEWEST_EPISODES = 200_000, 200
-_NEARLY_ALL = 0.99
+# A unit that touches more than this share of its class leaves nothing to compare to.
+_MOST_LEVERAGE = 0.99
+# A statistic has no variance if such units hold more than this share of its weight.
+_MOST_UNMEASURED = 0.1
 
 
-class Figures(NamedTuple):
-    """Some rates, each over the queries of some offers."""
+class Stack(NamedTuple):
+    """The answers of all runs, a row for each. Every field has shape (answers,)."""
 
-    size: int
-    figure: Array  # of each offer in the list
-    offer: Array
-    hit: Array  # the offer whose class, as an answer, counts: its own, for a recall
-    by_episode: bool = False  # whether episodes weigh alike, and not queries
-
-    def where(self, keep: Array) -> Figures:
-        """Return the same figures with fewer offers."""
-        columns = self.figure[keep], self.offer[keep], self.hit[keep]
-        return Figures(self.size, *columns, self.by_episode)
-
-
-class Baseline(NamedTuple):
-    """A run of the same episodes, whose y is subtracted."""
-
-    run: Run
-    offer: Array  # its offer for each of ours
-
-
-class Queries(NamedTuple):
-    """The queries behind some figures."""
-
-    listed: Array  # the place of its offer in the figures' list
+    statistic: Array
+    run: Array
+    draw: Array
     unit: Array
-    size: Array  # how many queries this one entry stands for
+    true: Array  # the class, whose mean new units leave as it is
+    weight: Array  # its share of the statistic, negative for the runs of side b
     y: Array
 
-
-class Extra(NamedTuple):
-    """What new units add to the variance over episodes, for each figure."""
-
-    variance: Array  # NaN where the units are too few
-    freedom: Array
+    def where(self, keep: Array) -> Stack:
+        """Return the rows that a mask keeps."""
+        return Stack(*(column[keep] for column in self))
 
 
-def extra_variance(
-    run: Run, over: str, figures: Figures, baseline: Baseline | None = None
-) -> Extra:
-    """Return what new samples, subjects or classes add to the variance of figures."""
-    episodes = run.episodes
-    episode = episodes.offers.starts.searchsorted(figures.offer, "right") - 1
-    kept = _sampled(episodes, over, figures, episode)
-    kept = kept[figures.figure[kept].argsort(kind="stable")]
-    figures, episode = figures.where(kept), episode[kept]
+class Jackknife:
+    """Many statistics at once, each with its own copy of the draws, units and strata.
 
-    shared, stratum = _shared_units(run, over), _strata(run, over)
-    firsts = starts_of(np.bincount(figures.figure, minlength=figures.size))
-    work = episodes.offer_queries[figures.offer] + shared.sizes[episode]
-    found = np.full((2, figures.size), np.nan)
-    for start, stop in chunk_bounds(np.bincount(figures.figure, work).astype(np.int64)):
-        own = np.arange(firsts[start], firsts[stop])
-        block = figures.where(own)._replace(size=stop - start)
-        block = block._replace(figure=block.figure - start)
-        if len(own):
-            queries = queries_of(run, over, block, baseline)
-            problem = _Problem(run, over, block, episode[own], queries, shared, stratum)
-            found[:, start:stop] = problem.solve()
-    return Extra(*found)
-
-
-def queries_of(
-    run: Run, over: str, figures: Figures, baseline: Baseline | None = None
-) -> Queries:
-    """List the queries of some figures, where y is 1 for a hit and else 0."""
-    if baseline is not None:
-        # Each query stands twice, at half its weight. All sums by unit come out right.
-        offers = baseline.offer[figures.offer]
-        a = queries_of(run, over, figures)
-        b = queries_of(baseline.run, over, figures._replace(offer=offers, hit=offers))
-        listed, unit, count, _ = map(np.append, a, b)
-        return Queries(listed, unit, count / 2, np.append(2 * a.y, -2 * b.y))
-    episodes, places = run.episodes, np.arange(len(figures.offer))
-    sizes = episodes.offer_queries[figures.offer]
-    if over == "classes":  # the queries of an offer have one unit, so one entry will do
-        unit = episodes.offers.columns["classes"][figures.offer].astype(np.int64)
-        return Queries(
-            places, unit, sizes, episodes.offer_correct[figures.offer] / sizes
-        )
-    firsts, answers, labels = _queries_by_offer(run)
-    queries, listed = ranges(firsts[figures.offer], sizes), places.repeat(sizes)
-    unit = _units(run, over)[episodes.tables["queries"].columns["query"][queries]]
-    is_hit = answers[queries] == labels[figures.hit][listed]
-    return Queries(listed, unit, np.ones(len(listed)), is_hit.astype(float))
-
-
-def _sampled(episodes: Episodes, over: str, figures: Figures, episode: Array) -> Array:
-    """Return the places of the offers that are read: all with queries, or a sample.
-
-    A figure gets the same sample whether or not the offers of the others are listed.
+    Parameters
+    ----------
+    answers : Stack
+        Of statistics in range(size).
+    size : int
+        The number of statistics.
+    shared : csr_array of shape (draws, units)
+        True where all answers of a draw depend on a unit.
+    stratum : ndarray of shape (units,)
+        Units are compared within their stratum, which holds whole classes.
     """
-    entries = (
-        episodes.offer_queries > 0 if over == "classes" else episodes.offer_queries
-    )
-    sizes = entries[figures.offer]
-    if entries.sum() <= _MOST_QUERIES:
-        return np.flatnonzero(sizes)
-    listed = np.bincount(figures.figure, minlength=figures.size)
-    work = figures.size * np.bincount(figures.figure, sizes, figures.size)
-    # A figure with more offers than there are episodes is taken to be in them all.
-    share = np.maximum(
-        _MOST_QUERIES / np.maximum(work, 1),
-        _FEWEST_EPISODES / np.clip(listed, 1, len(episodes)),
-    )
-    luck = scrambled(np.arange(len(episodes))) / 2.0**64
-    return np.flatnonzero((sizes > 0) & (luck[episode] < share[figures.figure]))
-
-
-@kept_on_run
-def _queries_by_offer(run: Run) -> tuple[Array, Array, Array]:
-    """Return each offer's first query, each query's answer, and each offer's label."""
-    cells, offers = run.episodes.cells.columns, run.episodes.offers
-    answers = cells["pred"].repeat(cells["count"])
-    return starts_of(run.episodes.offer_queries), answers, offers.places
-
-
-def _units(run: Run, over: str) -> Array:
-    """Return the unit of each sample."""
-    return run.subjects[1] if over == "subjects" else np.arange(len(run.sample_ids))
-
-
-def _shared_units(run: Run, over: str) -> Ragged:
-    """Return the units that each episode shares among its queries."""
-    if over == "classes":
-        offers = run.episodes.offers
-        return Ragged(offers.starts, {"unit": offers.columns["classes"]})
-    supports = run.episodes.tables["supports"]
-    units = _units(run, over)[supports.columns["support"]]
-    return Ragged(supports.starts, {"unit": units})
-
-
-@kept_on_run
-def _strata(run: Run, over: str) -> Array:
-    """Return the stratum of each unit. Classes that share a unit are one stratum."""
-    size = len(run.classes)
-    if over == "classes":
-        return np.zeros(size, np.int64)
-    if over == "samples":
-        return np.maximum(run.sample_classes, 0).astype(np.int64)
-    from scipy.sparse.csgraph import connected_components
-
-    used = np.flatnonzero(run.sample_classes >= 0)  # the others are another run's
-    ids, subject = run.subjects
-    ends = run.sample_classes[used], size + subject[used].astype(np.int32)
-    links = csr_array((np.ones(len(used)), ends), shape=(size + len(ids),) * 2)
-    return connected_components(links, directed=False)[1][size:].astype(np.int64)
-
-
-class _Problem:
-    """Some figures, each with episodes (rows), units, classes and strata of its own."""
 
     def __init__(
-        self,
-        run: Run,
-        over: str,
-        figures: Figures,
-        episode: Array,
-        queries: Queries,
-        shared: Ragged,
-        stratum: Array,
+        self, answers: Stack, size: int, shared: csr_array, stratum: Array
     ) -> None:
-        episodes, figure, listed = run.episodes, figures.figure, queries.listed
-        self._size = size = figures.size
-
-        def own_copies(figure: Array, values: Array, span: int) -> list[Array]:
-            """Return the figure and the value of each copy, and each entry's copy."""
-            keys, places = renumbered(figure * span + values, size * span)
-            return [*np.divmod(keys, span), places]
-
-        row_figure, row_episode, row = own_copies(figure, episode, len(episodes))
-        shared = shared.take(row_episode)
-        unit_figure, unit, places = own_copies(
-            np.append(figure[listed], shared.spread(row_figure)),
-            np.append(queries.unit, shared["unit"]),
-            len(stratum),
+        self._size = size
+        statistic = answers.statistic
+        draw_statistic, draws, self._draw = _copies(statistic, answers.draw)
+        sharing = shared[draws]
+        sharing_statistic = draw_statistic.repeat(np.diff(sharing.indptr))
+        unit_statistic, units, unit = _copies(
+            np.concatenate([statistic, sharing_statistic]),
+            np.concatenate([answers.unit, sharing.indices]),
         )
-        self._row, self._unit = row[listed], places[: len(listed)]
-        self._shared = shared.sparse(
-            np.ones(shared.starts[-1]), places[len(listed) :], len(unit)
+        self._unit = unit[: len(statistic)]
+        self._shared = Ragged(sharing.indptr, {}).sparse(
+            np.ones(sharing.nnz), unit[len(statistic) :], len(units)
         )
-        self._shared.sum_duplicates()
-        self._shared.data[:] = 1
-        self._stratum_figure, _, self._stratum = own_copies(
-            unit_figure, stratum[unit], int(stratum.max()) + 1
+        self._stratum_statistic, _, self._stratum = _copies(
+            unit_statistic, stratum[units]
         )
-        classes = np.zeros_like(figure)
-        if over != "classes":  # new samples and subjects leave the classes as they are
-            classes = episodes.offers.columns["classes"][figures.offer]
-        *_, fixed = own_copies(figure, classes, len(run.classes))
-        self._fixed = fixed[listed]
+        _, _, self._class = _copies(statistic, answers.true)
 
-        weight = queries.size
-        if figures.by_episode:
-            weight = weight / episodes.queries[episode[listed]]
-        self._weight = weight / np.bincount(figure[listed], weight)[figure[listed]]
-        self._class_weight = np.bincount(self._fixed, self._weight)
-        means = np.bincount(self._fixed, self._weight * queries.y) / self._class_weight
-        self._residual = queries.y - means[self._fixed]
-        # Each unit with each class that it has queries of.
-        keys, pair = renumbered(
-            self._unit * len(means) + self._fixed, len(unit) * len(means)
+        weight = np.abs(answers.weight)
+        _, _, group = _copies(self._class, answers.run)
+        means = np.bincount(group, weight * answers.y) / np.bincount(group, weight)
+        self._residual = answers.weight * (answers.y - means[group])
+        self._weight = weight / np.bincount(statistic, weight)[statistic]
+        # Each unit with each class that it has answers of, and each answer's pair.
+        self._pairs = _copies(self._unit, self._class)
+
+    def without_sharing(self) -> tuple[Array, Array]:
+        """Return the variance and the freedom if units touch only their own answers."""
+        return self._spread(csr_array(self._shared.shape))
+
+    def with_sharing(self) -> tuple[Array, Array]:
+        """Return the variance and the degrees of freedom of each statistic.
+
+        The variance may be negative, and is NaN where the units are too few.
+        """
+        return self._spread(self._shared)
+
+    def _spread(self, shared: csr_array) -> tuple[Array, Array]:
+        draw, unit, stratum = self._draw, self._unit, self._stratum
+        num_strata = len(self._stratum_statistic)
+        # Whether an answer's unit touches it alone, and not its whole draw.
+        is_alone = np.ravel(shared[draw, unit]) == 0 if shared.nnz else True
+
+        # An entry for each answer that is touched alone, and for each shared unit.
+        sharing_draw = Ragged(shared.indptr, {}).rows
+        draws = np.concatenate([draw, sharing_draw])
+        units = np.concatenate([unit, shared.indices])
+        residual, weight = (
+            np.concatenate([each * is_alone, np.bincount(draw, each)[sharing_draw]])
+            for each in (self._residual, self._weight)
         )
-        self._pairs = *np.divmod(keys, len(means)), pair
+        strata = stratum[units]
+        mean = _ratio(
+            np.bincount(strata, residual, num_strata),
+            np.bincount(strata, weight, num_strata),
+        )
+        residual -= weight * mean[strata]
 
-    def solve(self) -> Extra:
-        """Return the variance and the freedom of each figure."""
-        # The supports' part is noisy, so never go below what the queries alone show.
-        both = self._jackknife(self._shared)
-        alone = self._jackknife(csr_array(self._shared.shape))
-        variance = np.maximum(np.maximum(both.variance, alone.variance), 0)
-        return both._replace(variance=variance)
+        residual_of_units, weight_of_units = (
+            np.bincount(stratum, products, num_strata)
+            for products in _across_draws(draws, units, len(stratum), residual, weight)
+        )
+        residual_of_strata, weight_of_strata = _across_draws(
+            draws, strata, num_strata, residual, weight
+        )
+        # The chance that two draws hold the same unit of a stratum: 1 / its units.
+        same = _ratio(weight_of_units, weight_of_strata)
+        products = residual_of_units - same * residual_of_strata
 
-    def _jackknife(self, shared: csr_array) -> Extra:
-        row, unit, weight, stratum = self._row, self._unit, self._weight, self._stratum
-        strata = len(self._stratum_figure)
-        is_alone = np.ravel(shared[row, unit]) == 0 if shared.nnz else True
-        # Complex numbers carry two sums at once: the residuals, and the weights.
-        values = weight * self._residual + 1j * weight
-        totals = np.bincount(row, values.real) + 1j * np.bincount(row, weight)
-        by_sharing = shared.copy()
-        by_sharing.data = totals.repeat(np.diff(shared.indptr))
-        touched = csr_array((values * is_alone, (row, unit)), shared.shape) + by_sharing
-        own = stratum[touched.indices]
-        a, w = touched.data.real, touched.data.imag
-        a -= w * _ratio(np.bincount(own, a, strata), np.bincount(own, w, strata))[own]
-
-        in_stratum = Ragged.from_sizes(np.ones_like(stratum))
-        by_stratum = touched @ in_stratum.sparse(np.ones(len(stratum)), stratum, strata)
-        of_units = [np.bincount(stratum, each, strata) for each in _across(touched)]
-        of_strata = _across(by_stratum)
-        # The chance that two episodes draw the same unit of a stratum: 1 / its units.
-        same = _ratio(of_units[1], of_strata[1])
-        spread = of_units[0] - same * of_strata[0]
-
-        def by_figure(values: Array) -> Array:
-            return np.bincount(self._stratum_figure, values, self._size)
-
-        share = np.bincount(stratum[unit], weight, strata)
+        share = np.bincount(stratum[unit], self._weight, num_strata)
         reach = self._reach(shared, is_alone)
-        p = np.where(
-            share > 0, _ratio(reach, share), by_figure(reach)[self._stratum_figure]
+        # A stratum of supports alone has no answers, and takes its statistic's mean.
+        usual_leverage = self._by_statistic(reach)[self._stratum_statistic]
+        leverage = np.where(share > 0, _ratio(reach, share), usual_leverage)
+        is_measured = leverage <= _MOST_LEVERAGE
+        variance = self._by_statistic(
+            _ratio(products, is_measured * (1 - leverage) ** 2)
         )
-        variance = by_figure(_ratio(spread, (p <= _NEARLY_ALL) * (1 - p) ** 2))
-        # A stratum whose units touch nearly everything has nothing left to compare.
-        is_unmeasured = by_figure(share * (p > _NEARLY_ALL)) > 0.1
-        variance[is_unmeasured | (by_figure(share) == 0)] = np.nan
-        inverse_freedom = by_figure(share**2 * same / np.maximum(1 - same, same))
-        return Extra(variance, 1 / np.maximum(inverse_freedom, 1e-6))
+        unmeasured = 1 - self._by_statistic(share * is_measured)
+        variance[unmeasured > _MOST_UNMEASURED] = np.nan
+        inverse_freedom = self._by_statistic(
+            share**2 * same / np.maximum(1 - same, same)
+        )
+        return variance, 1 / np.maximum(inverse_freedom, 1e-6)
+
+    def _by_statistic(self, of_strata: Array) -> Array:
+        return np.bincount(self._stratum_statistic, of_strata, self._size)
 
     def _reach(self, shared: csr_array, is_alone: Array | bool) -> Array:
-        """Sum by stratum how much of its class the unit of each query touches."""
-        weight, classes, units = self._weight, len(self._class_weight), shared.shape[1]
-        unit, fixed, pair = self._pairs
-        asked = np.bincount(pair, weight)
-        reach = np.bincount(fixed, asked * np.bincount(pair, weight * is_alone))
-        if shared.nnz:
-            keys, offer = renumbered(
-                self._row * classes + self._fixed, shared.shape[0] * classes
-            )
-            rows, offered = np.divmod(keys, classes)
-            of_shared = shared @ csr_array((asked, (unit, fixed)), (units, classes))
-            touched = np.ravel(of_shared[rows, offered]) * np.bincount(offer, weight)
-            reach += np.bincount(offered, touched, classes)
-        stratum = np.empty(classes, np.int64)
-        stratum[fixed] = self._stratum[unit]
-        return np.bincount(
-            stratum, reach / self._class_weight, len(self._stratum_figure)
+        """Sum, by stratum, each answer's weight times its unit's share of its class."""
+        weight, class_weight = self._weight, np.bincount(self._class, self._weight)
+        pair_unit, pair_class, pair = self._pairs
+        pair_weight = np.bincount(pair, weight)
+        reach = np.bincount(
+            pair_class, pair_weight * np.bincount(pair, weight * is_alone)
         )
+        if shared.nnz:
+            shape = shared.shape[1], len(class_weight)
+            unit_by_class = csr_array((pair_weight, (pair_unit, pair_class)), shape)
+            offer_draw, offer_class, offer = _copies(self._draw, self._class)
+            through_draw = np.ravel((shared @ unit_by_class)[offer_draw, offer_class])
+            reach += np.bincount(offer_class, through_draw * np.bincount(offer, weight))
+        class_stratum = np.empty(len(class_weight), np.int64)
+        class_stratum[pair_class] = self._stratum[pair_unit]
+        num_strata = len(self._stratum_statistic)
+        return np.bincount(class_stratum, reach / class_weight, num_strata)
 
 
-def _across(table: csr_array) -> list[Array]:
-    """Sum each column's products of entries from two different rows, for both parts."""
-    columns, size = table.indices, table.shape[1]
+def _copies(owner: Array, values: Array) -> tuple[Array, Array, Array]:
+    """Give each owner its own copy of the values that it has.
+
+    Returns the owner and the value of each copy, and the copy of each entry.
+    """
+    span = int(values.max()) + 1
+    keys = owner.astype(np.int64, copy=False) * span + values
+    distinct, copy = renumbered(keys, (int(owner.max()) + 1) * span)
+    return distinct // span, distinct % span, copy
+
+
+def _across_draws(
+    draws: Array, columns: Array, size: int, *values: Array
+) -> list[Array]:
+    """For each of `size` columns, sum the products of values from two different draws.
+
+    That is (Σx)² − Σx², where x is the sum of one draw in that column.
+    """
+    _, column, cell = _copies(draws, columns)
+    sums = [np.bincount(cell, each) for each in values]
     return [
-        np.bincount(columns, part, size) ** 2 - np.bincount(columns, part**2, size)
-        for part in (table.data.real, table.data.imag)
+        np.bincount(column, x, size) ** 2 - np.bincount(column, x**2, size)
+        for x in sums
     ]
 
 
 def _ratio(top: Array, bottom: Array) -> Array:
+    """Divide, giving 0 where the divisor is zero but for rounding."""
     return np.divide(top, bottom, out=np.zeros(len(top)), where=bottom > 1e-15)

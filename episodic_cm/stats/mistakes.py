@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from episodic_cm.core import Array
 from episodic_cm.core.episodes import Episodes
-from episodic_cm.core.ragged import Ragged, chunk_bounds, ranges, starts_of
+from episodic_cm.core.ragged import Ragged, chunk_bounds, ranges, starts_of, tally
 from episodic_cm.core.run import Run, kept_on_run
 from episodic_cm.inputs.arrays import as_id
 from episodic_cm.stats.rates import ratio
@@ -112,7 +112,7 @@ def support_effects(run: Run) -> Array:
         means = own_mean[chunk.tables["queries"].columns["query"]]
         return np.bincount(offers, means, chunk.offers.starts[-1])
 
-    surplus = episodes.offer_correct - episodes.by_chunk(expected_correct)
+    surplus = episodes.narrow_offer_correct - episodes.by_chunk(expected_correct)
     samples, offers = episodes.tables["supports"]["support"], episodes.support_offers
     mean = ratio(
         np.bincount(samples, surplus[offers], size),
@@ -152,7 +152,26 @@ def per_subject(run: Run) -> pd.DataFrame:
     columns = {"queries": queries, "errors": errors}
     table = pd.DataFrame(columns, pd.Index(ids, name="subject"))
     table["accuracy"] = ratio(queries - errors, queries)
+    table["macro_f1"] = _macro_f1_of_subjects(run)
     return table.sort_values("accuracy", kind="stable")
+
+
+def _macro_f1_of_subjects(run: Run) -> Array:
+    """Return each subject's mean F1, over the classes that occur in its queries."""
+    (ids, subject), uses, wrong = run.subjects, uses_of(run), mistakes_of(run)
+    size, is_asked, is_answer = len(run.classes), uses.queries > 0, wrong.pred >= 0
+    true = (subject * size + run.sample_classes)[is_asked]
+    named = (subject[wrong.sample] * size + wrong.pred)[is_answer]
+    right, errors = (uses.queries - uses.errors)[is_asked], uses.errors[is_asked]
+    # An error counts against its true class, and against the class that it named.
+    keys, _, right, errors = tally(
+        np.concatenate([true, named]),
+        len(ids) * size,
+        np.concatenate([right, np.zeros(len(named))]),
+        np.concatenate([errors, np.ones(len(named))]),
+    )
+    f1, owner = 2 * right / (2 * right + errors), keys // size
+    return ratio(np.bincount(owner, f1, len(ids)), np.bincount(owner, None, len(ids)))
 
 
 def episodes_with_a_subject_twice(run: Run) -> int:

@@ -19,7 +19,6 @@ from episodic_cm.core.limits import check_dense
 from episodic_cm.core.ragged import (
     Ragged,
     chunk_bounds,
-    narrowed,
     ranges,
     tally,
     union_of,
@@ -144,8 +143,8 @@ class Meetings:
         """Return the keys of the confused pairs, and their Σx, Σx² and Σx·n."""
         episodes, asked = self._episodes, self._offers(rows)
         offers = asked["offer"]
-        first_cells = self._cell_starts[offers].astype(np.int64)
-        num_cells = self._cell_starts[offers + 1] - first_cells
+        first_cells = episodes.first_cells[offers].astype(np.int64)
+        num_cells = episodes.first_cells[offers + 1] - first_cells
         cells = ranges(first_cells, num_cells)
         true, pred, count = (
             episodes.cells.columns[name][cells] for name in ("true", "pred", "count")
@@ -207,14 +206,6 @@ class Meetings:
         asked = self._offers(rows)
         values = self._offer_queries[asked["offer"]].astype(float) ** power
         return asked.sparse(values, asked["episode"], len(self._episodes))
-
-    @cached_property
-    def _cell_starts(self) -> Array:
-        """The first cell of each offer."""
-        sizes = self._episodes.by_chunk(lambda c: narrowed(c.sum_by_offer(1)))
-        starts = np.zeros(len(sizes) + 1, narrowed(self._episodes.cells.starts).dtype)
-        starts[1:] = sizes
-        return starts.cumsum(out=starts, dtype=starts.dtype)
 
 
 @kept_on_run

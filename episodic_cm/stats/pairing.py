@@ -5,35 +5,24 @@ All but `aligned` take runs that number their classes and samples alike.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from itertools import compress
 
 import numpy as np
 
 from episodic_cm.collecting.merging import common_subjects, numbered_alike, union
-from episodic_cm.core import Array
+from episodic_cm.core import Array, Id
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.fingerprints import list_fingerprints, task_fingerprints
-from episodic_cm.core.repeats import repeats_among, without_repeats
+from episodic_cm.core.repeats import first_tries, repeats_among
 from episodic_cm.core.run import Run
 from episodic_cm.core.text import preview
-from episodic_cm.stats.accuracy import t_test, welch, welch_freedom
+from episodic_cm.stats.accuracy import mean_of, t_test
+from episodic_cm.stats.design import is_one_test_set
+from episodic_cm.stats.variance import Spread, added
 
 # A p-value under this is more than sampling explains.
 _BEYOND_CHANCE = 1e-4
 _OTHER_DATA = "so these runs were tested on different data, and cannot be compared"
-
-
-class TwoRuns(NamedTuple):
-    """Two runs; if they are paired, they hold the same episodes in the same order."""
-
-    a: Run
-    b: Run
-    paired: bool
-
-    @property
-    def distinct(self) -> list[Run]:
-        """The runs whose episodes count: both, or one for both if they are paired."""
-        return [self.a] if self.paired else [self.a, self.b]
 
 
 def aligned(runs: Sequence[Run]) -> list[Run]:
@@ -43,6 +32,7 @@ def aligned(runs: Sequence[Run]) -> list[Run]:
         i: group for run in runs[::-1] for i, group in run.classes.group_of.items()
     }
     classes = replace(classes, group_of=groups)
+    declared, undeclared = replace(classes, declared=True), classes
     sample_ids, parts = numbered_alike(runs, classes)
     no_answer = next((r.no_answer for r in runs if r.no_answer is not None), None)
     subject_of = common_subjects(runs)
@@ -51,7 +41,7 @@ def aligned(runs: Sequence[Run]) -> list[Run]:
     return [
         replace(
             run,
-            classes=classes,
+            classes=declared if run.classes.declared else undeclared,
             source=part,
             sample_ids=sample_ids,
             subject_of=subject_of,
@@ -61,53 +51,41 @@ def aligned(runs: Sequence[Run]) -> list[Run]:
     ]
 
 
-def pair_up(a: Run, b: Run, paired: bool | None) -> TwoRuns:
-    """Return what the tests see of two aligned runs, or refuse to compare them."""
-    if len(a.episodes) == len(b.episodes) == 1:
-        # On one test set, the supports are part of the model, and may differ.
-        a, b = (
-            replace(r, source=r.episodes.with_tables(("offers", "cells", "queries")))
-            for r in (a, b)
-        )
-        if not (a.roles and b.roles):  # only query ids show which answers pair
-            paired = False
-    if paired is not False:
-        if shared := shared_episodes(a.episodes, b.episodes, stated=bool(paired)):
-            return TwoRuns(
-                replace(a, source=shared[0]), replace(b, source=shared[1]), True
-            )
-        if paired:
-            raise ValueError(
-                "paired=True, but a and b do not hold the same episodes: matched by id "
-                "or by position, their classes, query counts or samples differ"
-            )
-    check_classes([a.episodes], [b.episodes])
-    check_ways(a.episodes, b.episodes, "a", "b")
-    return TwoRuns(without_repeats(a), without_repeats(b), False)
-
-
-def check_classes(a: Sequence[Episodes], b: Sequence[Episodes]) -> None:
+def check_classes(a: Sequence[Run], b: Sequence[Run]) -> None:
     """Refuse two sides that were tested on different data."""
-    in_a, in_b = (
-        np.concatenate([e.offers["classes"] for e in side]) for side in (a, b)
-    )
-    if not np.isin(in_a, in_b).any():
+    if not share_a_class(a, b):
         raise ValueError(
             "a and b have no class in common, so they were tested on different data; "
             "evaluate both on the same classes, under the same ids"
         )
 
 
-def check_ways(a: Episodes, b: Episodes, name_a: str, name_b: str) -> None:
+def share_a_class(a: Sequence[Run], b: Sequence[Run]) -> bool:
+    """Tell whether some class was on offer on both sides."""
+    return not _offered_ids(a).isdisjoint(_offered_ids(b))
+
+
+def _offered_ids(runs: Sequence[Run]) -> set[Id]:
+    offered: set[Id] = set()
+    for run in runs:
+        times = np.bincount(run.episodes.offers.columns["classes"])
+        offered.update(compress(run.classes.ids, times))
+    return offered
+
+
+def check_ways(first: Run, second: Run, name_a: str, name_b: str) -> None:
     """Refuse runs whose accuracies would differ even for one model."""
+    a, b = first.episodes, second.episodes
     if a.ways.min() == a.ways.max() == b.ways.min() == b.ways.max():
         return
-    # The mean way, and the chance level, which a few small ways move the most.
-    tests = (welch(a.ways**power, b.ways**power) for power in (1.0, -1.0))
-    p_values = (
-        t_test(gap.mean, of_a + of_b, welch_freedom(of_a, len(a), of_b, len(b)))[1]
-        for gap, (of_a, of_b) in tests
+    # Such a run holds the classes that came up, which need not be all on offer.
+    way_is_unknown = any(
+        r.is_test_set and not r.classes.declared for r in (first, second)
     )
+    if way_is_unknown and len(a) == len(b) == 1:
+        return
+    # The mean way, and the chance level, which a few small ways move the most.
+    p_values = (_welch_test(a.ways**power, b.ways**power) for power in (1.0, -1.0))
     if not np.isin(a.ways, b.ways).any() or any(p < _BEYOND_CHANCE for p in p_values):
         raise ValueError(
             f"{name_a} has the ways {_ways(a)} and {name_b} has {_ways(b)}; accuracy "
@@ -115,40 +93,102 @@ def check_ways(a: Episodes, b: Episodes, name_a: str, name_b: str) -> None:
         )
 
 
-def shared_episodes(
-    a: Episodes, b: Episodes, *, stated: bool
-) -> tuple[Episodes, Episodes] | None:
-    """Return the episodes that both runs hold, in one order, if that is most of one.
+def _welch_test(a: Array, b: Array) -> Array:
+    """Return the p-value of a difference of two means."""
+    first, second = mean_of(a), mean_of(b)
+    spreads = [Spread(*np.array([m.std**2 / m.n, m.n - 1])) for m in (first, second)]
+    return t_test(first.mean - second.mean, *added(spreads))[1]
 
-    Unless the caller has `stated` that they pair, something must show it.
+
+def check_one_method(runs: Sequence[Run], name: str) -> None:
+    """Refuse runs that are not trainings of one method under one protocol."""
+    for run in runs[1:]:
+        check_ways(runs[0], run, f"one of {name}", "another")
+    if len(shots := {run.shot for run in runs} - {None}) > 1:
+        raise ValueError(
+            f"{name} differ in their shot ({', '.join(sorted(map(str, shots)))}), so "
+            "they are not trainings of one method; take one shot at a time"
+        )
+
+
+def refuse_copies(runs: Sequence[Run], name: str) -> None:
+    """Refuse one run that stands for two trainings, which would narrow the interval."""
+    for number, run in enumerate(runs):
+        if len(run.episodes) > 1 and run in runs[:number]:
+            raise ValueError(
+                f"{name} hold one run twice; each must be another training"
+            )
+
+
+def in_common(a: Run, b: Run, *, stated: bool) -> tuple[Run, Run] | None:
+    """Return two runs cut to the episodes that both hold, if they were paired.
+
+    Those come first and in one order, and further tries of their tasks follow. Unless
+    the caller has `stated` that the runs pair, something must show it.
     """
+    if is_one_test_set(a) and is_one_test_set(b):
+        if not ("queries" in a.roles and "queries" in b.roles):
+            if stated:
+                raise ValueError(
+                    "paired=True, but nothing shows which answers of a and b are to "
+                    "the same sample; pass query_ids= for both, or drop paired="
+                )
+            return None
+        if np.array_equal(_query_classes(a), _query_classes(b)):
+            return a, b
+    elif pairs := _shared_episodes(a.episodes, b.episodes, stated=stated):
+        return _with_tries(a, pairs[0]), _with_tries(b, pairs[1])
+    if stated:
+        raise ValueError(
+            "paired=True, but a and b do not hold the same episodes: matched by id "
+            "or by position, their classes, query counts or query ids differ"
+        )
+    return None
+
+
+def _query_classes(run: Run) -> Array:
+    """Return the class of each sample that is a query, and -1 for the others."""
+    queries, classes = run.episodes.samples("queries"), np.full(len(run.sample_ids), -1)
+    classes[queries] = run.sample_classes[queries]
+    return classes
+
+
+def _shared_episodes(
+    a: Episodes, b: Episodes, *, stated: bool
+) -> tuple[Array, Array] | None:
+    """Return the positions of the episodes that both hold, if that is most of one."""
     shorter = min(len(a), len(b))
     in_b = {i: position for position, i in enumerate(b.ids) if i is not None}
     by_id = [(position, in_b[i]) for position, i in enumerate(a.ids) if i in in_b]
     candidates = [(np.tile(np.arange(shorter), (2, 1)), stated)]
     if 2 * len(by_id) >= shorter:
         candidates.insert(0, (np.array(by_id).T, True))
+    roles = ["queries"] if "queries" in a.tables and "queries" in b.tables else []
     for (of_a, of_b), is_known in candidates:
-        tasks = task_fingerprints(a.with_tables(b.tables))[of_a]
-        if not np.array_equal(tasks, task_fingerprints(b.with_tables(a.tables))[of_b]):
+        tasks = task_fingerprints(a, roles)[of_a]
+        if not np.array_equal(tasks, task_fingerprints(b, roles)[of_b]):
             continue
-        if is_known or _varies(tasks) or _share_samples_or_orders(a, b, shorter):
+        if is_known or roles or _varies(tasks) or _share_orders(a, b, shorter):
             repeats = repeats_among(a)[of_a] | repeats_among(b)[of_b]
-            return _taken(a, of_a[~repeats]), _taken(b, of_b[~repeats])
+            return of_a[~repeats], of_b[~repeats]
     return None
 
 
-def _share_samples_or_orders(a: Episodes, b: Episodes, count: int) -> bool:
+def _with_tries(run: Run, positions: Array) -> Run:
+    """Return the episodes at some positions, and then the other tries of those."""
+    episodes, firsts = run.episodes, first_tries(run.episodes)
+    is_try = np.isin(firsts, firsts[positions]) & ~repeats_among(episodes)
+    is_try[positions] = False
+    kept = np.concatenate([positions, np.flatnonzero(is_try)])
+    if np.array_equal(kept, np.arange(len(episodes))):
+        return run
+    return replace(run, source=episodes.take(kept))
+
+
+def _share_orders(a: Episodes, b: Episodes, count: int) -> bool:
     """Look for evidence where all episodes have the same classes, which shows none."""
-    if "queries" in a.tables and "queries" in b.tables:
-        return True
     first, second = (list_fingerprints(each)[:count] for each in (a, b))
     return _varies(first) and np.array_equal(first, second)
-
-
-def _taken(episodes: Episodes, positions: Array) -> Episodes:
-    is_all = np.array_equal(positions, np.arange(len(episodes)))
-    return episodes if is_all else episodes.take(positions)
 
 
 def _varies(values: Array) -> bool:
@@ -159,13 +199,3 @@ def _ways(episodes: Episodes) -> str:
     ways = episodes.ways
     mean = f" ({ways.mean():.3g} on average)" if _varies(ways) else ""
     return preview(np.unique(ways).tolist()) + mean
-
-
-def matching_offers(a: Episodes, b: Episodes) -> Array:
-    """For paired episodes, return the offer of b that has the class of each of a's."""
-    if a.offers == b.offers:
-        return np.arange(a.offers.starts[-1])
-    in_a, in_b = (np.lexsort((e.offers["classes"], e.offers.rows)) for e in (a, b))
-    offers = np.empty_like(in_b)
-    offers[in_a] = in_b
-    return offers

@@ -30,6 +30,18 @@ def class_rates(run: Run) -> dict[str, Array]:
     }
 
 
+def specificities(run: Run) -> Array:
+    """Return how often each class was not named, for a query of another class.
+
+    With episodes, only the queries that had it on offer count.
+    """
+    exposure = run.true_totals.sum()
+    if run.has_episodes:
+        exposure = run.episodes.sum_by_class(run.episodes.queries, len(run.classes))
+    false_positives = run.pred_totals - run.correct_totals
+    return 1 - ratio(false_positives, exposure - run.true_totals)
+
+
 def number_groups(groups: Sequence[str | None]) -> tuple[Array, list[str]]:
     """Return each class's group number, and the groups in order of appearance."""
     number_of = {group: n for n, group in enumerate(dict.fromkeys(groups))}
@@ -54,10 +66,15 @@ def group_recalls(run: Run) -> tuple[Array, Array]:
     return queries, ratio(correct, queries)
 
 
+def named_groups(run: Run) -> Array:
+    """Mark the groups that have a name and queries."""
+    has_name = np.array(groups_of(run)[1], object) != NO_GROUP
+    return np.asarray(has_name & (group_recalls(run)[0] > 0), bool)
+
+
 def harmonic_recall(run: Run) -> float:
     """Return the harmonic mean of the named groups' recalls; NaN below two."""
-    queries, recall = group_recalls(run)
-    recall = recall[(queries > 0) & (np.array(groups_of(run)[1], object) != NO_GROUP)]
+    recall = group_recalls(run)[1][named_groups(run)]
     if len(recall) < 2:
         return np.nan
     return float(len(recall) / np.sum(1 / recall)) if recall.all() else 0.0

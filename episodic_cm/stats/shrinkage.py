@@ -90,7 +90,7 @@ class Prior:
 
 def _correlation(sums: RateSums, weight: float) -> float:
     """Compare the disagreement of queries within an episode to that between two."""
-    useful = (sums.x > 0) & (sums.episodes > 1) & (sums.nn > sums.n)
+    useful = (sums.x > 0) & (sums.draws > 1) & (sums.nn > sums.n)
     m, n, nn, x, xx, xn = (column[useful] for column in sums)
     within = weight * np.sum((m - 1) * (xn - xx) / (nn - n))
     between = weight * np.sum((m - 1) * (x * (n - x) - (xn - xx)) / (n * n - nn))

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from episodic_cm.core import Array
 from episodic_cm.core.repeats import without_repeats
 from episodic_cm.core.run import Run
 from episodic_cm.core.text import preview
-from episodic_cm.stats import differences, pairing, scopes, trainings
+from episodic_cm.stats import estimates, pairing
 from episodic_cm.stats.accuracy import Estimate, error_level
-from episodic_cm.stats.headline import all_metrics
-
-ACCURACY, NO_ANSWER_RATE = "episode_accuracy", "no_answer_rate"
+from episodic_cm.stats.design import Design, design_of
+from episodic_cm.stats.differences import holm
+from episodic_cm.stats.findings import Findings, findings_of
+from episodic_cm.stats.gradients import NO_ANSWER_RATE
 
 
 class Cell(NamedTuple):
@@ -24,10 +24,11 @@ class Cell(NamedTuple):
     row: tuple[Any, ...]
     column: tuple[Any, ...]
     runs: list[Run]
-    values: Array  # the metric of each run
     estimate: Estimate
+    design: Design  # of the estimate
     best: bool = False
-    tested_over: str | None = None  # if it was tested against the top of its column
+    is_top: bool = False
+    test: Findings | None = None  # against the top of its column, if one was possible
 
 
 class TableSpec(NamedTuple):
@@ -54,9 +55,7 @@ def make_cells(runs: Sequence[Run], spec: TableSpec) -> list[Cell]:
                     f"{preview(list(run.metadata))}; assign metadata[{key!r}]"
                 )
         row, column = _values(run, spec.rows), _values(run, spec.columns)
-        by_cell.setdefault((place_of(row), place_of(column)), []).append(
-            without_repeats(run)
-        )
+        by_cell.setdefault((place_of(row), place_of(column)), []).append(run)
     cells = [_cell(each, spec) for each in by_cell.values()]
     contests: list[list[int]] = []
     for number, cell in enumerate(cells):
@@ -81,27 +80,16 @@ def _values(run: Run, keys: list[str]) -> tuple[Any, ...]:
 
 
 def _cell(runs: list[Run], spec: TableSpec) -> Cell:
-    first, is_accuracy = runs[0], spec.metric == ACCURACY
-    values = np.array([_metric(run, spec.metric) for run in runs])
+    distinct = list(map(without_repeats, runs))
+    options = spec.metric, spec.over, spec.confidence
     if len(runs) > 1:
         _check_trainings(runs, spec)
-        estimate = trainings.mean_over(
-            pairing.aligned(runs), values, spec.confidence, is_accuracy=is_accuracy
-        )
-    elif is_accuracy:
-        estimate = scopes.accuracy_over(first, spec.over, spec.confidence)
+        estimate, design = estimates.over_trainings(pairing.aligned(distinct), *options)
     else:
-        estimate = Estimate(values[0], math.nan, math.nan, len(first.episodes))
-    row, column = _values(first, spec.rows), _values(first, spec.columns)
-    return Cell(row, column, runs, values, estimate)
-
-
-def _metric(run: Run, metric: str) -> float:
-    if metric == ACCURACY:
-        return float(trainings.accuracies([run])[0])
-    if metric not in (metrics := {NO_ANSWER_RATE: 0.0} | all_metrics(run)):
-        raise ValueError(f"metric must be one of {', '.join(metrics)}, not {metric!r}")
-    return metrics[metric]
+        estimate = estimates.estimate_of(distinct[0], *options)
+        design = design_of(distinct, over=estimate.over)
+    row, column = _values(runs[0], spec.rows), _values(runs[0], spec.columns)
+    return Cell(row, column, runs, estimate, design)
 
 
 def _check_trainings(runs: list[Run], spec: TableSpec) -> None:
@@ -121,24 +109,24 @@ def _check_trainings(runs: list[Run], spec: TableSpec) -> None:
             "by accident; drop a copy, merge the parts of one evaluation, or tell "
             "trainings apart by a key such as across='seed'"
         )
-    trainings.check_one_method(runs, f"the runs of the cell {cell}")
+    pairing.check_one_method(runs, f"the runs of the cell {cell}")
 
 
 def _are_rivals(a: Cell, b: Cell) -> bool:
     """Tell whether two cells share a column and were tested on the same classes."""
-    if place_of(a.column) != place_of(b.column):
-        return False
     first, second = a.runs[0].classes, b.runs[0].classes
-    if first.declared and second.declared and set(first.ids) != set(second.ids):
-        return False
-    # A run need not have drawn every class, so more than half in common will do.
-    in_a, in_b = (
-        set(compress(run.classes.ids, run.true_totals))
-        for run in (a.runs[0], b.runs[0])
-    )
     named = first.name_of.keys() & second.name_of.keys()
-    have_one_name = all(first.name_of[i] == second.name_of[i] for i in named)
-    return have_one_name and 2 * len(in_a & in_b) > max(len(in_a), len(in_b))
+    names_clash = any(first.name_of[i] != second.name_of[i] for i in named)
+    if place_of(a.column) != place_of(b.column) or names_clash:
+        return False
+    if first.declared and second.declared:
+        return set(first.ids) == set(second.ids)
+    # A short run need not have drawn every class.
+    in_a, in_b = (
+        {i for run in cell.runs for i in compress(run.classes.ids, run.true_totals)}
+        for cell in (a, b)
+    )
+    return 2 * len(in_a & in_b) > min(len(in_a), len(in_b))
 
 
 def _judged(rivals: list[Cell], spec: TableSpec) -> list[Cell]:
@@ -146,9 +134,7 @@ def _judged(rivals: list[Cell], spec: TableSpec) -> list[Cell]:
     for cell in rivals[1:]:
         names = (f"the row {preview(each.row)}" for each in (rivals[0], cell))
         try:
-            pairing.check_ways(
-                rivals[0].runs[0].episodes, cell.runs[0].episodes, *names
-            )
+            pairing.check_ways(rivals[0].runs[0], cell.runs[0], *names)
         except ValueError as error:
             raise ValueError(
                 f"a column mixes ways: {error}, or put the way in columns"
@@ -158,43 +144,29 @@ def _judged(rivals: list[Cell], spec: TableSpec) -> list[Cell]:
         return rivals
     find_best = np.nanargmin if spec.metric == NO_ANSWER_RATE else np.nanargmax
     top = rivals[int(find_best(means))]
-    tests = [_test(top, cell, spec) for cell in rivals]
-    p_values, best = np.array([p for p, _ in tests]), means == top.estimate.mean
-    tested = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))]
-    adjusted = np.maximum.accumulate(p_values[tested] * np.arange(len(tested), 0, -1))
-    best[tested] |= adjusted >= error_level(spec.confidence)
+    tests = [None if cell is top else _test(top, cell, spec) for cell in rivals]
+    p_values = np.array([math.nan if t is None else t.p_value for t in tests])
+    is_top = means == top.estimate.mean
+    best = is_top | (holm(p_values) >= error_level(spec.confidence))
     return [
-        cell._replace(best=is_best, tested_over=over)
-        for cell, is_best, (_, over) in zip(rivals, best.tolist(), tests, strict=True)
+        cell._replace(best=bool(best[n]), is_top=bool(is_top[n]), test=tests[n])
+        for n, cell in enumerate(rivals)
     ]
 
 
-def _test(top: Cell, cell: Cell, spec: TableSpec) -> tuple[float, str | None]:
-    """Return the p-value that `compare` gives and its scope, or NaN and None."""
-    sizes, is_accuracy = (len(top.runs), len(cell.runs)), spec.metric == ACCURACY
-    is_testable = min(sizes) > 1 or (max(sizes) == 1 and is_accuracy)
-    if cell is top or math.isnan(cell.estimate.mean) or not is_testable:
-        return math.nan, None
-    if min(sizes) == 1:
-        a, b = pairing.aligned([top.runs[0], cell.runs[0]])
-        runs = pairing.pair_up(a, b, spec.paired)
-        over = scopes.choose_over(spec.over, runs.a, runs.b, classes=True)
-        _, p_value = differences.accuracy_difference(runs, over, spec.confidence)
-        if not math.isnan(p_value):
-            return p_value, over
-        # Where too few samples leave `compare` undecided, bold must not decide.
-        return (math.nan, None) if over == "episodes" else (1, over)
-    order = _partners(top, cell, spec) if spec.paired else list(range(sizes[1]))
-    both = pairing.aligned([*top.runs, *(cell.runs[number] for number in order)])
-    _, p_value = trainings.figure_test(
-        both[: sizes[0]],
-        both[sizes[0] :],
-        (top.values, cell.values[order]),
-        spec.confidence,
-        paired=bool(spec.paired),
-        is_accuracy=is_accuracy,
+def _test(top: Cell, cell: Cell, spec: TableSpec) -> Findings | None:
+    """Return what `compare` finds, if it has a test."""
+    runs, paired = cell.runs, spec.paired
+    if paired and max(len(top.runs), len(runs)) > 1:
+        paired = min(len(top.runs), len(runs)) > 1 or None  # one run has no partners
+        runs = [runs[n] for n in _partners(top, cell, spec)] if paired else runs
+    if not pairing.share_a_class(top.runs, runs):
+        return None
+    names = f"the row {preview(top.row)}", f"the row {preview(cell.row)}"
+    test = findings_of(
+        top.runs, runs, names, spec.metric, spec.over, paired, spec.confidence
     )
-    return p_value, "trainings"
+    return None if math.isnan(test.p_value) else test
 
 
 def _partners(top: Cell, cell: Cell, spec: TableSpec) -> list[int]:

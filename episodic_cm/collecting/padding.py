@@ -1,0 +1,90 @@
+"""Find what a distributed sampler handed out again, to make the ranks equally long."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from episodic_cm.core import Array, Id
+from episodic_cm.core.episodes import Episodes
+from episodic_cm.core.fingerprints import (
+    list_fingerprints,
+    result_fingerprints,
+    scrambled,
+    task_fingerprints,
+)
+from episodic_cm.core.queries import Queries
+from episodic_cm.core.ragged import first_places
+from episodic_cm.core.samples import roles_of
+
+
+def padded_episodes(episodes: Episodes, rank_of: Array) -> Array:
+    """Return the positions of the padding, given the rank of each episode."""
+    sizes = np.bincount(rank_of)
+    if episodes.has_id.all():
+        return _padding_by_id(episodes, int(sizes.max()))
+    if episodes.has_id.any() or sizes.min() < sizes.max():
+        return rank_of[:0]
+    return _padding_by_content(episodes, len(sizes))
+
+
+def _padding_by_id(episodes: Episodes, longest_rank: int) -> Array:
+    """Find each episode that has the id and the task of an earlier one."""
+    tasks = task_fingerprints(episodes)
+    first_of: dict[Id, int] = {}
+    firsts = np.array([first_of.setdefault(i, n) for n, i in enumerate(episodes.ids)])
+    # Ranks that each number their own episodes from 0 must not pass for padding.
+    if (tasks == tasks[0]).all() and len(first_of) == longest_rank:
+        return firsts[:0]
+    is_later = firsts < np.arange(len(firsts))
+    return np.flatnonzero(is_later & (tasks[firsts] == tasks))
+
+
+def _padding_by_content(episodes: Episodes, num_ranks: int) -> Array:
+    """Find the copies, if they end some ranks and their originals begin some."""
+    # Known samples identify a task even if the model answers it in another way.
+    knows_samples = len(roles_of(episodes)) == 2
+    content = (task_fingerprints if knows_samples else result_fingerprints)(episodes)
+    by_rank = scrambled(content, list_fingerprints(episodes)).reshape(num_ranks, -1)
+
+    # These all have shape (steps, ranks), whose flat order is that of handing out.
+    keys = by_rank.T
+    turn = np.arange(keys.size).reshape(keys.shape)
+    first_turn = first_places(keys.ravel()).reshape(keys.shape)
+    is_copy = first_turn < turn
+    is_original = np.isin(turn, first_turn[is_copy])
+    was_in_an_earlier_step = first_turn < turn[:, :1]
+
+    copies_are_last = (is_copy[1:] >= is_copy[:-1]).all()
+    originals_are_first = (is_original[1:] <= is_original[:-1]).all()
+    if (
+        copies_are_last
+        and originals_are_first
+        and was_in_an_earlier_step[is_copy].all()
+    ):
+        return np.flatnonzero(is_copy.T)
+    return np.zeros(0, np.int64)
+
+
+def padded_queries(ranks: Sequence[Queries], may_have_ignored: bool) -> Array:
+    """Mark the padding among the queries of all ranks, end to end.
+
+    It is the second answers, if the ranks are equally long, no sample has more than
+    two answers, fewer than half have two, and each of those has one at a rank's end.
+    Ranks that `may_have_ignored` queries no longer show how long they were.
+    """
+    lengths = [len(rank.true) for rank in ranks]
+    is_padding = np.zeros(sum(lengths), bool)
+    by_rank = [rank.sample for rank in ranks if rank.sample is not None]
+    if len(by_rank) < 2 or not (len(set(lengths)) == 1 or may_have_ignored):
+        return is_padding
+    samples = np.concatenate(by_rank)
+    answers = np.bincount(samples)
+    doubled = np.count_nonzero(answers == 2)
+    if answers.max() > 2 or 2 * doubled >= np.count_nonzero(answers):
+        return is_padding
+    # From the end of each rank, for as long as its samples have two answers.
+    ends = [np.logical_and.accumulate(answers[own[::-1]] == 2)[::-1] for own in by_rank]
+    at_an_end = np.flatnonzero(np.concatenate(ends))[::-1]
+    found, last = np.unique(samples[at_an_end], return_index=True)
+    is_padding[at_an_end[last]] = len(found) == doubled
+    return is_padding

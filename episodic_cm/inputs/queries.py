@@ -1,0 +1,95 @@
+"""Read the arguments of `add_queries`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from episodic_cm.core import Array, Id
+from episodic_cm.core.classes import Classes, check_no_answer
+from episodic_cm.core.text import preview
+from episodic_cm.inputs.arrays import as_ids
+from episodic_cm.inputs.count_tables import INTEGER
+from episodic_cm.inputs.labels import Rules, as_answers, is_no_answer
+from episodic_cm.inputs.scores import check_wiring, columns_of, in_class_order, winners
+from episodic_cm.inputs.shapes import as_query_ids, query_shapes, refuse_shuffled_rows
+
+
+class GivenQueries(NamedTuple):
+    """The Q queries of one call that count, with the ids as the caller gave them."""
+
+    true: Array  # (Q,)
+    is_answered: Array  # (Q,)
+    answers: Array  # for the queries that got one
+    samples: Array | None  # (Q,)
+
+
+def read_queries(
+    gt: Any, pred: Any, query_ids: object, classes: Classes, rules: Rules
+) -> GivenQueries | None:
+    """Check a batch, and return its queries that are not ignored, if there are any."""
+    refuse_shuffled_rows(gt, pred, ("gt", "pred"))
+    true, columns = as_ids(gt, "gt"), classes.ids if classes.declared else None
+    if labels := columns_of(pred):
+        columns = columns or _ids_of_columns(labels, true, classes)
+        pred = in_class_order(pred, columns, classes.name_of, "global", "pred")
+    pred = as_answers(pred, rules.no_answer, "pred")
+    if true.shape[:1] == pred.shape[:1] == (0,):
+        as_query_ids(query_ids, (0,))
+        return None
+    true, pred = query_shapes(true, pred, (), len(columns) if columns else None)
+    samples = as_query_ids(query_ids, true.shape)
+
+    if rules.ignore_index is not None:
+        keep = true != rules.ignore_index
+        true, pred = true[keep], pred[keep]
+        samples = None if samples is None else samples[keep]
+    if not len(true):
+        return None
+    if rules.no_answer is not None:
+        check_no_answer(rules.no_answer, true.tolist())
+    if pred.ndim == 2:
+        return GivenQueries(
+            true, *_best_classes(pred, true, columns, classes, rules), samples
+        )
+    is_answered = np.ones(len(true), bool)
+    if rules.no_answer is not None:
+        is_answered = ~is_no_answer(pred, rules.no_answer)
+    return GivenQueries(true, is_answered, as_ids(pred[is_answered], "pred"), samples)
+
+
+def _best_classes(
+    scores: Array,
+    true: Array,
+    columns: tuple[Id, ...] | None,
+    classes: Classes,
+    rules: Rules,
+) -> tuple[Array, Array]:
+    """Return which rows of scores give an answer, and the class id of each answer."""
+    if columns is None:
+        raise ValueError(
+            "pred holds scores, but nothing says which class each column is; declare "
+            "the classes with num_classes=, class_ids= or class_names=, or pass labels"
+        )
+    if not classes.declared and (strays := set(true.tolist()).difference(columns)):
+        raise ValueError(
+            f"gt holds {strays.pop()!r}, which is not among the columns of pred, "
+            f"{preview(columns)}; give a column of scores for every class"
+        )
+    if rules.is_first:
+        check_wiring(scores, columns, "pred")
+    best = [columns[place] for place in winners(scores, "pred").tolist()]
+    return np.ones(len(true), bool), np.array(best)
+
+
+def _ids_of_columns(labels: list[Any], true: Array, classes: Classes) -> tuple[Id, ...]:
+    """Return the classes that a table's columns stand for, where none were declared.
+
+    They are sorted, so that a tie goes to the first in matrix order.
+    """
+    id_of = {name: class_id for class_id, name in classes.name_of.items()}
+    texts = [str(label) for label in labels]
+    if isinstance(labels[0], str) and id_of.keys() >= set(texts):
+        return tuple(sorted(id_of[text] for text in texts))
+    if true.dtype.kind != "U" and all(map(INTEGER.fullmatch, texts)):
+        return tuple(sorted(map(int, texts)))
+    return tuple(sorted(texts))

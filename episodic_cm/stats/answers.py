@@ -1,0 +1,190 @@
+"""Statistics as weighted means of a score, and the answers that they average.
+
+An accuracy, a recall and a pair rate are all means of a score y over the answers to
+some queries: 1 if the answer is right, or if it is a certain class, and else 0. Put
+that way, `variance.py` needs to know nothing else about them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from episodic_cm.core import Array
+from episodic_cm.core.ragged import Ragged, chunk_bounds, narrowed, ranges
+from episodic_cm.core.run import Run
+from episodic_cm.stats.pair_sums import offers_by_class
+
+# From the statistic, the true class and the predicted class of some answers to their
+# y. Classes are matrix positions, and -1 is no answer.
+Score: TypeAlias = Callable[[Array, Array, Array], Array]
+
+
+class Statistics(NamedTuple):
+    """Some statistics of one run, which are numbered from 0."""
+
+    # An item for each offer that a statistic is over, in a row for each statistic.
+    # The columns are "offer" and its "episode".
+    offers: Ragged
+    score: Score | None = None  # None gives 1 for a right answer, and else 0
+    by_episode: bool = False  # whether episodes weigh alike, and not answers
+    is_rate: bool = True  # whether every score is 0 or 1
+
+
+class Answers(NamedTuple):
+    """A table whose rows each stand for some answers to queries of one offer."""
+
+    statistic: Array  # counted from the first that was asked for
+    episode: Array
+    true: Array  # the class, as a matrix position
+    source: Array  # the row's offer, cell or sample, by the function that listed it
+    size: Array  # how many answers the row stands for
+    weight: Array  # of each of them; 1 on average
+    y: Array  # their mean score
+
+
+def accuracy(run: Run) -> Statistics:
+    """Return the mean accuracy of the episodes, as the only statistic."""
+    return Statistics(all_offers(run), by_episode=len(run.episodes) > 1)
+
+
+def all_offers(run: Run) -> Ragged:
+    """Return the `Statistics.offers` of one statistic that is over every answer."""
+    offers = run.episodes.offers
+    total = int(offers.starts[-1])
+    listed = Ragged.from_sizes(
+        np.array([total]),
+        offer=np.arange(total, dtype=np.min_scalar_type(total)),
+        episode=offers.spread(narrowed(np.arange(len(offers)))),
+    )
+    return _with_queries(run, listed)
+
+
+def recalls(run: Run, group_of: Array | None = None, size: int = 0) -> Statistics:
+    """Return the recall of each class, or of each of `size` groups of classes.
+
+    `group_of` has shape (N,), and holds -1 for a class that is in no group.
+    """
+    by_class = offers_by_class(run)
+    columns = {"offer": by_class.data - 1, "episode": by_class.indices}
+    offers = Ragged(by_class.indptr.astype(np.int64), columns)
+    if group_of is not None:
+        members = np.flatnonzero(group_of >= 0)
+        members = members[group_of[members].argsort(kind="stable")]
+        sizes = np.bincount(group_of[members], offers.sizes[members], size)
+        offers = Ragged.from_sizes(sizes.astype(int), **offers.take(members).columns)
+    return Statistics(_with_queries(run, offers))
+
+
+def pair_rates(run: Run, true: Array, pred: Array) -> Statistics:
+    """Return how often each class `true` was taken for `pred`, when on offer."""
+    by_class = offers_by_class(run)
+    is_offered, offered = by_class.astype(bool), np.diff(by_class.indptr)
+    sizes, offers, episodes = ([np.zeros(0, np.int32)] for _ in range(3))
+    for start, stop in chunk_bounds(offered[true] + offered[pred]):
+        has_rival = is_offered[pred[start:stop]]
+        met = by_class[true[start:stop]].multiply(has_rival).tocsr()
+        sizes.append(np.diff(met.indptr))
+        offers.append(met.data - 1)
+        episodes.append(met.indices)
+    listed = Ragged.from_sizes(
+        np.concatenate(sizes),
+        offer=np.concatenate(offers),
+        episode=np.concatenate(episodes),
+    )
+
+    def is_rival(statistic: Array, _: Array, answer: Array) -> Array:
+        return np.asarray(answer == pred[statistic], float)
+
+    return Statistics(_with_queries(run, listed), is_rival)
+
+
+def _with_queries(run: Run, offers: Ragged) -> Ragged:
+    has_queries = run.episodes.narrow_offer_queries[offers.columns["offer"]] > 0
+    return offers if has_queries.all() else offers.where(has_queries)
+
+
+def by_offer(run: Run, statistics: Statistics, start: int, stop: int) -> Answers:
+    """List the answers of the statistics in range(start, stop), in few rows."""
+    if statistics.score is not None:
+        return by_cell(run, statistics, start, stop)
+    # The right answers of each offer are known, which halves the time of `compare`.
+    episodes, listed = run.episodes, statistics.offers.between(start, stop)
+    offer, episode = listed["offer"], listed["episode"]
+    count = episodes.narrow_offer_queries[offer].astype(np.int64)
+    return Answers(
+        listed.rows,
+        episode,
+        episodes.offers.columns["classes"][offer],
+        offer,
+        count,
+        _weights(run, statistics, episode),
+        episodes.narrow_offer_correct[offer] / count,
+    )
+
+
+def by_outcome(run: Run, statistics: Statistics, start: int, stop: int) -> Answers:
+    """List the same answers, in rows that each have one score and its own cell."""
+    if statistics.score is not None:
+        return by_cell(run, statistics, start, stop)
+    # A test set has far more cells than classes, and all wrong answers score alike.
+    offers = by_offer(run, statistics, start, stop)
+    right = run.episodes.narrow_offer_correct[offers.source].astype(np.int64)
+    first_cell = run.episodes.first_cells[offers.source].astype(np.int64)
+    rows = Answers(*(np.tile(column, 2) for column in offers))._replace(
+        source=np.concatenate([first_cell, first_cell + (right > 0)]),
+        size=np.concatenate([right, offers.size - right]),
+        y=np.repeat([1.0, 0.0], len(right)),
+    )
+    return Answers(*(column[rows.size > 0] for column in rows))
+
+
+def by_cell(run: Run, statistics: Statistics, start: int, stop: int) -> Answers:
+    """List the same answers, with a row for each cell of an episode's matrix."""
+    episodes, listed = run.episodes, statistics.offers.between(start, stop)
+    classes, offer = episodes.offers.columns["classes"], listed["offer"]
+    first_cells = episodes.first_cells[offer].astype(np.int64)
+    num_cells = episodes.first_cells[offer + 1] - first_cells
+    cell = ranges(first_cells, num_cells)
+    statistic = listed.rows.repeat(num_cells)
+    episode = listed["episode"].repeat(num_cells)
+    true = classes[offer].repeat(num_cells)
+
+    cells = episodes.cells.columns
+    if statistics.score is None:
+        y = (cells["true"][cell] == cells["pred"][cell]).astype(float)
+    else:
+        answer_offer = episodes.offers.starts[episode] + cells["pred"][cell]
+        pred = classes.take(answer_offer, mode="clip").astype(np.int64)
+        pred[answer_offer == episodes.offers.starts[episode + 1]] = -1
+        y = statistics.score(statistic + start, true, pred)
+    count = cells["count"][cell].astype(np.int64)
+    weight = _weights(run, statistics, episode)
+    return Answers(statistic, episode, true, cell, count, weight, y)
+
+
+def by_query(run: Run, statistics: Statistics, start: int, stop: int) -> Answers:
+    """List the same answers, with a row for each. The run must have query ids."""
+    cells = by_cell(run, statistics, start, stop)
+    first_queries = run.episodes.first_queries[cells.source].astype(np.int64)
+    queries = ranges(first_queries, cells.size)
+    episode = cells.episode.repeat(cells.size)
+    return Answers(
+        cells.statistic.repeat(cells.size),
+        episode,
+        cells.true.repeat(cells.size),
+        run.episodes.tables["queries"].columns["query"][queries],
+        np.broadcast_to(1, len(queries)),
+        _weights(run, statistics, episode),
+        cells.y.repeat(cells.size),
+    )
+
+
+def _weights(run: Run, statistics: Statistics, episode: Array) -> Array:
+    """Return the weight of an answer in each of some episodes."""
+    if not statistics.by_episode:
+        return np.broadcast_to(1.0, len(episode))
+    queries = run.episodes.queries
+    return np.asarray(queries.mean() / queries[episode])

@@ -1,0 +1,110 @@
+"""How long a test must be, judged by a pilot (docs/statistics.md).
+
+These are the usual sample sizes for a mean, with the spread that the pilot shows.
+"""
+
+import math
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from episodic_cm.core.run import Run
+from episodic_cm.core.text import points
+from episodic_cm.inputs.arrays import as_fraction
+from episodic_cm.stats import answers
+from episodic_cm.stats.accuracy import error_level
+from episodic_cm.stats.design import Design, design_of
+from episodic_cm.stats.estimates import usual_over
+from episodic_cm.stats.findings import Findings
+from episodic_cm.stats.variance import Variance, variance_of
+
+POWER = 0.8
+
+
+def draws_for_half_width(run: Run, half_width: float, confidence: float) -> int:
+    """Return the episodes, or samples, that give the accuracy such an interval."""
+    error = as_fraction(half_width, "half_width") / ndtri(
+        1 - error_level(confidence) / 2
+    )
+    episodes, spread = run.episodes, math.nan
+    if len(episodes):
+        design = design_of([run], over=usual_over(run))
+        spread, _ = _split(design, variance_of(design, [answers.accuracy(run)]))
+    is_even = len(episodes) > 1 and not np.ptp(episodes.accuracy)
+    if math.isnan(spread) or is_even or episodes.accuracy.mean() in (0, 1):
+        raise ValueError(
+            "this run is too short or too even to show how much the accuracy varies; "
+            "add more episodes first"
+        )
+    return max(math.ceil(spread / error**2), 2)
+
+
+def draws_for_gap(findings: Findings, gap: float) -> int:
+    """Return the episodes, or samples, with which each run would show a true gap."""
+    gap = as_fraction(gap, "gap")
+    if findings.overall is None or math.isnan(findings.p_value):
+        raise ValueError("these runs could not be tested, so they show no spread")
+    if not findings.design.has_draws:
+        raise ValueError(
+            "this verdict holds for its test set only, so it cannot tell what a larger "
+            "one would show; pass query_ids= with every run"
+        )
+    spread, lasting = _split(findings.design, findings.overall.variance)
+    # More draws add degrees of freedom, but not those of subjects or trainings.
+    is_limited = findings.design.has_units or findings.design.has_trainings
+    freedom = findings.overall.variance.total.freedom.item() if is_limited else math.inf
+    standard_errors = _standard_errors(findings.confidence, freedom)
+    error = gap / standard_errors
+    if lasting >= error**2:
+        smallest = math.sqrt(lasting) * standard_errors
+        raise ValueError(
+            f"no length of test finds a gap under {points(smallest, signed=False)} "
+            f"points; that takes more {main_limit(findings)}, or over='episodes' for a "
+            "verdict on this test set alone"
+        )
+    return max(math.ceil(spread / (error**2 - lasting)), 2)
+
+
+def detectable_gap(findings: Findings) -> float:
+    """Return the true gap that a test like this one finds with the usual `POWER`."""
+    if findings.overall is None:
+        return math.nan
+    variance, freedom = (each.item() for each in findings.overall.variance.total)
+    return _standard_errors(findings.confidence, freedom) * math.sqrt(variance)
+
+
+def main_limit(findings: Findings) -> str:
+    """Name the larger of the variances that more draws leave: of units or trainings."""
+    assert findings.overall is not None
+    found = findings.overall.variance
+    return (
+        findings.over if found.of_units > found.of_trainings.variance else "trainings"
+    )
+
+
+def more_draws_help(findings: Findings) -> bool:
+    """Tell whether most of the variance of a tested difference is over draws."""
+    assert findings.overall is not None
+    found = findings.overall.variance
+    return bool(2 * found.of_draws >= found.total.variance)
+
+
+def _split(design: Design, variance: Variance) -> tuple[float, float]:
+    """Return s² for one episode or sample of each run, and the variance that lasts."""
+    shrinking, lasting = variance.of_draws.item(), variance.of_trainings.variance.item()
+    if design.is_fixed_test_set:  # a larger one has more subjects too
+        shrinking += variance.of_units.item()
+    else:
+        lasting += variance.of_units.item()
+    return shrinking / float(
+        np.mean([1 / part.length for part in design.parts])
+    ), lasting
+
+
+def _standard_errors(confidence: float, freedom: float) -> float:
+    """Return the size of a gap that is found with `POWER`.
+
+    At 95% confidence it is 2.8 standard errors, and more with few degrees of freedom.
+    """
+    levels = [1 - error_level(confidence) / 2, POWER]
+    return float(stdtrit(min(freedom, 1e9), levels).sum())
