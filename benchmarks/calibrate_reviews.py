@@ -131,8 +131,11 @@ def lengths(runs, checkpoints, population):
             needed = ecm.compare(a, b, over=over).episodes_for(gap=gap)
             found.append(ecm.compare(*test(needed), over=over).p_value < 0.05)
         spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-        rows.append([name, spread, f"{100 * gap:.2f}", f"{np.mean(found):.1%}"])
-    print_table(["Pilot", "Half-width / wish", "True gap, points", "Found"], rows)
+        near = f"{np.mean(abs(np.array(ratios) - 1) <= 0.2):.1%}"
+        rows.append([name, spread, near, f"{100 * gap:.2f}", f"{np.mean(found):.1%}"])
+    print_table(
+        ["Pilot", "Half-width / wish", "Within 20%", "True gap, points", "Found"], rows
+    )
 
 
 def equal_on_omniglot(episodes, paired):

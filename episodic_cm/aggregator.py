@@ -15,7 +15,7 @@ from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.repeats import without_repeats
 from episodic_cm.core.run import Run
 from episodic_cm.core.text import counted
-from episodic_cm.inputs.arrays import as_id, as_int
+from episodic_cm.inputs.arrays import as_id, as_int, is_pandas
 from episodic_cm.inputs.batches import (
     SEARCH_MARK,
     SampleArguments,
@@ -28,8 +28,8 @@ from episodic_cm.inputs.batches import (
 )
 from episodic_cm.inputs.class_lists import Labels, declare
 from episodic_cm.inputs.metadata import Metadata, as_metadata, as_subjects
+from episodic_cm.inputs.predictions import read_predictions, subjects_in
 from episodic_cm.inputs.queries import read_queries
-from episodic_cm.inputs.records import read_predictions
 from episodic_cm.inputs.shapes import as_mask
 from episodic_cm.io import run_file
 from episodic_cm.matrix import ConfusionMatrix
@@ -546,10 +546,7 @@ class EpisodeAggregator(Results):
         EpisodeAggregator
         """
         run = self._run
-        return from_run(
-            EpisodeAggregator,
-            run.take(np.flatnonzero(as_mask(mask, len(run.episodes)))),
-        )
+        return self._like(run.take(np.flatnonzero(as_mask(mask, len(run.episodes)))))
 
     def to_matrix(self) -> ConfusionMatrix:
         """Return the counts and classes, without the episodes.
@@ -682,7 +679,8 @@ def from_predictions(
     sample : column name, optional
         The id of each query's sample, as for `query_ids`.
     **options
-        Those of `EpisodeAggregator`, such as `class_names` and `metadata`.
+        Those of `EpisodeAggregator`, such as `class_names` and `metadata`. `subjects`
+        may also name a column. With `no_answer`, a blank prediction is one.
 
     Returns
     -------
@@ -702,6 +700,9 @@ def from_predictions(
     >>> from_predictions(rows, offered=["a", "b", "c"], **columns)
     <EpisodeAggregator: 3 classes, 2 episodes>
     """
+    if not is_pandas(frame, "DataFrame"):
+        raise TypeError(f"frame must be a DataFrame, not a {type(frame).__name__}")
+    options["subjects"] = subjects_in(frame, options.get("subjects"), sample)
     empty = EpisodeAggregator(**options)._run
     run = read_predictions(frame, episode, true, pred, offered, sample, empty)
     return from_run(EpisodeAggregator, run)

@@ -122,6 +122,8 @@ def _table(args: argparse.Namespace) -> None:
         "latex": table.to_latex,
         "markdown": table.to_markdown,
     }
+    if args.format != "text" and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # it is the content of a file
     print(table.describe() if args.describe else forms[args.format]().rstrip())
 
 

@@ -103,6 +103,12 @@ class Results(ABC):
         self._start_from(run_file.from_bytes(content))
         vars(self).update(others)
 
+    def _like(self: _Same, run: Run) -> _Same:
+        """Return a run as an object of this type, with a subclass's attributes."""
+        other = from_run(type(self), run)
+        vars(other).update(self._other_attributes())
+        return other
+
     def _other_attributes(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if k not in self._OWN_ATTRIBUTES}
 
@@ -310,7 +316,7 @@ class Results(ABC):
         split_colors: bool | None = None,
         vmax: float | None = None,
         cmap: str | Colormap | None = None,
-        norm: Normalize | None = None,
+        norm: Normalize | str | None = None,
         title: str | None = None,
         xlabel: str | None = None,
         ylabel: str | None = None,
@@ -339,21 +345,22 @@ class Results(ABC):
         fmt : str, optional
             Their format, such as ".0%" for rates or ",d" for counts.
         split_colors : bool, optional
-            Give the errors a colour scale of their own. This is the default above 30
-            classes, and above 15 if no other option sets the colours.
+            Give the errors a colour scale of their own. This is the default in a run of
+            over 15 classes (30 for pair rates), unless an option sets the colours.
         vmax : float, optional
             The top of the colour scale (the errors' if split), to share it
             between figures.
         cmap : str or Colormap, optional
-            The colours of that scale.
-        norm : matplotlib.colors.Normalize, optional
-            Another mapping to that scale, such as ``LogNorm()``, in place of `vmax`.
+            The colours. Like `norm`, it makes one scale of the two, by default.
+        norm : matplotlib.colors.Normalize or str, optional
+            Another mapping to the colours, such as ``"log"``, in place of `vmax`.
         title, xlabel, ylabel : str, optional
             Plain text. The default title states the protocol.
         width : float, optional
             The width of the whole figure in inches, such as a paper's column.
         ax : Axes, optional
-            Draw here, instead of in a new figure that is sized to fit.
+            Draw here. By default, in the current Axes or figure if that is still empty,
+            and else in a new figure that is sized to fit.
         **keywords
             ``figsize``, or any keyword of `seaborn.heatmap`, such as ``annot``,
             ``cbar``, ``cbar_ax`` or ``linewidths``. They win over our defaults. Give
@@ -564,7 +571,6 @@ def merged(parts: Iterable[_Same], *, are_ranks: bool) -> _Same:
                 "parts mixes aggregators and bare matrices; call to_matrix() on the "
                 "aggregators to merge the counts alone"
             )
-    run = merge_runs([part._run for part in parts], are_ranks=are_ranks)
-    whole = from_run(type(parts[0]), run)
-    vars(whole).update(parts[0]._other_attributes())
-    return whole
+    return parts[0]._like(
+        merge_runs([part._run for part in parts], are_ranks=are_ranks)
+    )

@@ -55,7 +55,7 @@ def state(agg):
         "matrix": agg.matrix.tolist(),
         "exposure": agg.exposure.tolist(),
         "episodes": agg.episodes().to_dict("list"),
-        "accuracy": repr(agg.episode_accuracy()),
+        "accuracy": agg.episode_accuracy(),
         "metadata": agg.metadata,
         "samples": agg.mistakes().to_dict("list")
         if "support" in agg.episodes()

@@ -130,7 +130,7 @@ def test_a_merge_drops_nothing_where_one_part_ends_as_another_begins():
 
 @pytest.mark.parametrize(
     "scores",
-    [[[0, 1, 2], [2, 1, 0]], [[1, 1, 1], [1, 1, 1]], [[-np.inf] * 3, [0, 1, 0]]],
+    [[[0, 1, 2], [2, 1, 0]], [[1, 1, 1], [1, 1, 1]], [[np.inf] * 3, [0, 1, 0]]],
     ids=["votes", "ties", "no finite score"],
 )
 def test_checks_on_the_wiring_apply_to_the_first_episode_only(scores):

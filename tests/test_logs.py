@@ -177,6 +177,51 @@ def test_rows_of_predictions_are_read_only_on_request(text):
     assert_array_equal(load(text, rows="pred"), np.transpose(M))
 
 
+MARKDOWN = "| true \\ pred | x | y | z |\n|:--|--:|--:|--:|\n"
+MARKDOWN += "| **x** | 9 | 0 | 4 |\n| `y` | 1 | **7** | 2 |\n| z | 3 | 6 | 5 |\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        MARKDOWN,
+        f"# Results\r\n\r\nAfter 3 epochs, 2 seeds:\r\n{MARKDOWN}\nDone.",
+        "\n".join(line.strip("|") for line in MARKDOWN.splitlines()),
+        ",X,Z,Y\nx,9,4,0\ny,1,2,7\nz,3,5,6\n",
+        "true x y z -err.-\nx 9 0 4 4\ny 1 7 2 3\nz 3 6 5 9\n-err.- 4 6 6 16\n",
+        ",z,x,y,Errors\nx,4,9,0,4\ny,2,1,7,3\nz,5,3,6,9\n",
+    ],
+)
+def test_markdown_capitals_and_margins_of_errors(text):
+    cm = load(text)
+    assert (cm.matrix.tolist(), cm.class_names) == (M, XYZ)
+
+
+def test_classes_that_only_look_like_margins_or_capitals():
+    for names in ["x", "y", "error"], ["a", "A", "b"]:
+        cm = load(pd.DataFrame(M, names, names).to_csv())
+        assert (cm.matrix.tolist(), cm.class_names) == (M, names)
+    assert load(MARKDOWN.replace("z", r"a\|b\_c")).class_names[2] == "a|b_c"
+    with pytest.raises(ValueError, match="two tables"):
+        load(f"{MARKDOWN}\n{MARKDOWN}")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"true_positive": 6,\n "false_positive": 1}',
+        '[{"y": 1, "pred": 2}]',
+        "file,animal,answer\n" + "a.png,cat,dog\n" * 30 + "7,cat,cat\n",
+        "file,animal,answer\n" + "a.png,cat,dog\n" * 30,
+        "file,a,b\n" + "".join(f"{n}.png,1,2\n" for n in range(30)),
+        "1,2\n" * 31,
+    ],
+)
+def test_records_point_to_from_predictions(text):
+    with pytest.raises(ValueError, match="from_predictions"):
+        load(text)
+
+
 def test_rows_must_not_contradict_the_file():
     assert_array_equal(load(BARE, rows="pred"), np.transpose(M))
     ecm.ConfusionMatrix(M).save_log("ours.csv")

@@ -142,7 +142,7 @@ def test_buffers_may_be_reused_and_threads_may_add():
         ([0, 1], [0, 1], ["a", "b"], "all integers or all strings"),
         ([0, 1], [0, 1], [300, 300], "sample 300 is given as class"),
         ([0, 1.5], [0, 1], [300, 301], "not a whole number"),
-        ([0, 1], [0, np.nan], [300, 301], "NaN"),
+        ([0, np.nan], [0, 1], [300, 301], "NaN"),
         ([0, 1], [True, False], [300, 301], "booleans"),
         ([0, 1], ["a", "b"], [300, 301], "pred holds 'a'"),
         ([0, -1], [0, 1], [300, 301], "no_answer=-1 is also a class"),

@@ -141,14 +141,18 @@ def test_none_of_the_above(array, relations, none):
     assert_counts(agg, [([*relations, none], [0, 2, 2], [2, 1, 2])])
 
 
-def test_segmentation(array):
+def test_segmentation(torch):
     rng, loader, episodes = np.random.default_rng(0), [], []
     for class_id in 0, 8, 0, 3:
         mask, ignored = rng.integers(2, size=(2, 8, 8), dtype=np.uint8)
-        logits = rng.random((2, 8, 8), np.float32)
-        loader.append([array(each) for each in (class_id, mask, ignored, logits)])
-        kept = ignored == 0
-        episodes.append(([0, class_id + 1], mask[kept], logits.argmax(0)[kept]))
+        predicted, kept = rng.integers(2, size=(8, 8)), ignored == 0
+        # Before HSNet's evaluator, after it, and on COCO.
+        given = torch.tensor(ignored * (255.0 if class_id else 1))
+        if class_id == 3:
+            given, kept = None, mask >= 0
+        masks = torch.tensor(mask).float(), given, torch.tensor(predicted)
+        loader.append([torch.tensor(class_id), *masks])
+        episodes.append(([0, class_id + 1], mask[kept], predicted[kept]))
     found = cook("Segmentation", loader=loader)
     assert_counts(found["agg"], episodes)
     true, pred = global_labels(episodes)
@@ -210,10 +214,12 @@ def test_loading_images_in_workers(torch):
     sampler = ecm.EpisodeSampler(LABELS, episodes=9)
     dataset = torch.utils.data.TensorDataset(torch.tensor(FEATURES))
     names = {"sampler": sampler, "dataset": dataset, "model": one_shot_model}
-    assert_counts(
-        cook("Loading images in workers", workers=0, **names)["agg"],
-        expected_of(sampler),
-    )
+    found = cook("Loading images in workers", workers=0, **names)
+    assert_counts(found["agg"], expected_of(sampler))
+    prepare = pytest.importorskip("accelerate.data_loader").prepare_data_loader
+    ranks = [prepare(found["loader"], None, 2, rank) for rank in range(2)]
+    handed = [episode.id for loader in ranks for episode, _, _ in loader]
+    assert (len(handed), set(handed)) == (10, {episode.id for episode in sampler})
 
 
 def test_base_and_novel_classes():

@@ -9,6 +9,7 @@ import seaborn as sns
 from helpers import ABC, collect, sampled_episodes
 from matplotlib.colors import LogNorm
 from matplotlib.text import Text
+from test_seaborn import long_names
 
 import episodic_cm as ecm
 
@@ -161,7 +162,7 @@ def test_fmt_and_norm():
         ({"annotate": "both"}, "annotate must be True, False or None"),
         ({"split_colors": "no"}, "split_colors must be"),
         ({"fmt": "d"}, "format for rates"),
-        ({"norm": "log"}, "matplotlib Normalize"),
+        ({"norm": 3}, "matplotlib Normalize"),
         ({"norm": LogNorm(), "vmax": 1}, "replaces vmax"),
         ({"width": 237}, "in inches"),
         ({"width": 3.3, "ax": "mine"}, "not both"),
@@ -171,3 +172,33 @@ def test_unknown_option_values(options, message):
     with pytest.raises(ValueError, match=message):
         ecm.ConfusionMatrix(ABC).plot(**options)
     assert not plt.get_fignums()
+
+
+BANK = collect(sampled_episodes(0, 900, size=77), class_names=long_names(77))
+
+
+def test_many_long_names_leave_the_width_to_the_cells(monkeypatch):
+    with plt.rc_context(STYLES["serif"]):
+        ax = BANK.plot(width=3.3)
+        assert_legible(ax.figure, monkeypatch)
+    assert ax.bbox.width > 0.6 * ax.figure.bbox.width
+    assert all(label.get_text().isdecimal() for label in ax.get_yticklabels())
+    keys = [text.get_window_extent() for text in ax.get_legend().get_texts()]
+    assert len(keys) == 3
+    assert max(key.y0 for key in keys) < min(key.y1 for key in keys)
+
+
+@pytest.mark.parametrize("dpi", [110, 150, 250])
+@pytest.mark.parametrize("plot", ["confusions", "recall", "differences"])
+def test_interval_plots_are_about_square_at_any_resolution(plot, dpi, monkeypatch):
+    with plt.rc_context(STYLES["serif"]):
+        if plot == "differences":
+            other = collect(sampled_episodes(1, 900, size=77))
+            ax = ecm.compare(BANK, other).plot(12, width=3.3)
+        else:
+            ax = getattr(BANK, f"plot_{plot}")(8, width=3.3)
+        ax.figure.set_dpi(dpi)
+        assert_legible(ax.figure, monkeypatch)
+    low, high = ax.get_xlim()
+    assert sum(low <= tick <= high for tick in ax.get_xticks()) >= 3
+    assert ax.figure.get_figheight() < 1.2 * 3.3

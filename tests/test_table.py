@@ -99,7 +99,7 @@ def test_trainings_are_the_unit_of_their_cell(metric):
         [40, "episodes", False],
     ]
     assert np.isnan(cells["low"][3]) == (metric == "macro_f1")
-    assert str(table).count("†") == 4
+    assert str(table).count("§") == 4
 
 
 def test_latex_of_the_users_own_and_other_digits():

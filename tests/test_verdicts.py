@@ -176,7 +176,7 @@ def test_the_ceiling():
         agg = collect([perfect] * (100 - count) + [flawed] * count, metadata={"m": 1})
         found = agg.episode_accuracy()
         assert_allclose([found.low, found.high], wilson(100 - count, 100))
-    assert "97.00 +1.97/−5.45" in str(ecm.table([agg], rows="m"))
+    assert "97.00 +1.97/-5.45" in str(ecm.table([agg], rows="m"))
     wide = collect([([0, 1], [0] * 9, [0] * (9 - n) + [1] * n) for n in (1, 5)])
     assert (wide.episode_accuracy().low, wide.episode_accuracy().high) == (0, 1)
     assert (float(found), f"{found:.1%}", f"{found}") == (0.97, "97.0%", str(found))

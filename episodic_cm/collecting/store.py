@@ -1,6 +1,5 @@
 """The one mutable thing in the library: a growing list of episodes, or a test set."""
 
-import copy
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -34,7 +33,7 @@ from episodic_cm.core.samples import (
     two_classes_error,
 )
 from episodic_cm.inputs.labels import Rules
-from episodic_cm.inputs.metadata import Metadata, as_metadata
+from episodic_cm.inputs.metadata import Metadata, plain_copy
 from episodic_cm.inputs.queries import GivenQueries
 
 # Counting costs the same few numpy calls for one episode as for hundreds, so small
@@ -53,7 +52,7 @@ class EpisodeStore:
     """
 
     def __init__(self, run: Run) -> None:
-        self.metadata = Metadata(copy.deepcopy(run.metadata))
+        self.metadata = Metadata(plain_copy(run.metadata))
         self._ignore_index, self._roles = run.ignore_index, run.roles
         self._no_answer = run.no_answer
         self._class_numbers = ClassNumbers(run.classes, run.ignore_index)
@@ -182,7 +181,8 @@ class EpisodeStore:
         """Return all that is held, as the same object until something changes."""
         with self._lock:
             content, classes = self._content(), self.classes
-            metadata = as_metadata(self.metadata)
+            # A list in it may have been given a bad value, which only saving minds.
+            metadata = plain_copy(self.metadata)
             run, last_content, last_classes = self._last_run
             is_same = content is last_content and classes is last_classes
             is_same &= run.subject_of is self.subject_of

@@ -72,6 +72,11 @@ def printable(text: str) -> str:
     return "".join(" " if unicodedata.category(c) in breaking else c for c in text)
 
 
+def printable_lines(text: str) -> str:
+    """Do the same, but keep the line breaks that a caller put into a label."""
+    return "\n".join(map(printable, text.split("\n")))
+
+
 def one_line(text: str, width: int) -> str:
     """Fit a name on one line, cutting its middle: names often differ at the end."""
     text = printable(text)

@@ -1,6 +1,9 @@
 """Turn any framework's values into numpy arrays, without importing a framework."""
 
+import os
+import re
 import sys
+from enum import Enum, EnumMeta
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,6 +12,7 @@ import numpy as np
 from episodic_cm.core import Array, Id
 from episodic_cm.core.limits import MAX_COUNT
 
+INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")  # as text
 _SCALAR_TYPES = frozenset({int, float, str})
 
 
@@ -29,9 +33,10 @@ def as_array(values: object, name: str, *, booleans: bool = False) -> Array:
     if dtype.kind == "S":  # h5py and TensorFlow keep strings this way
         return _decoded(array, name)
     if dtype.kind in "OT":  # and pandas and numpy this way
-        if not array.ndim:
-            raise _not_an_array(values, name)
-        return as_array(array.tolist(), name, booleans=booleans)
+        items = array.tolist()
+        if not array.ndim and not isinstance(items := plain(items), str | bytes | Real):
+            raise _not_an_array(items, name)
+        return as_array(items, name, booleans=booleans)
     if dtype.kind == "b":
         if booleans:
             return array.astype(np.int64)
@@ -43,6 +48,15 @@ def as_array(values: object, name: str, *, booleans: bool = False) -> Array:
 
 
 def _convert(values: Any, name: str, booleans: bool) -> Array:
+    if isinstance(values, list | tuple | EnumMeta):
+        return _convert_sequence(values, name, booleans)
+    if isinstance(values, np.ndarray) and np.ma.is_masked(values):
+        raise ValueError(_missing(name, "has masked entries"))
+    return to_numpy(values)
+
+
+def to_numpy(values: Any) -> Array:
+    """Return a container as an array, unchecked. A missing value stays None or NaN."""
     if hasattr(values, "is_cuda"):  # a torch tensor
         try:
             array: Array = values.numpy(force=True)
@@ -50,14 +64,32 @@ def _convert(values: Any, name: str, booleans: bool) -> Array:
             epsilon = sys.modules["torch"].finfo(values.dtype).eps
             return _widened(values.float().numpy(force=True), epsilon)
         return array
-    if isinstance(values, list | tuple):
-        return _convert_sequence(values, name, booleans)
     cupy = sys.modules.get("cupy")
     if cupy is not None and isinstance(values, cupy.ndarray):
         return np.asarray(values.get())
+    # For these three, np.asarray would put a real value in the place of a missing one.
+    if hasattr(values, "column_names"):  # an Arrow table
+        return np.column_stack([to_numpy(column) for column in values.columns])
+    if hasattr(values, "to_pylist") and values.null_count:  # an Arrow array
+        return np.fromiter(values.to_pylist(), object)
     if np.ma.is_masked(values):
-        raise ValueError(f"{name} has masked entries; drop them or use ignore_index=")
-    return np.asarray(values)
+        return np.array(values.tolist(), object)
+    return np.asarray(plain(values))
+
+
+def plain(value: Any) -> Any:
+    """Return the value of an enum's member, the text of a path, or the value itself."""
+    if isinstance(value, Enum):  # numpy would take the start of "Animal.CAT"
+        return value.value
+    if hasattr(value, "as_py"):  # an item of an Arrow array
+        return value.as_py()
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def is_missing(value: object) -> bool:
+    """Tell whether an item is None, NaN, or the missing value of pandas."""
+    is_nan = isinstance(value, float | np.floating) and value != value
+    return is_nan or value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
 def _convert_sequence(values: Any, name: str, booleans: bool) -> Array:
@@ -77,6 +109,8 @@ def _convert_sequence(values: Any, name: str, booleans: bool) -> Array:
                 "add episodes of different sizes one at a time"
             )
     if len(is_text) > 1:
+        if any(is_missing(np.asarray(value)[()]) for value in values):  # NaN among text
+            raise ValueError(_missing(name, "holds NaN"))
         raise TypeError(
             f"{name} mixes numbers and strings; use one or the other "
             "(among integer ids, an extra class can be -1)"
@@ -102,7 +136,17 @@ def _decoded(array: Array, name: str) -> Array:
         ) from None
 
 
+def _missing(name: str, found: str) -> str:
+    """Return the message for a missing value."""
+    remedy = "fill or drop those entries"
+    if "pred" in name:
+        remedy += ", or set no_answer= if the model gave no label there"
+    return f"{name} {found}, so a value is missing; {remedy}"
+
+
 def _not_an_array(values: object, name: str) -> TypeError:
+    if is_missing(values):
+        return TypeError(_missing(name, f"is or holds a {type(values).__name__}"))
     if isinstance(values, set | frozenset):
         return TypeError(f"{name} is a set, which has no order; pass a list")
     return TypeError(
@@ -127,7 +171,8 @@ def as_integers(array: Array, name: str, remedy: str = "") -> Array:
         raise TypeError(f"{name} holds the string {str(array.flat[0])!r}{remedy}")
     exact = MAX_COUNT + 1
     if kind == "f":
-        refuse_nan(array, name)
+        if np.isnan(array).any():
+            raise ValueError(_missing(name, "holds NaN"))
         if (broken := np.isinf(array) | (array != np.trunc(array))).any():
             raise ValueError(
                 f"{name} holds {array[broken][0]!s}, not a whole number{remedy}"
@@ -144,12 +189,6 @@ def as_integers(array: Array, name: str, remedy: str = "") -> Array:
     return array.astype(np.int64)
 
 
-def refuse_nan(array: Array, name: str) -> None:
-    """Raise if a float array holds NaN, which argmax would pick without a word."""
-    if np.count_nonzero(np.isnan(array)):
-        raise ValueError(f"{name} holds NaN; check the code that produced it")
-
-
 def as_ids(values: object, name: str) -> Array:
     """Return ids as an array of integers or of strings."""
     array = as_array(values, name)
@@ -162,7 +201,9 @@ def as_id(value: object, name: str) -> Id:
     """Return one id as a plain int or str."""
     if type(value) is int or type(value) is str:
         return value
-    if isinstance(value, Integral | str | bytes) or getattr(value, "ndim", None) == 0:
+    value = plain(value)
+    # TensorFlow's tensors have a shape, but no ndim.
+    if isinstance(value, Integral | str | bytes) or getattr(value, "shape", None) == ():
         item: Id = as_ids(value, name).item()
         return item
     raise TypeError(f"{name} must be an integer or a string, not {value!r}")

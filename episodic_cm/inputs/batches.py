@@ -11,18 +11,18 @@ from episodic_cm.core import Array, Id
 from episodic_cm.core.classes import check_no_answer
 from episodic_cm.core.episodes import Batch, Samples
 from episodic_cm.core.limits import check_way
-from episodic_cm.inputs.arrays import as_array, as_id, as_ids
+from episodic_cm.inputs.arrays import as_array, as_id, as_ids, is_pandas
 from episodic_cm.inputs.class_lists import id_list
 from episodic_cm.inputs.labels import (
     FEWEST_MASK_QUERIES,
     MOST_MASK_CLASSES,
     Rules,
-    as_answers,
     count_mask,
     local_labels,
     positions_of,
     read_cells,
 )
+from episodic_cm.inputs.no_answers import as_answers
 from episodic_cm.inputs.scores import columns_of, in_class_order
 from episodic_cm.inputs.shapes import (
     as_query_ids,
@@ -62,8 +62,13 @@ def read_episode(
     classes = id_list(episode_classes, "episode_classes", check_way)
     if episode_id is not None:
         episode_id = as_id(episode_id, "episode_id")
-    if hasattr(pred, "iloc"):
-        refuse_shuffled_rows(gt, pred, ("gt", "pred"))
+    if samples:
+        refuse_shuffled_rows(gt=gt, pred=pred, query_ids=samples.query_ids)
+        refuse_shuffled_rows(
+            support_ids=samples.support_ids, support_labels=samples.support_labels
+        )
+    elif hasattr(pred, "iloc"):
+        refuse_shuffled_rows(gt=gt, pred=pred)
     if hasattr(pred, "columns"):
         pred = in_class_order(pred, classes, rules.name_of, rules.label_space, "pred")
     gt, pred = as_array(gt, "gt"), as_answers(pred, rules.no_answer, "pred")
@@ -84,6 +89,10 @@ def read_batch(
     rules: Rules,
 ) -> Batch | None:
     """Return the episodes of a meta-batch that have a query that counts, if any."""
+    given = {"episode_classes": episode_classes, "gt": gt, "pred": pred}
+    if samples:
+        given |= {field.name: getattr(samples, field.name) for field in fields(samples)}
+    _refuse_shuffled_batch(given, episode_ids)
     answers = as_answers(pred, rules.no_answer, "pred")
     count = len(answers) if answers.ndim > 1 else None
     refuse_collated(episode_classes, count, "episode_classes")
@@ -115,6 +124,25 @@ def read_batch(
     samples = samples and samples.flattened(episodes)
     answers = answers.reshape(-1, *answers.shape[2:])
     return _batch(ids, classes.ravel().tolist(), gt.ravel(), answers, samples, rules)
+
+
+def _refuse_shuffled_batch(given: dict[str, Any], episode_ids: object) -> None:
+    """Check the pandas objects among the arguments of a meta-batch."""
+    tables = {name: v for name, v in given.items() if is_pandas(v, "DataFrame")}
+    refuse_shuffled_rows(**tables, episode_ids=episode_ids)  # their rows are episodes
+    for names in ("gt", "pred", "query_ids"), ("support_ids", "support_labels"):
+        lists = {
+            name: value
+            for name in names
+            if isinstance(value := given.get(name), list | tuple)
+            and value
+            and hasattr(value[0], "iloc")
+        }
+        shared = {
+            name: given[name] for name in names if is_pandas(given.get(name), "Series")
+        }
+        for own in zip(*lists.values(), strict=False):
+            refuse_shuffled_rows(**shared, **dict(zip(lists, own, strict=True)))
 
 
 def _batch(

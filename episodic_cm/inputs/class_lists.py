@@ -25,6 +25,7 @@ from episodic_cm.inputs.arrays import (
     as_integers,
     is_pandas,
 )
+from episodic_cm.inputs.shapes import refuse_shuffled_rows
 
 Labels: TypeAlias = Iterable[str | int | None] | Mapping[Any, str | int | None]
 
@@ -208,6 +209,7 @@ def infer_classes(local_labels: object, global_labels: object) -> list[Any]:
     >>> infer_classes([1, 1, 0, 0, 2, 2], [83, 83, 97, 97, 80, 80])
     [97, 83, 80]
     """
+    refuse_shuffled_rows(local_labels=local_labels, global_labels=global_labels)
     local = as_integers(as_array(local_labels, "local_labels"), "local_labels")
     ids = as_ids(global_labels, "global_labels")
     if local.shape != ids.shape or local.ndim not in (1, 2) or not local.size:

@@ -16,7 +16,13 @@ from episodic_cm.core.classes import Classes
 from episodic_cm.core.limits import check_class_count, check_total
 from episodic_cm.core.run import Run, bare_run, count_matrix
 from episodic_cm.core.text import preview
-from episodic_cm.inputs.arrays import as_array, as_integers, is_default_index, is_pandas
+from episodic_cm.inputs.arrays import (
+    INTEGER,
+    as_array,
+    as_integers,
+    is_default_index,
+    is_pandas,
+)
 from episodic_cm.inputs.class_lists import (
     Labels,
     declare,
@@ -25,11 +31,10 @@ from episodic_cm.inputs.class_lists import (
     with_names,
 )
 
-INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 RECORDS = (
     "it lists records, not a matrix; read them with pandas, and pass the columns to "
     "ConfusionMatrix.from_labels(true, pred), with counts= if they have counts, or to "
-    "ecm.from_predictions if they have episodes"
+    "ecm.from_predictions for a run with intervals"
 )
 _KINDS = {
     "true": r"y?true|truth|actual|gt|gold|targets?|reference|observed|expected|real"
@@ -46,6 +51,10 @@ _AFFIXES = (
     re.compile(r"(?P<name>.+?)[ _.(-]+(?P<word>[^\W_]+)\)?"),
 )
 MARGIN = re.compile(r"all|sum|(grand )?totals?", re.IGNORECASE)
+_ERROR_MARGIN = re.compile(r"\W*err(ors?)?\W*", re.IGNORECASE)  # mlr writes -err.-
+FOR_RECORDS = (
+    "for a row for each query, read it with pandas and use ecm.from_predictions"
+)
 
 
 def read_matrix(matrix: Any, class_ids: object, class_names: Labels | None) -> Run:
@@ -256,15 +265,18 @@ def _oriented(table: CountTable) -> tuple[CountTable, str | None, str]:
 def _matched(table: CountTable) -> tuple[Array, list[str], Array]:
     """Return counts without totals, the classes, and the class of each column."""
     counts, rows, columns = table.counts, table.row_labels, table.column_labels
+    if rows and columns:
+        columns = _spelt_like(rows, columns)
     if not (rows and columns):  # the columns can only be in the order of the rows
         _check_square(counts)
         rows = columns = rows or columns or numbering(len(counts))
     elif all(map(MARGIN.fullmatch, set(rows) & set(columns))) and rows != columns:
+        hint = f"; {FOR_RECORDS}" if len(rows) > len(columns) else ""
         raise ValueError(
             f"no column name matches a row name: they are {preview(columns)} and "
-            f"{preview(rows)}; give each class the same name on both sides"
+            f"{preview(rows)}; give each class the same name on both sides{hint}"
         )
-    counts, rows, columns = _without_totals(counts, rows, columns)
+    counts, rows, columns = _without_totals(*_without_errors(counts, rows, columns))
     if rows == columns:
         return counts, rows, np.arange(len(rows))
     for side, names in (("row", rows), ("column", columns)):
@@ -283,6 +295,45 @@ def _matched(table: CountTable) -> tuple[Array, list[str], Array]:
     return counts, rows, np.array([row_of[name] for name in columns])
 
 
+def _spelt_like(rows: list[str], columns: list[str]) -> list[str]:
+    """Give a column the name of the one row that differs from it in case alone."""
+    spellings: dict[str, list[str]] = {}
+    for row in rows:
+        spellings.setdefault(row.casefold(), []).append(row)
+    taken = set(columns)
+    found = (spellings.get(column.casefold(), []) for column in columns)
+    return [
+        own[0] if len(own) == 1 and own[0] not in taken else column
+        for column, own in zip(columns, found, strict=True)
+    ]
+
+
+def _without_errors(
+    counts: Array, rows: list[str], columns: list[str]
+) -> tuple[Array, list[str], list[str]]:
+    """Drop a last row and column that count errors, by their name and their sums."""
+    has_row, has_column = (
+        bool(_ERROR_MARGIN.fullmatch(n[-1])) for n in (rows, columns)
+    )
+    if not (has_row or has_column):
+        return counts, rows, columns
+    height, width = len(rows) - has_row, len(columns) - has_column
+    inner = counts[:height, :width]
+    errors = inner * (np.array(rows[:height])[:, None] != np.array(columns[:width]))
+    sums = np.pad(errors, (0, 1))
+    sums[-1] = sums.sum(axis=0)
+    sums[:, -1] = sums.sum(axis=1)
+    is_margin = np.ones(counts.shape, bool)
+    is_margin[:height, :width] = False
+    if (
+        height
+        and width
+        and (counts == sums[: len(rows), : len(columns)])[is_margin].all()
+    ):
+        return inner, rows[:height], columns[:width]
+    return counts, rows, columns
+
+
 def _check_square(counts: Array) -> None:
     height, width = counts.shape
     if height != width:
@@ -290,7 +341,8 @@ def _check_square(counts: Array) -> None:
         if width > 1 and height % width == 0:
             number = "two" if height == 2 * width else height // width
             cause = f"that looks like {number} matrices, or like records"
-        raise ValueError(f"it has {height} rows of {width} counts: {cause}")
+        hint = f"; {FOR_RECORDS}" if height > width else ""
+        raise ValueError(f"it has {height} rows of {width} counts: {cause}{hint}")
 
 
 def _without_totals(

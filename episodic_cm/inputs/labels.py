@@ -10,7 +10,8 @@ import numpy as np
 from episodic_cm.core import Array, Id
 from episodic_cm.core.limits import MAX_COUNT
 from episodic_cm.core.text import preview
-from episodic_cm.inputs.arrays import as_array, as_ids, as_integers, check_choice
+from episodic_cm.inputs.arrays import as_ids, as_integers, check_choice
+from episodic_cm.inputs.no_answers import split_answers
 from episodic_cm.inputs.scores import check_wiring, winners
 
 _LOCAL_REMEDY = (
@@ -26,8 +27,6 @@ FEWEST_MASK_QUERIES, MOST_MASK_CLASSES = 40_000, 181
 # Several passes over this many labels stay in the processor's cache.
 _BLOCK = 2**15
 _PROBE = 2000
-# What stands for no answer in an array, by whether that holds text.
-_STAND_IN: dict[bool, Any] = {False: np.int64(-MAX_COUNT - 1), True: "\uffff"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,66 +50,40 @@ def read_cells(
 
     The arguments hold some episodes end to end, with `sizes` queries each.
     """
-    way, missing = len(classes) // len(sizes), None
-    if rules.no_answer is not None and pred.ndim == 1:
-        # A right answer stands in, until the labels have passed their checks.
-        missing = is_no_answer(pred, rules.no_answer)
-        are_alike = (pred.dtype.kind == "U") == (gt.dtype.kind == "U")
-        if missing.all():
-            pred = gt
-        elif are_alike:  # or else they are refused below
-            pred = np.where(missing, gt, pred)
+    way, may_abstain = len(classes) // len(sizes), rules.no_answer is not None
+    is_answer, are_ids = None, rules.label_space == "global" and pred.ndim == 1
     if pred.ndim == 2:
         if rules.is_first:
             check_wiring(pred[: sizes[0]], classes[:way], "pred")
-        pred = winners(pred, "pred")
-        if rules.label_space == "global":
-            [gt] = positions_of({"gt": gt}, classes, sizes)
-    elif rules.label_space == "global":
+        pred = winners(pred, "pred", may_abstain)
+        if may_abstain:
+            is_answer, pred = pred >= 0, np.maximum(pred, 0)
+    elif may_abstain:
+        class_ids = classes if are_ids else range(way)
+        is_answer, answers = split_answers(pred, rules.no_answer, gt, class_ids)
+        pred = _filled(is_answer, as_ids(answers, "pred"), as_ids(gt, "gt"))
+    if are_ids:
         gt, pred = positions_of({"gt": gt, "pred": pred}, classes, sizes)
-    if len(gt) <= _FEW_LABELS and rules.no_answer is None:
+    elif rules.label_space == "global":
+        [gt] = positions_of({"gt": gt}, classes, sizes)
+    if len(gt) <= _FEW_LABELS and not may_abstain:
         try:  # one call checks the type and both bounds, widens and copies
             return gt, np.ravel_multi_index((gt, pred), (way, way))
         except (TypeError, ValueError):
             pass
     gt, pred = local_labels(gt, way, "gt"), local_labels(pred, way, "pred")
-    if missing is not None:
-        pred = np.where(missing, way, pred)
-    return gt, gt * (way + (rules.no_answer is not None)) + pred
+    if is_answer is not None:
+        pred = np.where(is_answer, pred, way)
+    return gt, gt * (way + may_abstain) + pred
 
 
-def as_answers(pred: Any, no_answer: Id | None, name: str, **options: bool) -> Array:
-    """Return labels or scores as an array.
-
-    An array cannot hold "?" among integers, or -1 among strings. There, no answer
-    becomes a stand-in of the other type, which `is_no_answer` knows.
-    """
-    if no_answer is not None and _holds_text_and_numbers(pred):
-        pred = np.array(pred, object)
-        pred[pred == no_answer] = _STAND_IN[not isinstance(no_answer, str)]
-    return as_array(pred, name, **options)
-
-
-def is_no_answer(pred: Array, no_answer: Id) -> Array:
-    """Mark the labels from `as_answers` that stand for no answer."""
-    is_text = pred.dtype.kind == "U"
-    missing: Array = pred == _STAND_IN[is_text]
-    if is_text == isinstance(no_answer, str):
-        missing |= pred == no_answer
-    return missing
-
-
-def _holds_text_and_numbers(values: Any) -> bool:
-    is_objects = getattr(getattr(values, "dtype", None), "kind", "") == "O"
-    if not (is_objects or isinstance(values, list | tuple)):
-        return False
-    return len({isinstance(each, str) for each in _leaves(values)}) > 1
-
-
-def _leaves(values: Any) -> Iterator[Any]:
-    for each in values:
-        is_nested = isinstance(each, list | tuple) or getattr(each, "ndim", 0) > 0
-        yield from _leaves(each) if is_nested else [each]
+def _filled(is_answer: Array, answers: Array, gt: Array) -> Array:
+    """Let the right label stand in for no answer, until all are checked."""
+    if (answers.dtype.kind == "U") != (gt.dtype.kind == "U"):
+        return np.resize(answers, len(gt))  # which those checks refuse
+    pred = gt.astype(np.result_type(gt, answers))
+    pred[is_answer] = answers
+    return pred
 
 
 def positions_of(

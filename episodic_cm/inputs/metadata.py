@@ -16,7 +16,7 @@ def as_metadata(metadata: object) -> dict[str, Any]:
         return {}
     if not isinstance(metadata, Mapping):
         raise TypeError(f"metadata must be a dict, not a {type(metadata).__name__}")
-    plain = _plain(metadata)
+    plain = plain_copy(metadata, checks_keys=True)
     try:
         copy: dict[str, Any] = json.loads(json.dumps(plain, allow_nan=False))
     except (TypeError, ValueError) as error:
@@ -51,14 +51,15 @@ class Metadata(dict[str, Any]):
         return dict, (dict(self),)  # so that a checkpoint with it needs no library
 
 
-def _plain(value: object) -> object:
+def plain_copy(value: object, *, checks_keys: bool = False) -> Any:
+    """Copy nested dicts, lists and arrays as dicts and lists, whatever they hold."""
     if isinstance(value, Mapping):
-        for key in value:
+        for key in value if checks_keys else ():
             if not isinstance(key, str):
                 raise TypeError(f"metadata has the key {key!r}; JSON keys are strings")
-        return {key: _plain(item) for key, item in value.items()}
+        return {k: plain_copy(v, checks_keys=checks_keys) for k, v in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [plain_copy(item, checks_keys=checks_keys) for item in value]
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
 
 

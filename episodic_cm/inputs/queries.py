@@ -7,9 +7,9 @@ import numpy as np
 from episodic_cm.core import Array, Id
 from episodic_cm.core.classes import Classes, check_no_answer
 from episodic_cm.core.text import preview
-from episodic_cm.inputs.arrays import as_ids
-from episodic_cm.inputs.count_tables import INTEGER
-from episodic_cm.inputs.labels import Rules, as_answers, is_no_answer
+from episodic_cm.inputs.arrays import INTEGER, as_ids
+from episodic_cm.inputs.labels import Rules
+from episodic_cm.inputs.no_answers import as_answers, split_answers
 from episodic_cm.inputs.scores import check_wiring, columns_of, in_class_order, winners
 from episodic_cm.inputs.shapes import as_query_ids, query_shapes, refuse_shuffled_rows
 
@@ -27,7 +27,7 @@ def read_queries(
     gt: Any, pred: Any, query_ids: object, classes: Classes, rules: Rules
 ) -> GivenQueries | None:
     """Check a batch, and return its queries that are not ignored, if there are any."""
-    refuse_shuffled_rows(gt, pred, ("gt", "pred"))
+    refuse_shuffled_rows(gt=gt, pred=pred, query_ids=query_ids)
     true, columns = as_ids(gt, "gt"), classes.ids if classes.declared else None
     if labels := columns_of(pred):
         columns = columns or _ids_of_columns(labels, true, classes)
@@ -51,10 +51,10 @@ def read_queries(
         return GivenQueries(
             true, *_best_classes(pred, true, columns, classes, rules), samples
         )
-    is_answered = np.ones(len(true), bool)
-    if rules.no_answer is not None:
-        is_answered = ~is_no_answer(pred, rules.no_answer)
-    return GivenQueries(true, is_answered, as_ids(pred[is_answered], "pred"), samples)
+    is_answered, answers = split_answers(
+        pred, rules.no_answer, true, classes.position_of
+    )
+    return GivenQueries(true, is_answered, as_ids(answers, "pred"), samples)
 
 
 def _best_classes(
@@ -77,8 +77,8 @@ def _best_classes(
         )
     if rules.is_first:
         check_wiring(scores, columns, "pred")
-    best = [columns[place] for place in winners(scores, "pred").tolist()]
-    return np.ones(len(true), bool), np.array(best)
+    best = winners(scores, "pred", rules.no_answer is not None)
+    return best >= 0, np.array([columns[place] for place in best[best >= 0].tolist()])
 
 
 def _ids_of_columns(labels: list[Any], true: Array, classes: Classes) -> tuple[Id, ...]:

@@ -7,16 +7,35 @@ import numpy as np
 
 from episodic_cm.core import Array, Id
 from episodic_cm.core.text import preview
-from episodic_cm.inputs.arrays import as_array, refuse_nan
+from episodic_cm.inputs.arrays import as_array, to_numpy
+from episodic_cm.inputs.no_answers import NO_NUMBER
+
+_NO_WINNER = (
+    "has a row that is all inf or all -inf, so no class wins; check for an overflow, "
+    "or for a mask that hides every class. With no_answer= set, all -inf is no answer"
+)
 
 
-def winners(scores: Array, name: str) -> Array:
-    """Return the column of the highest score in each row, the first on a tie."""
+def winners(scores: Array, name: str, may_abstain: bool) -> Array:
+    """Return the column of the highest score in each row, the first on a tie.
+
+    A row of all -inf names no class. It gives -1 if the model `may_abstain`.
+    """
     if scores.dtype.kind == "U":
         raise TypeError(f"{name} has the shape of scores but holds strings")
-    if scores.dtype.kind == "f":
-        refuse_nan(scores, name)
     best: Array = scores.argmax(axis=1)
+    is_finite = scores.dtype.kind != "f" or np.isfinite(scores).all()
+    # argmax picks a NaN without a word.
+    if (not is_finite and np.isnan(scores).any()) or (
+        may_abstain and (scores == NO_NUMBER).any()
+    ):
+        raise ValueError(
+            f"{name} holds NaN or a missing score; check the code that produced it"
+        )
+    if not is_finite:
+        best[np.isneginf(scores).all(axis=1)] = -1
+        if not may_abstain and (best < 0).any():
+            raise ValueError(f"{name} {_NO_WINNER}")
     return best
 
 
@@ -25,14 +44,13 @@ def check_wiring(scores: Array, classes: Sequence[Id], name: str) -> None:
 
     This is for the first episode of a run. A later one may look like this by chance.
     """
+    if scores.dtype.kind == "f":  # `winners` sees to the rows that give no answer
+        scores = scores[~np.isneginf(scores).all(axis=1)]
     if scores.dtype.kind == "U" or not len(scores):
         return
     way, ties = len(classes), (scores == scores[:, :1]).all(axis=1)
     if scores.dtype.kind == "f" and np.isinf(scores[ties, 0]).any():
-        raise ValueError(
-            f"{name} has a row that is all inf or all -inf, so no class wins; "
-            "check for an overflow, or a mask that hides every class"
-        )
+        raise ValueError(f"{name} {_NO_WINNER}")
     if len(scores) > 1 and ties.all():
         raise ValueError(
             f"{name} gives every class the same score for each query of an episode, "
@@ -66,8 +84,11 @@ def in_class_order(
     name: str,
 ) -> Array:
     """Return a table of scores as an array, with its columns in the classes' order."""
-    scores, columns = as_array(table, name), columns_of(table)
-    if columns is None or len(columns) != len(classes):
+    columns = columns_of(table)
+    if columns is None:  # one column of labels, in which some may be missing
+        return to_numpy(table)
+    scores = as_array(table, name)
+    if len(columns) != len(classes):
         return scores  # the check on shapes has the better message
     found = [str(column) for column in columns]
     positions = [str(position) for position in range(len(classes))]

@@ -1,11 +1,13 @@
 """Check that the arguments of a call line up, query by query."""
 
+from collections import Counter
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from episodic_cm.core import Array
-from episodic_cm.inputs.arrays import as_ids, is_default_index, is_pandas
+from episodic_cm.inputs.arrays import as_ids, is_pandas
 
 COLLATE_REMEDY = (
     "a default DataLoader turns the lists of a batch into one item for each position: "
@@ -96,17 +98,15 @@ def refuse_collated(values: Any, batch_size: int | None, name: str) -> None:
     raise ValueError(f"{name} {problem}; {COLLATE_REMEDY}")
 
 
-def refuse_shuffled_rows(first: Any, second: Any, names: tuple[str, str]) -> None:
-    """Refuse two pandas objects that label the same rows in different orders."""
-    for values in first, second:
-        is_labelled = is_pandas(values, "Series") or is_pandas(values, "DataFrame")
-        if not is_labelled or is_default_index(values.index):
-            return
-    if not first.index.equals(second.index) and set(first.index) == set(second.index):
-        raise ValueError(
-            f"{names[0]} and {names[1]} have the same index in different orders; "
-            "reindex one like the other, or pass .to_numpy() to pair them by position"
-        )
+def refuse_shuffled_rows(**arguments: Any) -> None:
+    """Refuse pandas objects that label the same rows in different orders."""
+    labelled = [(name, v.index) for name, v in arguments.items() if hasattr(v, "iloc")]
+    for (first, ours), (second, theirs) in combinations(labelled, 2):
+        if not ours.equals(theirs) and Counter(ours) == Counter(theirs):
+            raise ValueError(
+                f"{first} and {second} have the same index in different orders; "
+                "reindex one like the other, or pass .to_numpy() to go by position"
+            )
 
 
 def as_mask(mask: Any, size: int) -> Array:

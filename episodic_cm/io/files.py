@@ -6,6 +6,7 @@ import errno
 import os
 import secrets
 import stat
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -95,8 +96,14 @@ def save_figure(ax: Axes, path: Path) -> None:
 
     figure = cast("Figure", ax.figure)
     try:
-        with atomic_write(path, "figure") as file:
-            figure.savefig(file, format=path.suffix[1:].lower() or "png")
+        _check_suffix(path, "figure")
+        # Under its own name, as a .pgf file names its images after itself.
+        with tempfile.TemporaryDirectory() as folder:
+            draft = Path(folder, path.name)
+            figure.savefig(draft, format=path.suffix[1:].lower() or "png")
+            for made in [*(set(draft.parent.iterdir()) - {draft}), draft]:
+                with atomic_write(path.with_name(made.name), "figure") as file:
+                    file.write(made.read_bytes())
     finally:
         plt.close(figure)
 

@@ -16,8 +16,9 @@ from episodic_cm.core import Array, Id, PathLike
 from episodic_cm.core.classes import NO_ANSWER, Classes
 from episodic_cm.core.limits import MAX_DENSE_CLASSES
 from episodic_cm.core.run import Run, bare_run, count_matrix
+from episodic_cm.inputs.arrays import INTEGER
 from episodic_cm.inputs.class_lists import declare, with_names
-from episodic_cm.inputs.count_tables import INTEGER, table_run
+from episodic_cm.inputs.count_tables import table_run
 from episodic_cm.io.files import (
     NewerFormatError,
     atomic_write,

@@ -133,7 +133,7 @@ def _write_run(run: Run, file: BinaryIO) -> None:
         version = 4
     header = make_header(_RUN, version, run.classes) | {
         "ignore_index": run.ignore_index,
-        "metadata": run.metadata,
+        "metadata": as_metadata(run.metadata),
         "episode_ids": None if ids.count(None) == len(ids) else ids,
     }
     if version >= 2:

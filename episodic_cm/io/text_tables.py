@@ -15,6 +15,7 @@ import numpy as np
 from episodic_cm.core import Array
 from episodic_cm.core.limits import MAX_COUNT, MAX_DENSE_CLASSES, check_total
 from episodic_cm.inputs.count_tables import (
+    FOR_RECORDS,
     MARGIN,
     RECORDS,
     CountTable,
@@ -27,6 +28,12 @@ _OPENING = re.compile(r"(?:^|[(:=\[]) *(\[)\s*\[ *[-\d]", re.MULTILINE)
 _ROW_OF_COUNTS = re.compile(r"(?:^|[,; \t])\d+[,; \t]+\d+[,; \t\r]*$", re.MULTILINE)
 _CLOSING = re.compile(r"\]\s*\]")
 _ROW = re.compile(r"\[([^\[\]]*)\]")
+_JSON_START = re.compile(r"""\s*(\[\s*)?\{\s*["']""")
+_MARKDOWN_RULE = re.compile(r"^(?=.*\|)(?=.*-)[-:| \t]+\r?$", re.MULTILINE)
+_EMPHASIS, _ESCAPED = (
+    re.compile(r"^(\*{1,3}|__|`)(.+)\1$"),
+    re.compile(r"\\([^\w\s]|_)"),
+)
 # Loose on purpose: "1,234" and "-3" are bad counts, to be refused, and not names.
 _NUMBER = re.compile(r"[-+]?\.?\d[\d.,]*([eE][-+]?\d+)?%?")
 # Room for titles, a header, labels and totals around the largest matrix.
@@ -34,7 +41,7 @@ _MAX_CELLS, _MAX_LINES = MAX_DENSE_CLASSES + 2, 2 * MAX_DENSE_CLASSES
 TOO_LARGE = f"a log holds at most {MAX_DENSE_CLASSES:,} classes"
 LAYOUTS = (
     "we read a square of counts, with class names above it, to its left, both or "
-    "neither, and the print() of a whole array"
+    f"neither, and the print() of a whole array; {FOR_RECORDS}"
 )
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 _ROUND_THOUSAND = re.compile(r"[1-9]\d{0,2}\.000")
@@ -51,6 +58,12 @@ def find_table(text: str) -> CountTable:
     """Return the one table of a text, or say what is wrong with it."""
     if printed := printed_rows(text):
         return CountTable(read_counts(printed))
+    if _JSON_START.match(text) and text.rstrip().endswith(("}", "]")):
+        raise ValueError(
+            "it is JSON, and no matrix; read it yourself, and pass its counts to "
+            "ConfusionMatrix, or its records to ecm.from_predictions"
+        )
+    text = _markdown_as_tabs(text) if _MARKDOWN_RULE.search(text) else text
     delimiter = find_delimiter(text)
     lines = split_lines(text, delimiter)
     # Text alone on its line is a title or a note, wherever it stands.
@@ -91,6 +104,20 @@ def find_table(text: str) -> CountTable:
     if lines.index(body[0]) > lines.index(header) + 1:
         titles = _title_above(body[0], lines), corner
     return CountTable(counts, labels, header.cells[corners:], *titles)
+
+
+def _markdown_as_tabs(text: str) -> str:
+    """Return the rows of Markdown tables as tab-separated text, on the same lines."""
+    rows = []
+    for line in text.splitlines():
+        is_row = "|" in line and not _MARKDOWN_RULE.match(line)
+        inner = line.strip().removeprefix("|").removesuffix("|") if is_row else ""
+        cells = (cell.strip() for cell in re.split(r"(?<!\\)\|", inner))
+        bare = (_EMPHASIS.sub(r"\2", cell) for cell in cells)
+        rows.append([_ESCAPED.sub(r"\1", cell) for cell in bare])
+    table = io.StringIO()
+    csv.writer(table, delimiter="\t").writerows(rows)
+    return table.getvalue()
 
 
 def _header_and_body(lines: list[Line]) -> tuple[Line | None, list[Line]]:

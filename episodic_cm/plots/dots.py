@@ -32,7 +32,8 @@ from episodic_cm.stats.gradients import ACCURACY, metric_name
 
 # Blue and vermilion stay apart in all common kinds of colour blindness.
 _BLUE, _VERMILION = "#0072b2", "#d55e00"
-_NAME_SHARE = 0.52  # of a plot's width
+_NAME_SHARE = 0.55  # of a plot's width
+_ROWS_SHARE = 0.8  # of that too, so that with its headings it is about square
 _TALLEST = 700  # points
 
 
@@ -156,9 +157,10 @@ def _rows(
 ) -> Iterator[Axes]:
     """Give `rows` their places, and yield Axes with their names to draw on."""
     rows["y"], count = np.arange(len(rows)), max(len(rows), 1)
+    given = figure.waiting_axes(given, width)
     room = figure.room_for(given, width)
     font = Typography([*headings, *(part for name in names for part in name)], room[0])
-    down = min(_TALLEST, max(1.2 * room[0], 9 * count))
+    down = min(_TALLEST, max(_ROWS_SHARE * room[0], 9 * count))
     if given is not None:  # less what the headings take
         title, xlabel = (
             font.wrap(text, font.title, 0.55 * room[0]).count("\n") + 1
@@ -187,7 +189,10 @@ def _rows(
         ax.grid(color=mpl.rcParams["text.color"], alpha=0.1, linewidth=0.6)
         ax.set_axisbelow(True)
         ticks = int(np.clip(across / (5 * font.tick), 2, 5))
-        ax.locator_params(axis="x", nbins=ticks, steps=[1, 2, 5, 10])
+        ax.locator_params(
+            axis="x", nbins=ticks, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3
+        )
+        ax.xaxis.set_major_formatter("{x:g}")
         if rows.empty:
             text = font.wrap(if_empty, font.tick, across)
             style = font.at(font.tick)

@@ -16,12 +16,35 @@ from matplotlib.transforms import Bbox
 
 from episodic_cm.core import Array
 from episodic_cm.core.text import display_width
-from episodic_cm.plots.typography import Typography, without_glyph_warnings
+from episodic_cm.plots.typography import Typography, keep_plain, without_glyph_warnings
 
 DPI = 200
 BORDER = 3  # points
 _NARROWEST, _WIDEST = 2, 40  # inches
+_AT_OTHER_DPI = 1.06  # text is a little wider at some resolutions
 _WITH_GUTTERS = 1.2  # an Axes and the space around it, at matplotlib's default spacing
+
+
+def waiting_axes(ax: Axes | None, *sizes: object) -> Axes | None:
+    """Return the Axes to draw on: those given, or the current ones if still empty.
+
+    So ``plt.figure(figsize=...)`` and ``plt.subplot(...)`` work as they do for seaborn,
+    unless the call has `sizes` of its own.
+    """
+    if (
+        ax is not None
+        or any(size is not None for size in sizes)
+        or not plt.get_fignums()
+    ):
+        return ax
+    figure = plt.gcf()
+    if not (figure.axes or figure.images):
+        if figure.get_layout_engine() is None:  # or long names would be cut off
+            figure.set_layout_engine("tight")
+        return figure.add_subplot()
+    current = figure.gca() if figure.axes else None
+    is_used = current is None or current.has_data() or current.texts or current.tables
+    return None if is_used else current
 
 
 def room_for(ax: Axes | None, width: float | None, figsize: Any = None) -> Array:
@@ -56,13 +79,34 @@ def room_for(ax: Axes | None, width: float | None, figsize: Any = None) -> Array
     return np.asarray(points.round(3))  # so that equal subplots get equal type
 
 
+class _Layout(TightLayoutEngine):
+    """The tight layout, which alone would let a wide title or x label stick out."""
+
+    def execute(self, fig: Any) -> None:
+        """Lay a figure out; this happens at every draw, as text varies with the dpi."""
+        super().execute(fig)
+        if fig.axes:
+            _keep_headings_on_page(fig.axes[0])
+
+
+def _keep_headings_on_page(ax: Any) -> None:
+    """Centre the title and the x label on the Axes, as far as the figure allows."""
+    page = ax.figure.bbox.padded(-BORDER * ax.figure.dpi / 72)
+    centre = ax.bbox.x0 + ax.bbox.width / 2
+    for text in ax.title, ax.xaxis.label:
+        if text.get_horizontalalignment() == "center":
+            half = text.get_window_extent().width / 2
+            shift = max(page.x0 - centre + half, 0) + min(page.x1 - centre - half, 0)
+            text.set_x(0.5 + shift / ax.bbox.width)
+
+
 @contextmanager
 def new_figure(inches: Sequence[float]) -> Iterator[Any]:
     """Yield a figure, and close it if the drawing fails."""
     # Unlike a constrained layout, this one lets the user call plt.tight_layout().
     # Without a rect, as in that call, it measures every label once and not twice.
     no_rect: Any = None
-    layout = TightLayoutEngine(pad=BORDER / plt.rcParams["font.size"], rect=no_rect)
+    layout = _Layout(pad=BORDER / plt.rcParams["font.size"], rect=no_rect)
     figure = plt.figure(figsize=(inches[0], inches[1]), dpi=DPI, layout=layout)
     try:
         yield figure
@@ -76,6 +120,7 @@ def axes_for(ax: Axes | None, room: Array, points: Array) -> Iterator[Axes]:
     """Yield the user's Axes, or those of a figure with room to spare for `fit`."""
     if ax is not None:
         yield ax
+        keep_plain(ax)
         return
     size = np.where(np.isinf(room), points + 600, room + 2 * BORDER)
     with new_figure(np.round(size / 72, 9).tolist()) as figure:
@@ -88,6 +133,7 @@ def fit(ax: Any, room: Array, points: Array, *, keep_shape: bool = False) -> Non
     With `keep_shape`, the height follows the width that the Axes really get.
     """
     figure = ax.figure
+    keep_plain(ax)
     with without_glyph_warnings(), _only_longest_names(ax):
         figure.get_layout_engine().execute(figure)
         edges, inches = figure.subplotpars, figure.get_size_inches()
@@ -100,11 +146,7 @@ def fit(ax: Any, room: Array, points: Array, *, keep_shape: bool = False) -> Non
         inches = np.where(np.isinf(room), before + inner + after, inches)
         figure.set_size_inches(inches)
         figure.subplots_adjust(*before / inches, *(1 - after / inches))
-        page = figure.bbox.padded(-BORDER * figure.dpi / 72)
-        for text in ax.title, ax.xaxis.label:  # centred, they may stick out
-            box = text.get_window_extent()
-            shift = max(page.x0 - box.x0, 0) + min(page.x1 - box.x1, 0)
-            text.set_x(0.5 + shift / ax.bbox.width)
+        _keep_headings_on_page(ax)
 
 
 @contextmanager
@@ -125,10 +167,9 @@ def add_headings(
 ) -> None:
     """Write the title and the two axis labels, wrapped to some points each way."""
     title, xlabel, ylabel = headings
-    across, down = 0.97 * room  # text is a little wider at some resolutions
-    # With `y`, matplotlib does not measure every label again to place the title.
+    across, down = room / _AT_OTHER_DPI
     text = font.wrap(title, font.title, across)
-    ax.set_title(text, y=1, pad=pad, **font.at(font.title))
+    ax.set_title(text, pad=pad, **font.at(font.title))
     ax.set_xlabel(
         font.wrap(xlabel, font.label, across), labelpad=3, **font.at(font.label)
     )
@@ -152,7 +193,7 @@ def add_legend(
     if not keys:
         return
     labels = [str(key.get_label()) for key in keys]
-    widths = [font.width([label], font.key) + 2.7 * font.key for label in labels]
+    widths = [font.width([label], font.key) + 2.5 * font.key for label in labels]
     ax.legend_ = _LegendUnderLabel(
         ax,
         keys,
@@ -164,7 +205,7 @@ def add_legend(
         prop={"family": font.families, "size": font.key},
         borderaxespad=0.3,
         borderpad=0.2,
-        columnspacing=1,
+        columnspacing=0.8,
         handlelength=1.2,
         handleheight=1.2,
         handletextpad=0.5,

@@ -49,11 +49,18 @@ def draw(
     """Draw a view; `Results.plot` describes the options."""
     _check_keywords(keywords)
     keywords = {name: value for name, value in keywords.items() if value is not None}
+    ax = figure.waiting_axes(ax, width, figsize)
     room, is_ours = figure.room_for(ax, width, figsize), ax is None
     split = _is_split(view, as_switch(split_colors, "split_colors"), keywords)
     has_data = ~np.isnan(view.values)
     if "mask" in keywords:
-        hidden = view.in_order(keywords.pop("mask"), "mask", 2).astype(bool)
+        mask = keywords.pop("mask")
+        hidden = (
+            np.full((len(view),) * 2, mask)
+            if np.isscalar(mask)
+            else view.in_order(mask, "mask", 2)
+        )
+        hidden = hidden.astype(bool)
         hidden = np.pad(hidden, ((0, 0), (0, len(view.extra_columns))))
         view = replace(view, values=np.where(hidden, np.nan, view.values))
     numbers, is_asked = text.choose_numbers(view, keywords.pop("annot", annotate), fmt)
@@ -70,15 +77,19 @@ def draw(
         return _draw_nothing(ax, headings, font, room)
 
     # Decide what fits, from the room that there is.
-    ems = text.number_ems(numbers, font)
+    ems, lines = text.number_ems(numbers, font), text.most_lines(numbers)
     bar = colors.bar_ems(view, split, keywords) * font.key
     # With a number in each cell, a colour bar that nobody asked for can make way.
-    bar_may_go = is_ours and not split and not keywords.keys() & colors.BAR_KEYWORDS
+    bar_may_go = (
+        is_ours and len(view) <= CROWDED and not keywords.keys() & colors.BAR_KEYWORDS
+    )
     others = text.points_of_headings(view, headings, font, room)
     plan = text.plan_names(
-        view, rows, columns, font, room, others, bar, bar_may_go, ems
+        view, rows, columns, font, room, others, bar, bar_may_go, max(ems, 1.3 * lines)
     )
-    size = min(1.1 * font.tick, 0.8 * plan.cell[1], plan.cell[0] / max(ems, 1))
+    size = min(
+        1.1 * font.tick, 0.8 * plan.cell[1] / max(lines, 1), plan.cell[0] / max(ems, 1)
+    )
     if size < font.smallest and not is_asked:
         numbers = None
     size = max(min(size, font.smallest), 0.85 * size)  # some air, where there is room
@@ -89,26 +100,36 @@ def draw(
     with figure.axes_for(ax, room, points) as ax:
         style = _style(view, numbers, font.at(math.floor(10 * size) / 10), keywords)
         style |= colors.bar_keywords(view, plan, font, scale, split, is_ours, keywords)
+        earlier_texts = len(ax.texts)
         mesh = _call_seaborn(ax, view, split and numbers is None, style | scale)
-        diagonal = colors.draw_diagonal(ax, view) if split else None
+        diagonal = colors.draw_diagonal(ax, view, mesh) if split else None
+        other = (
+            colors.draw_other(ax, view, is_flat=numbers is not None) if split else None
+        )
         _finish_cells(ax, view, mesh, has_data, split)
         if is_tiny:
             _enlarge_errors(ax, view, mesh, plan.cell)
         if numbers is not None:
-            text.finish_numbers(ax, view, mesh, diagonal, keywords.get("annot_kws", {}))
+            fills = colors.fills_of(view, mesh, diagonal, other)
+            text.finish_numbers(
+                ax.texts[earlier_texts:], view, fills, _asked_font(keywords)
+            )
         if mesh.colorbar:
             colors.finish_bars(view, mesh, diagonal, font, points[1], keywords)
 
-        pad = text.label(ax, view, plan, font, room)
+        text.label(ax, view, plan, font, room)
         text.label_every(ax.yaxis, row_step, rows)
         text.label_every(ax.xaxis, column_step, [*columns, *view.extra_columns])
         across = points[0] + 50  # headings and keys may reach a little past the cells
         whole = min(room[0], across + plan.rows.width) if is_ours else across
+        pad = max(6.0, font.key)  # clear of the colour bar's top number
         figure.add_headings(
             ax, headings, font, np.array([whole, max(points[1], 100)]), pad
         )
         keys = colors.legend_keys(view, mesh, has_data, enlarged=is_tiny)
-        figure.add_legend(ax, keys, font, across)
+        if other and numbers is None:
+            keys.append(colors.key_of_other(other))
+        figure.add_legend(ax, keys, font, min(room[0], across + 20 * is_ours))
         if is_ours:
             figure.fit(ax, room, points, keep_shape=plan.cell[0] == plan.cell[1])
     return ax
@@ -118,14 +139,20 @@ def _is_split(view: View, wanted: bool | None, keywords: dict[str, Any]) -> bool
     """Tell whether the errors get a colour scale of their own."""
     if wanted is not None:
         return wanted
-    is_styled = keywords.keys() & {"mask", *colors.SCALE_KEYWORDS, *colors.BAR_KEYWORDS}
-    has_large_errors = view.by == "pair" or view.is_difference
-    return len(view) > (FEW_CLASSES if is_styled or has_large_errors else CROWDED)
+    if colors.sets_the_colors(keywords):
+        return False
+    if view.by == "pair" or view.is_difference:  # whose errors are large
+        return len(view) > FEW_CLASSES
+    # The whole run decides, as zooming in does not make a share of a row any larger.
+    is_styled = keywords.keys() & {"mask", *colors.BAR_KEYWORDS}
+    return len(view.run.classes) > (FEW_CLASSES if is_styled else CROWDED)
 
 
 def _check_keywords(keywords: dict[str, Any]) -> None:
     """Refuse what seaborn does not know, and lists that we could not put in order."""
-    named = inspect.signature(sns.heatmap).parameters.keys() - {"data", "kwargs"}
+    signatures = map(inspect.signature, (sns.heatmap, Axes.pcolormesh))
+    named = {name for each in signatures for name in each.parameters}
+    named -= {"self", "data", "args", "kwargs"}
     for name, value in keywords.items():
         if not (name in named or hasattr(QuadMesh, f"set_{name}")):
             raise TypeError(f"neither plot() nor sns.heatmap has the keyword {name!r}")
@@ -140,6 +167,7 @@ def _draw_nothing(
     points = np.full(2, 216.0)
     with figure.axes_for(ax, room, points) as drawn:
         drawn.set(xticks=[], yticks=[], facecolor=NO_DATA_COLOR)
+        drawn.text(0.5, 0.5, "No classes yet", ha="center", **font.at(font.tick))
         figure.add_headings(drawn, headings, font, np.minimum(room, points))
         if ax is None:
             figure.fit(drawn, room, points)
@@ -154,14 +182,23 @@ def _style(
     style = {"linewidths": 0 if is_large else 0.5, "rasterized": is_large} | given
     if numbers is not None:
         font |= {"va": "center_baseline", "in_layout": False}
-        asked = normalize_kwargs(given.get("annot_kws", {}), Text)
+        asked = _asked_font(given)
         if "verticalalignment" in asked:  # seaborn passes it under its short name
             font["va"] = asked.pop("verticalalignment")
+        if "fontproperties" in asked:  # which our size and family would undo
+            del font["fontsize"], font["fontfamily"]
         if "horizontalalignment" in asked:
             font["ha"] = asked.pop("horizontalalignment")
         annot = np.vectorize(escape, [object])(numbers)
         style |= {"annot": annot, "fmt": "", "annot_kws": font | asked}
     return style | {"xticklabels": False, "yticklabels": False}
+
+
+def _asked_font(given: dict[str, Any]) -> dict[str, Any]:
+    """Return the caller's `annot_kws` under their full names, with any `fontdict`."""
+    asked = dict(given.get("annot_kws", {}))
+    fontdict = asked.pop("fontdict", None) or {}
+    return normalize_kwargs(fontdict, Text) | normalize_kwargs(asked, Text)
 
 
 def _call_seaborn(
@@ -172,9 +209,10 @@ def _call_seaborn(
     was_visible, earlier = page.get_visible(), len(ax.collections)
     page.set_visible(False)
     try:
-        values = view.errors if only_errors else view.values
+        values = view.single_errors if only_errors else view.values
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "All-NaN slice")  # an empty run
+            warnings.filterwarnings("ignore", "The set_(bad|under|over) function")
             sns.heatmap(values, ax=ax, **keywords)
     finally:
         page.set_visible(was_visible)
@@ -249,7 +287,7 @@ def _draw_dividers(ax: Axes, view: View) -> None:
 
 def _enlarge_errors(ax: Axes, view: View, mesh: QuadMesh, cell: Array) -> None:
     """Mark the largest errors again at a visible size, or all if cells can vanish."""
-    errors = view.errors
+    errors = view.single_errors
     rows, columns = np.nonzero(errors > 0)
     chosen = np.argsort(errors[rows, columns], kind="stable")  # the largest on top
     if cell.min() * ax.figure.dpi / 72 > 0.99:

@@ -8,18 +8,21 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.collections import PolyCollection, QuadMesh
-from matplotlib.colors import ListedColormap, Normalize
+from matplotlib.colors import LinearSegmentedColormap, ListedColormap, Normalize
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
 from episodic_cm.core import Array
+from episodic_cm.core.text import percent
 from episodic_cm.plots.heatmap_text import Plan
 from episodic_cm.plots.typography import Typography
 from episodic_cm.plots.view import (
     FEW_CLASSES,
     MANY_CLASSES,
     NO_DATA_COLOR,
+    OTHER,
     TENTATIVE,
     View,
 )
@@ -27,6 +30,9 @@ from episodic_cm.plots.view import (
 SCALE_KEYWORDS = {"vmin", "vmax", "cmap", "norm", "center", "robust"}
 BAR_KEYWORDS = {"cbar", "cbar_ax", "cbar_kws"}
 HATCH = "////"
+_SQUARE = np.array([(0, 0), (0, 1), (1, 1), (1, 0)])
+# For "other": no hue of the two scales, and not the grey of no data either.
+_NEUTRAL = "#f7f5f9", "#6f6680"
 _HALF_BAR = 0.45  # the length of each of two colour bars
 
 
@@ -41,29 +47,53 @@ def scale_keywords(view: View, split: bool, given: dict[str, Any]) -> dict[str, 
     ):
         raise ValueError(f"vmax must be a number above vmin or 0, not {top!r}")
     usual: dict[str, Any] = {"cmap": "RdBu" if view.is_difference else "Blues"}
+    has_orange_errors = split and not view.is_difference and "cmap" not in scale
+    if has_orange_errors:
+        usual["cmap"] = _oranges(view)
     if "norm" in scale:
-        if scale.keys() & {"vmin", "vmax"} or not isinstance(scale["norm"], Normalize):
-            raise ValueError("norm must be a matplotlib Normalize, and replaces vmax")
-        # A copy, or its limits would stick to the next figure.
-        norm = scale["norm"] = copy.deepcopy(scale["norm"])
-        norm.autoscale_None(np.ma.masked_invalid(view.errors if split else view.values))
-        if not norm.scaled() or np.ma.is_masked(norm.vmin):
-            raise ValueError(
-                "no cell is within the reach of norm; give it vmin and vmax"
-            )
+        scale = _with_scaled_norm(scale, view.single_errors if split else view.values)
     elif not scale.get("robust"):
         only_errors = split or np.isnan(view.values.diagonal()).all()
         top = top or (view.error_scale if only_errors else view.full_scale)
         usual |= {"vmin": -top if view.is_difference else 0, "vmax": top}
-        if split and not view.is_difference and scale.keys() <= {"vmax"}:
-            # Few shades keep a raster of millions of noisy cells small.
-            shades = np.linspace(0.25, 1, 5 if len(view) > MANY_CLASSES else 256)
-            if len(view) <= FEW_CLASSES:
-                shades = np.linspace(0.04, 0.9, 256)
-            oranges = ListedColormap(colormaps["YlOrBr"](shades))
+        if has_orange_errors and not sets_the_colors(scale):
             # Zero falls just under the scale, so the rarest error still shows.
-            usual |= {"cmap": oranges.with_extremes(under="white"), "vmin": top * 1e-15}
+            usual["cmap"] = usual["cmap"].with_extremes(under="white")
+            usual["vmin"] = top * 1e-15
     return usual | scale
+
+
+def sets_the_colors(given: dict[str, Any]) -> bool:
+    """Tell whether some keywords describe a colour scale, and not just its top."""
+    return bool(
+        given.keys() & {"cmap", "norm", "center", "vmin"} or given.get("robust")
+    )
+
+
+def _oranges(view: View) -> ListedColormap:
+    # Few shades keep a raster of millions of noisy cells small.
+    shades = np.linspace(0.25, 1, 5 if len(view) > MANY_CLASSES else 256)
+    if len(view) <= FEW_CLASSES:
+        shades = np.linspace(0.04, 0.9, 256)
+    return ListedColormap(colormaps["YlOrBr"](shades))
+
+
+def _with_scaled_norm(scale: dict[str, Any], values: Array) -> dict[str, Any]:
+    """Return a scale with a copy of its norm, whose limits would stick otherwise."""
+    scale, norm = dict(scale), copy.deepcopy(scale["norm"])
+    if isinstance(norm, str):  # the name of a scale, such as "log"
+        named = ScalarMappable(norm=norm)  # type: ignore[arg-type]
+        named.set_clim(scale.pop("vmin", None), scale.pop("vmax", None))
+        norm = named.norm
+    if scale.keys() & {"vmin", "vmax"} or not isinstance(norm, Normalize):
+        raise ValueError(
+            "norm must be a matplotlib Normalize, which replaces vmax, or the name of "
+            "a scale"
+        )
+    norm.autoscale_None(np.ma.masked_invalid(values))
+    if not norm.scaled() or np.ma.is_masked(norm.vmin):
+        raise ValueError("no cell is within the reach of norm; give it vmin and vmax")
+    return scale | {"norm": norm}
 
 
 def bar_ems(view: View, split: bool, given: dict[str, Any]) -> float:
@@ -84,7 +114,7 @@ def bar_keywords(
     given: dict[str, Any],
 ) -> dict[str, Any]:
     """Return the keywords on the main colour bar."""
-    values = view.errors if split else view.values
+    values = view.single_errors if split else view.values
     width, height = plan.cell * view.values.shape[::-1]
     length = _HALF_BAR if split else 1
     bar: dict[str, Any] = {
@@ -121,24 +151,69 @@ def _bar_ticks(view: View, points: float, font: Typography) -> MaxNLocator:
     return MaxNLocator(count, steps=[1, 2, 5, 10], integer=view.by is None)
 
 
-def draw_diagonal(ax: Axes, view: View) -> PolyCollection:
+def draw_diagonal(ax: Axes, view: View, mesh: QuadMesh) -> PolyCollection:
     """Cover the diagonal with cells on a scale of their own."""
-    top, values = view.full_scale, view.values.diagonal()
-    tested = np.flatnonzero(~np.isnan(values))
+    top, places = view.full_scale, np.arange(len(view))
+    cmap = "Greens" if mesh.get_cmap().name.startswith("Blues") else "Blues"
+    if view.is_difference:
+        return _cover(ax, view, places, places, "RdBu", Normalize(-top, top))
+    return _cover(ax, view, places, places, cmap, Normalize(0, top))
+
+
+def draw_other(ax: Axes, view: View, *, is_flat: bool) -> PolyCollection | None:
+    """Cover any "other" column in a neutral colour: one shade, if it has numbers."""
+    if OTHER not in view.extra_columns or view.is_difference:
+        return None
+    shades = [_NEUTRAL[0]] * 2 if is_flat else _NEUTRAL
+    cmap = LinearSegmentedColormap.from_list("neutral", shades)
+    rows, columns = np.arange(len(view)), np.full(len(view), len(view))
+    top = float(np.nanmax(view.values[rows, columns], initial=0)) or 1
+    return _cover(ax, view, rows, columns, cmap, Normalize(0, top))
+
+
+def key_of_other(other: PolyCollection) -> Patch:
+    """Explain the darkest shade of the "other" column."""
+    label = f"{OTHER}: {percent(other.get_clim()[1], 0)}"
+    return Patch(fc=_NEUTRAL[1], ec="0.6", lw=0.5, label=label)
+
+
+def _cover(
+    ax: Axes, view: View, rows: Array, columns: Array, cmap: Any, norm: Normalize
+) -> PolyCollection:
+    """Draw some cells again, on another scale."""
+    values = view.values[rows, columns]
+    has_data = ~np.isnan(values)
+    corners = np.column_stack([columns, rows])[has_data]
     edge = 0.5 if len(view) <= FEW_CLASSES else 0
-    diagonal = PolyCollection(
-        list(tested[:, None, None] + np.array([(0, 0), (0, 1), (1, 1), (1, 0)])),
-        array=values[tested],
-        cmap="RdBu" if view.is_difference else "Blues",
-        norm=Normalize(-top if view.is_difference else 0, top),
+    cells = PolyCollection(
+        list(corners[:, None] + _SQUARE),
+        array=values[has_data],
+        cmap=cmap,
+        norm=norm,
         edgecolors="white" if len(view) <= FEW_CLASSES else "face",
         linewidths=0.8 if len(view) > MANY_CLASSES else edge,
         rasterized=len(view) > FEW_CLASSES,
         zorder=1.2,
     )
-    ax.add_collection(diagonal, autolim=False)
-    diagonal.update_scalarmappable()
-    return diagonal
+    ax.add_collection(cells, autolim=False)
+    cells.update_scalarmappable()
+    return cells
+
+
+def fills_of(
+    view: View,
+    mesh: QuadMesh,
+    diagonal: PolyCollection | None,
+    other: PolyCollection | None,
+) -> Array:
+    """Return the colour that each cell shows, as (rows, columns, RGBA)."""
+    fills = mesh.to_rgba(view.values)
+    if diagonal:
+        fills[np.diag_indices(len(view))] = diagonal.to_rgba(view.values.diagonal())
+    if other:
+        fills[:, len(view)] = other.to_rgba(view.values[:, len(view)])
+    fills[fills[..., 3] == 0] = 1
+    return np.asarray(fills)
 
 
 def zero_is_off_scale(mesh: QuadMesh) -> bool:

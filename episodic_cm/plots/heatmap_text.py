@@ -1,15 +1,16 @@
 """The names and numbers of a heatmap, and the size of cell that they leave or need."""
 
 import math
+from collections.abc import Iterable, Sequence, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import PolyCollection, QuadMesh
+from matplotlib.text import Text
 
 from episodic_cm.core import Array
-from episodic_cm.core.text import one_line, printable, rounded
-from episodic_cm.inputs.arrays import as_switch, check_choice
+from episodic_cm.core.text import one_line, printable, printable_lines, rounded
+from episodic_cm.inputs.arrays import as_switch
 from episodic_cm.plots.figure import DPI
 from episodic_cm.plots.typography import (
     LINE,
@@ -70,6 +71,13 @@ def number_ems(texts: Array | None, font: Typography) -> float:
     return 0 if texts is None else 1.04 * font.width(set(texts.flat), 10) / 10
 
 
+def most_lines(texts: Iterable[str] | Array | None) -> int:
+    """Return the lines of the tallest of some texts, or 0 if there are none."""
+    if texts is None:
+        return 0
+    return max((t.count("\n") + 1 for t in np.asarray(texts, object).flat), default=0)
+
+
 def plan_names(
     view: View,
     rows: list[str],
@@ -86,12 +94,13 @@ def plan_names(
     `ems` is the width of the numbers.
     """
     count, across = view.values.shape
-    rows, whole = list(map(printable, rows)), list(map(printable, columns))
-    columns = [one_line(name, 48) for name in whole]
+    whole = columns
+    columns = ["\n".join(one_line(part, 48) for part in n.split("\n")) for n in whole]
     tallest = _COLUMN_SHARE * room.min()
     is_long = max(map(len, whole)) >= _FEWEST_NUMBERED
     is_crowded = is_long and font.width(columns, font.smallest) > tallest
-    if rows == whole and (is_crowded or len(set(columns)) < len(set(whole))):
+    is_numbered = rows == whole and (is_crowded or len(set(columns)) < len(set(whole)))
+    if is_numbered:
         columns = [str(row + 1) for row in range(count)]
         rows = [f"{n}.\u00a0{name}" for n, name in zip(columns, rows, strict=True)]
     names = [[name] for name in rows]
@@ -135,6 +144,9 @@ def plan_names(
     cut = cut_names(names, font, widest, most)
     if cut.shown.step == 1:
         return plan(cut, is_square=False)
+    if is_numbered and not view.blocks:  # a few cut names are not worth their room
+        names = [[number] for number in columns]
+        cut = cut_names(names, font, widest, most)
     return plan(cut_names(names, font, widest, plan(cut).cell[1]))
 
 
@@ -154,18 +166,23 @@ def _label_classes(
     """Name the rows and the columns."""
     rows, width = plan.rows, plan.cell[0]
     natural = font.width(plan.columns, 1)
+    thickness = 1.1 * most_lines(
+        plan.columns
+    )  # of a name that is turned, in font sizes
     size = min(rows.size, _COLUMN_SHARE * room.min() / max(natural, 1))
     if rows.shown.step == 1:
-        size = min(size, width / 1.1)
+        size = min(size, width / thickness)
     size = max(font.smallest, math.floor(2 * size) / 2)
-    step = thinned(len(view), width, 1.1 * size).step
+    step = thinned(len(view), width, thickness * size).step
     last = len(view) - step + 1 if view.extra_columns else len(view)
     name_at = {column: plan.columns[column] for column in range(0, last, step)}
     name_at |= dict(enumerate(view.extra_columns, len(view)))
     turn: dict[str, Any] = {"rotation": 0, "ha": "center"}
     if natural * size + 1 > width * step:
         turn["rotation"] = 90
-        if width > 2 * size:  # anchored so that plt.xticks(rotation=90) centres them
+        if (
+            width > 1.8 * thickness * size
+        ):  # anchored so that plt.xticks(rotation=90) centres them
             turn = {"rotation": 45, "ha": "right", "va": "center"}
             turn["rotation_mode"] = "anchor"
     has_marks = max(step, rows.shown.step) > 1  # only where some names are left out
@@ -176,6 +193,9 @@ def _label_classes(
     )
     texts = list(map(escape, name_at.values()))
     ax.set_xticks(np.add(list(name_at), 0.5), texts, usetex=False, **turn)
+    if turn["rotation"] == 45:  # if moved to the top, they must rise from there
+        for tick in ax.xaxis.get_major_ticks():
+            tick.label2.set_horizontalalignment("left")
     if view.extra_columns and not turn["rotation"]:
         for label in ax.get_xticklabels()[-len(view.extra_columns) :]:
             label.set_rotation(90 * (font.width([label.get_text()], size) + 1 > width))
@@ -191,11 +211,8 @@ def _label_classes(
 
 def _label_groups(
     ax: Any, view: View, cell: Array, font: Typography, room: Array, *, rows: bool
-) -> float:
-    """Name the groups that have room, along the columns and maybe the rows.
-
-    Returns the height of the labels along the columns, in points.
-    """
+) -> None:
+    """Name the groups that have room, along the columns and maybe the rows."""
     size = min(font.tick, max(font.smallest, 0.9 * font.tick))
     longest = int(min(48, 0.6 * _COLUMN_SHARE * room.min() / (0.55 * size) + 2))
     name_at: dict[float, str] = {}
@@ -211,7 +228,6 @@ def _label_groups(
     ax.set_xticks(centres, names, rotation=0 if level else 90, usetex=False)
     if rows:
         ax.set_yticks(centres, names, rotation=0, va="center", usetex=False)
-    return LINE * size if level else float(widths.max())
 
 
 def choose_numbers(
@@ -230,7 +246,9 @@ def choose_numbers(
         texts = np.full(view.values.shape, "", object)
         for cell, value in np.ndenumerate(view.in_order(annot, "annot", 2)):
             usual = ".2g" if isinstance(value, float) else ""
-            texts[cell] = printable(_formatted(value, fmt or usual))
+            texts[cell] = printable_lines(
+                _formatted(value, usual if fmt is None else fmt)
+            )
         return texts, True
     texts = _cell_texts(view, fmt)
     if wanted is None and len(view) > CROWDED:
@@ -247,15 +265,14 @@ def tick_names(
 ) -> tuple[list[str], int | None]:
     """Return the names along an axis, and which of them to show if not our choice."""
     given = keywords.pop(name, "auto")
-    names = [view.run.classes.distinct_names[i] for i in view.positions]
-    if isinstance(given, str):
-        check_choice(given, name, "auto")
+    names = [printable(view.run.classes.distinct_names[i]) for i in view.positions]
+    if isinstance(given, str) and given == "auto":
         return names, None
-    if not np.ndim(given):
+    if not isinstance(given, Sized):
         return names if given else [""] * len(names), int(given)
     if not len(given):
         return [""] * len(names), 0
-    return list(map(str, view.in_order(given, name, 1))), None
+    return [printable_lines(str(each)) for each in view.in_order(given, name, 1)], None
 
 
 def label_every(axis: Any, step: int | None, names: list[str]) -> None:
@@ -264,46 +281,41 @@ def label_every(axis: Any, step: int | None, names: list[str]) -> None:
         return
     places = np.arange(0, len(names), step) if step else np.arange(0)
     if len(places) != len(axis.get_ticklocs()) or not step:
-        axis.set_ticks(places + 0.5, [escape(printable(names[i])) for i in places])
+        axis.set_ticks(places + 0.5, [escape(names[i]) for i in places])
 
 
 def finish_numbers(
-    ax: Axes,
-    view: View,
-    mesh: QuadMesh,
-    diagonal: PolyCollection | None,
-    asked: dict[str, Any],
+    texts: Sequence[Text], view: View, fills: Array, asked: dict[str, Any]
 ) -> None:
-    """Colour the numbers to stand out: seaborn does not see the diagonal's scale."""
-    fills = mesh.to_rgba(view.values)
-    if diagonal:
-        fills[np.diag_indices(len(view))] = diagonal.to_rgba(view.values.diagonal())
-    fills[fills[..., 3] == 0] = 1
+    """Make the numbers stand out from their `fills`, not all of which seaborn sees."""
     luminance = ((fills[..., :3] + 0.055) / 1.055) ** 2.4 @ [0.2126, 0.7152, 0.0722]
-    for text in list(ax.texts)[-np.count_nonzero(~np.isnan(view.values)) :]:
+    for text in texts:
         column, row = map(int, text.get_position())
         if not text.get_text():
             text.remove()
-        elif asked.keys() & {"color", "c"}:
             continue
-        elif text.get_text() in _NEAR_ZERO and luminance[row, column] > 0.9:
+        if view.tentative[row, column] and "bbox" not in asked:  # clear of the hatch
+            text.set_bbox(
+                {"fc": fills[row, column], "lw": 0, "boxstyle": "square,pad=0.1"}
+            )
+        if "color" in asked:
+            continue
+        if text.get_text() in _NEAR_ZERO and luminance[row, column] > 0.9:
             text.set_color("#707070")  # paler, so that larger errors catch the eye
         else:  # at 0.179, black and white have the same contrast ratio
             text.set_color("white" if luminance[row, column] < 0.179 else "black")
 
 
-def label(ax: Axes, view: View, plan: Plan, font: Typography, room: Array) -> float:
-    """Name the classes or their groups, and return the pad that the title needs."""
-    pad = max(6.0, font.key)  # clear of the colour bar's top number
+def label(ax: Axes, view: View, plan: Plan, font: Typography, room: Array) -> None:
+    """Name the classes, or their groups, or both."""
     if plan.rows.shown.step > 1 and view.blocks:
         _label_groups(ax, view, plan.cell, font, room, rows=True)
-        return pad
+        return
     _label_classes(ax, view, plan, font, room)
     if view.blocks:
         top = ax.secondary_xaxis("top")
         top.spines["top"].set_visible(False)
-        pad += 3 + _label_groups(top, view, plan.cell, font, room, rows=False)
-    return pad
+        _label_groups(top, view, plan.cell, font, room, rows=False)
 
 
 def points_of_headings(

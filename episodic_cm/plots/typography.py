@@ -8,13 +8,18 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from typing import Any, NamedTuple
 
 import matplotlib as mpl
 from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.cbook import is_math_text
 from matplotlib.ft2font import FT2Font
+from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
+from episodic_cm.core.latex import as_latex
 from episodic_cm.core.text import display_width, printable, whole_lines, wrapped
 
 # Matplotlib's font of placeholders, which claims to have every character.
@@ -93,11 +98,13 @@ class Names(NamedTuple):
 def whole_names(names: Sequence[Sequence[str]], font: Typography) -> Iterator[Names]:
     """Yield the ways to write names in full: largest type first, then fewest lines.
 
-    A name comes in parts, which each start a line if it needs more than one.
+    A name comes in parts, which each start a line if it needs more than one. A line
+    break within a part always stays.
     """
     longest = max((display_width(" ".join(parts)) for parts in names), default=0)
     widths, forms = range(1, min(longest, 4 * _FREE_COLUMNS) + 1), {}
-    for most in range(1, 3 * max(map(len, names), default=1) + 1):
+    fewest = max((len("\n".join(parts).split("\n")) for parts in names), default=1)
+    for most in range(1, 3 * fewest + 1):
         columns = 1 + bisect_left(widths, -most, key=lambda w: -_most_lines(names, w))
         lines = [_lines(parts, columns) for parts in names]
         labels = ["\n".join(each) for each in lines]
@@ -118,7 +125,13 @@ def cut_names(
     texts = [" ".join(names[row]) for row in shown]
     columns = int(min(max(across / font.column_width(texts) / size, 4), _FREE_COLUMNS))
     most = max(n for n in (1, 2, 3) if n == 1 or _ems(n) * size <= pitch)
-    labels = ["\n".join(wrapped(text, columns, most)) for text in texts]
+    labels = []
+    for row, text in zip(shown, texts, strict=True):
+        parts = "\n".join(names[row]).split("\n")
+        if len(parts) > most:
+            parts = [text]
+        lines = (wrapped(part, columns, most // len(parts)) for part in parts)
+        labels.append("\n".join(chain.from_iterable(lines)))
     uses = Counter(labels)
     for place, row in enumerate(shown):
         if uses[labels[place]] > 1:  # cut alike; the row's number tells them apart
@@ -138,8 +151,9 @@ def thinned(count: int, pitch: float, needed: float) -> range:
 
 def _lines(parts: Sequence[str], columns: int) -> list[str]:
     if display_width(text := " ".join(parts)) <= columns:
-        return [text]
-    return [line for part in parts for line in whole_lines(part, columns)]
+        return text.split("\n")
+    forced = "\n".join(parts).split("\n")
+    return [line for part in forced for line in whole_lines(part, columns)]
 
 
 def _most_lines(names: Sequence[Sequence[str]], columns: int) -> int:
@@ -155,6 +169,38 @@ def escape(text: str) -> str:
     """Keep dollar signs from starting a formula."""
     # Unlike parse_math=False, this survives when matplotlib rebuilds the ticks.
     return text.replace("$", r"\$") if mpl.rcParams["text.parse_math"] else text
+
+
+class _PlainText(Text):
+    """A text that stays plain under the pgf back end, which hands it to LaTeX."""
+
+    written = ""  # what we wrote; a user's later text is left alone
+
+    def get_text(self) -> str:
+        """Return the text, as the back end that is drawing needs it."""
+        text = super().get_text()
+        canvas = type(getattr(self.figure, "canvas", None))
+        if text != self.written or canvas.__name__ != "FigureCanvasPgf":
+            return text
+        lines = text.replace(r"\$", "$").split("\n")
+        # matplotlib would take the backslash off an escaped dollar sign.
+        return "\n".join(map(as_latex, lines)).replace(r"\$", r"\textdollar{}")
+
+
+def keep_plain(ax: Axes) -> None:
+    """Keep our texts from being read as LaTeX, whichever back end saves them later."""
+    bars = [each.colorbar.ax for each in ax.collections if each.colorbar]
+    for text in (found for axes in (ax, *bars) for found in axes.findobj(Text)):
+        lines = text.get_text().split("\n")
+        is_formula = is_math_text(text.get_text())  # such as the 10² of a colour bar
+        if (
+            type(text) is Text
+            and lines != list(map(as_latex, lines))
+            and not is_formula
+        ):
+            # matplotlib makes the texts of ticks itself, so we cannot pass it a class.
+            plain: Any = text
+            plain.written, plain.__class__ = text.get_text(), _PlainText
 
 
 @contextmanager

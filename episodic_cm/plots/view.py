@@ -68,6 +68,14 @@ class View:
         return errors
 
     @cached_property
+    def single_errors(self) -> Array:
+        """The same with NaN for "other" too, a sum of many that would drown them."""
+        errors = self.errors.copy()
+        if OTHER in self.extra_columns:
+            errors[:, len(self)] = np.nan
+        return errors
+
+    @cached_property
     def meetings(self) -> Array | None:
         """How often each pair met, if there are episodes."""
         if not self.run.is_episodic:
@@ -100,6 +108,8 @@ class View:
 
     def in_order(self, values: Any, name: str, axes: int) -> Array:
         """Return what was given for each class or cell, in the heatmap's order."""
+        if not hasattr(values, "__array__"):  # such as a dict's values, or a string
+            values = list(values)
         classes, array = self.run.classes, np.asarray(values, object)
         if array.shape != (len(classes),) * axes:
             raise ValueError(

@@ -139,6 +139,8 @@ def class_table(findings: Findings, rows: pd.DataFrame, names: Naming) -> Sectio
     interval = f"{level(findings.confidence)} {class_scope(findings)}"
     ends = zip(rows["low"], rows["high"], strict=True)
     marks = rows["significant"] * (1 + (rows["difference"] > 0))
+    # A terminal's encoding may lack the triangles.
+    words = ("", "▼ loss", "▲ win") if names.whole else ("", "loss", "win")
     columns = {
         "class": list(map(names.of, rows.index)),
         f"recall of {first}": list(map(percent, rows["recall_a"])),
@@ -149,7 +151,7 @@ def class_table(findings: Findings, rows: pd.DataFrame, names: Naming) -> Sectio
             for x, y in ends
         ],
         "adjusted p": list(map(p_text, rows["p_adjusted"])),
-        "": [("", "▼ loss", "▲ win")[mark] for mark in marks],
+        "": [words[mark] for mark in marks],
     }
     return Section.of_columns(
         columns,

@@ -1,47 +1,14 @@
 """Fill the templates, so that users' text stays text in each language."""
 
 import re
-import unicodedata
 from importlib.resources import files
 from typing import Any
 
 import jinja2
 import markupsafe
 
+from episodic_cm.core.latex import as_latex
 from episodic_cm.core.text import printable
-
-_LATEX = {
-    **{char: f"\\{char}" for char in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "`": r"\textasciigrave{}",
-    "±": r"$\pm$",
-    "†": r"\dag{}",
-    # After the end of a row, these would be read as its options.
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-}
-# pdflatex has these in formulas only. It has no omicron, tick or cross even there.
-_SYMBOLS = (
-    "αalpha βbeta γgamma δdelta εepsilon ζzeta ηeta θtheta ιiota κkappa λlambda μmu "
-    "νnu ξxi πpi ρrho σsigma τtau υupsilon φphi χchi ψpsi ωomega ΓGamma ΔDelta "
-    "ΘTheta ΛLambda ΞXi ΠPi ΣSigma ΦPhi ΨPsi ΩOmega ςvarsigma ϵepsilon ℓell "
-    "≤leq ≥geq ≈approx ≠neq ∼sim ≡equiv ≪ll ≫gg ∞infty ∈in ∅emptyset ∑sum √surd "
-    "∂partial ∇nabla ∆Delta ⊕oplus ⊗otimes ∘circ ∗ast ⋅cdot ⋆star ★star ′prime "
-    "↔leftrightarrow ⇒Rightarrow ✓surd ✔surd ✗times ✘times ✕times"
-)
-_LATEX |= {word[0]: f"$\\{word[1:]}$" for word in _SYMBOLS.split()}
-_LATEX |= {"ο": "$o$", "−": "$-$"}
-# And its default font encoding lacks these.
-_LATEX |= {
-    char: f"{{\\fontencoding{{T1}}\\selectfont {char}}}"
-    for char in 'ąĄęĘįĮųŲǫǪđĐðÐþÞŋŊ«»‹›„‚"'
-}
 
 
 def render(template: str, **values: Any) -> str:
@@ -56,11 +23,7 @@ def _asset(name: str) -> markupsafe.Markup:
 
 
 def _latex(text: str, escape: bool = True) -> str:
-    if not escape:
-        return text
-    text = unicodedata.normalize("NFC", printable(text))
-    # A pair of hyphens would become a dash.
-    return re.sub("-(?=-)", "-{}", text.translate(str.maketrans(_LATEX)))
+    return as_latex(text) if escape else text
 
 
 def _markdown(text: str) -> str:

@@ -153,4 +153,6 @@ def as_json(value: Any) -> Any:
         return [as_json(record) for record in value.to_dict("records")]
     if isinstance(value, dict):
         return {key: as_json(item) for key, item in value.items()}
-    return None if isinstance(value, float) and math.isnan(value) else value
+    if isinstance(value, list):
+        return list(map(as_json, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -11,7 +11,8 @@ from episodic_cm.report.sections import Section
 from episodic_cm.stats.gradients import metric_name
 from episodic_cm.stats.table_cells import Cell, TableSpec, place_of
 
-_MISSING = "–"
+# Like all our signs in text, these exist in the encodings cp1252 and GBK.
+_MISSING, _OVER_TRAININGS = "–", "§"
 _LOPSIDED = 0.15  # past this share of its width, an interval is no longer a ±
 
 
@@ -76,7 +77,7 @@ def caption(cells: Sequence[Cell], spec: TableSpec, mark: str) -> str:
     """Say what the numbers, the ± and the `mark` of the best cells mean."""
     sentences = [f"{_measure(spec)} (%)."]
     is_mixed = len({cell.estimate.over for cell in cells}) > 1
-    if scope := scope_of_cells(cells, " (†)" if is_mixed else ""):
+    if scope := scope_of_cells(cells, f" ({_OVER_TRAININGS})" if is_mixed else ""):
         sentences.append(
             f"± gives the {level(spec.confidence)} confidence interval over {scope}."
         )
@@ -108,11 +109,11 @@ def _entry(cell: Cell, mixed: bool, digits: int) -> Entry:
     if abs(above - below) > _LOPSIDED * (above + below) or (
         estimate.mean + estimate.half_width > 1
     ):
-        text += f" +{number(above)}/−{number(below)}"
+        text += f" +{number(above)}/-{number(below)}"
     elif not math.isnan(estimate.half_width):
         text += f" ± {number(estimate.half_width)}"
     is_marked = mixed and estimate.over == "trainings"
-    return Entry(text + "†" * is_marked, cell.best)
+    return Entry(text + _OVER_TRAININGS * is_marked, cell.best)
 
 
 def _heading(key: str, value: Any) -> str:

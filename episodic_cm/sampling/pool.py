@@ -13,6 +13,7 @@ from episodic_cm.core import Array, Id
 from episodic_cm.core.ragged import starts_of
 from episodic_cm.core.text import counted, preview
 from episodic_cm.inputs.arrays import as_id, as_ids, as_int
+from episodic_cm.inputs.shapes import refuse_shuffled_rows
 from episodic_cm.sampling.randomness import (
     LONGEST_ROW,
     random_numbers,
@@ -68,6 +69,7 @@ class Pool:
         dirichlet: float | None = None,
         subjects: object = None,
     ) -> None:
+        refuse_shuffled_rows(labels=labels, subjects=subjects)
         ids = as_ids(labels, "labels")
         if ids.ndim != 1 or not ids.size:
             raise ValueError(

@@ -25,7 +25,7 @@ _FEW_FLAWED_EPISODES = 30
 Numbers: TypeAlias = Array | float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Estimate:
     """A figure, such as a mean over episodes, and its confidence interval.
 
@@ -110,7 +110,7 @@ class Estimate:
     def __format__(self, spec: str) -> str:
         return format(self.mean, spec) if spec else str(self)
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         write, unit = (points, " points") if self.is_difference else (_percent, "")
         mean = write(self.mean)
         if math.isnan(self.half_width):

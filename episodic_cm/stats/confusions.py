@@ -83,7 +83,8 @@ def survey_of(run: Run) -> Survey:
     # Spread evenly from the rarest class to the commonest.
     by_queries = np.argsort(run.true_totals, kind="stable")
     count = min(size, max(math.ceil(share * size), 20))
-    rows = np.sort(by_queries[(2 * np.arange(count) + 1) * size // max(2 * count, 1)])
+    middles = (2 * np.arange(count, dtype=np.int64) + 1) * size // max(2 * count, 1)
+    rows = np.sort(by_queries[middles])
     pairs = PairSums.join(list(meetings.all_pairs(rows)))
     weight = size / count if count else 1
 

@@ -130,7 +130,7 @@ class Meetings:
     def _pairs(self, rows: Array, keys: Array, sums: RateSums) -> PairSums:
         """Name pairs whose keys are (their place in `rows`) * size + pred."""
         row, pred = np.divmod(keys, max(self._size, 1))
-        return PairSums(rows[row], pred, sums)
+        return PairSums(rows[row].astype(np.int64), pred, sums)
 
     def _offers(self, rows: Array) -> Ragged:
         """Return the offers with queries of some classes, and their episodes."""
@@ -168,7 +168,7 @@ class Meetings:
         products = [self._product(rows, power) for power in self._powers]
         for product in products:
             product.sort_indices()
-        met, first_keys = products[0], np.arange(len(rows)) * self._size
+        met, first_keys = products[0], np.arange(len(rows), dtype=np.int64) * self._size
         keys = first_keys.repeat(np.diff(met.indptr)) + met.indices
         return keys, self._completed([product.data for product in products])
 

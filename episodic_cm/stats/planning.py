@@ -50,19 +50,24 @@ def draws_for_gap(findings: Findings, gap: float) -> int:
             "one would show; pass query_ids= with every run"
         )
     spread, lasting = _split(findings.design, findings.overall.variance)
-    # More draws add degrees of freedom, but not those of subjects or trainings.
-    is_limited = findings.design.has_units or findings.design.has_trainings
-    freedom = findings.overall.variance.total.freedom.item() if is_limited else math.inf
-    standard_errors = _standard_errors(findings.confidence, freedom)
-    error = gap / standard_errors
-    if lasting >= error**2:
-        smallest = math.sqrt(lasting) * standard_errors
-        raise ValueError(
-            f"no length of test finds a gap under {points(smallest, signed=False)} "
-            f"points; that takes more {main_limit(findings)}, or over='episodes' for a "
-            "verdict on this test set alone"
+    freedom = math.inf
+    if findings.design.has_units or findings.design.has_trainings:
+        # A test has no more degrees of freedom than its units, nor than its draws.
+        shortest = spread * (_standard_errors(findings.confidence, freedom) / gap) ** 2
+        freedom = min(
+            findings.overall.variance.total.freedom.item(), max(shortest - 1, 4)
         )
-    return max(math.ceil(spread / (error**2 - lasting)), 2)
+    standard_errors = _standard_errors(findings.confidence, freedom)
+    allowed = (gap / standard_errors) ** 2
+    if lasting >= allowed:
+        smallest = points(math.sqrt(lasting) * standard_errors, signed=False)
+        raise ValueError(
+            f"no length of test finds a gap under {smallest} points; that takes more "
+            f"{main_limit(findings)}, or over='episodes' for a verdict on this test set"
+        )
+    # An exact test needs one more answer that differs: the continuity correction.
+    correction = 1 / gap if findings.overall.is_exact else 0
+    return max(math.ceil(spread / (allowed - lasting) + correction), 2)
 
 
 def detectable_gap(findings: Findings) -> float:

@@ -42,7 +42,7 @@ class Prior:
             picked = order[
                 np.linspace(0, len(order) - 1, _MOST_KINDS).round().astype(int)
             ]
-            edges = np.arange(_MOST_KINDS) * len(order) // _MOST_KINDS
+            edges = np.arange(_MOST_KINDS, dtype=np.int64) * len(order) // _MOST_KINDS
             kinds = RateSums(*(column[picked] for column in kinds))
             times = np.add.reduceat(times[order], edges)
         likelihood = softmax(_log_likelihood(kinds, correlation), axis=1)
