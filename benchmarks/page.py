@@ -11,7 +11,7 @@ from workload import collected, print_table
 import episodic_cm as ecm
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
-from browser import Browser
+from browser import Chromium
 
 # Each script gives milliseconds, up to the frame that shows the result.
 PAINTED = (
@@ -20,7 +20,7 @@ PAINTED = (
 READY = f"const [done] = arguments, start = 0; {PAINTED}"
 CLICK = f"""
     const [number, done] = arguments, start = performance.now()
-    document.querySelectorAll(".overview [data-link]")[number].click(); {PAINTED}
+    document.querySelectorAll(".overview [data-link] button")[number].click(); {PAINTED}
 """
 
 
@@ -53,9 +53,10 @@ def main():
     pages = {
         "the demo, with pictures": (demo_run(), ecm.datasets.omniglot_image),
         "400 classes": (collected(400, 100_000), None),
+        "1,500 classes": (collected(1_500, 100_000), None),
         "100,000 classes": (collected(100_000, 200_000), None),
     }
-    with tempfile.TemporaryDirectory() as folder, Browser() as browser:
+    with tempfile.TemporaryDirectory() as folder, Chromium() as browser:
         path = Path(folder, "page.html")
         rows = [[name, *measure(browser, path, *pages[name])] for name in pages]
     print_table(

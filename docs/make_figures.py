@@ -15,9 +15,9 @@ BLOCK = re.compile(r"```python\n(.*?)```\n(?:\n!\[.*?\]\((.*?)\))?", re.DOTALL)
 
 def screenshot(page, image):
     sys.path.append(str(DOCS.parent / "tests"))
-    from browser import Browser
+    from browser import Chromium
 
-    with Browser() as browser:
+    with Chromium() as browser:
         browser.open(page, 1280, 1250)
         browser.one("[data-link*=' '] button").click()
         browser.save_screenshot(image)

@@ -1,4 +1,4 @@
-"""A headless Chromium, for the tests, the benchmarks and the pictures of the docs."""
+"""Headless browsers, for the tests, the benchmarks and the pictures of the docs."""
 
 import os
 import shutil
@@ -18,38 +18,13 @@ FLAGS = [
 ]
 
 
-class Browser(webdriver.Chrome):
-    is_installed = bool(shutil.which("chromium") and shutil.which("chromedriver"))
+class Reader:
+    """What a reader does and sees, in any browser."""
 
-    def __init__(self):
-        options = webdriver.ChromeOptions()
-        options.binary_location = shutil.which("chromium")
-        options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-        is_root = hasattr(os, "geteuid") and os.geteuid() == 0
-        for flag in FLAGS + ["no-sandbox"] * is_root:  # or it does not start as root
-            options.add_argument(f"--{flag}")
-        super().__init__(options, webdriver.ChromeService(shutil.which("chromedriver")))
-
-    def open(
-        self,
-        path,
-        width=1366,
-        height=680,
-        *,
-        dark=False,
-        ready="body.ready",
-        address="",
-    ):
-        screen = {"width": width, "height": height, "deviceScaleFactor": 1}
-        self.emulate("DeviceMetricsOverride", **screen, mobile=False)
-        scheme = {"name": "prefers-color-scheme", "value": "dark" if dark else "light"}
-        self.emulate("EmulatedMedia", features=[scheme])
+    def load(self, path, address="", ready="body.ready"):
         self.get("about:blank")  # or a new address alone would not load the page
         self.get(Path(path).resolve().as_uri() + address)
         self.wait_for(ready)
-
-    def emulate(self, setting, **values):
-        self.execute_cdp_cmd(f"Emulation.set{setting}", values)
 
     def one(self, selector):
         return self.find_element("css selector", selector)
@@ -91,3 +66,85 @@ class Browser(webdriver.Chrome):
     def click_at(self, row, column, size):
         self.point_at(row, column, size)
         webdriver.ActionChains(self).click().perform()
+
+    def press(self, *keys, holding=None):
+        keyboard = webdriver.ActionChains(self)
+        if holding:
+            keyboard.key_down(holding).send_keys(*keys).key_up(holding).perform()
+        else:
+            keyboard.send_keys(*keys).perform()
+
+    def sees(self, selector):
+        """Whether the first match is on the screen, with nothing over it."""
+        return self.execute_script(
+            """
+            const part = document.querySelector(arguments[0])
+            const {left, top, width, height} = part.getBoundingClientRect()
+            const at = document.elementFromPoint(left + width / 2, top + height / 2)
+            return part.contains(at)
+            """,
+            selector,
+        )
+
+
+class Chromium(Reader, webdriver.Chrome):
+    is_installed = bool(shutil.which("chromium") and shutil.which("chromedriver"))
+
+    def __init__(self):
+        options = webdriver.ChromeOptions()
+        options.binary_location = shutil.which("chromium")
+        options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+        is_root = hasattr(os, "geteuid") and os.geteuid() == 0
+        for flag in FLAGS + ["no-sandbox"] * is_root:  # or it does not start as root
+            options.add_argument(f"--{flag}")
+        super().__init__(options, webdriver.ChromeService(shutil.which("chromedriver")))
+
+    def open(
+        self,
+        path,
+        width=1366,
+        height=680,
+        *,
+        dark=False,
+        ready="body.ready",
+        address="",
+    ):
+        screen = {"width": width, "height": height, "deviceScaleFactor": 1}
+        self.emulate("DeviceMetricsOverride", **screen, mobile=False)
+        scheme = {"name": "prefers-color-scheme", "value": "dark" if dark else "light"}
+        self.emulate("EmulatedMedia", features=[scheme])
+        self.load(path, address, ready)
+
+    def emulate(self, setting, **values):
+        self.execute_cdp_cmd(f"Emulation.set{setting}", values)
+
+    def touch(self, *points):
+        """Put a finger on the first point, move it through the rest, and lift it."""
+        kinds = ["Start", *["Move"] * (len(points) - 1), "End"]
+        for kind, point in zip(kinds, [*points, None], strict=True):
+            fingers = [{"x": point[0], "y": point[1]}] if point else []
+            event = {"type": f"touch{kind}", "touchPoints": fingers}
+            self.execute_cdp_cmd("Input.dispatchTouchEvent", event)
+
+    def tap(self, part):
+        box = self.execute_script(
+            "arguments[0].scrollIntoView({block: 'center', inline: 'center'});"
+            "return arguments[0].getBoundingClientRect()",
+            part,
+        )
+        self.touch((box["x"] + box["width"] / 2, box["y"] + box["height"] / 2))
+
+
+class Firefox(Reader, webdriver.Firefox):
+    is_installed = bool(shutil.which("firefox-esr") and shutil.which("geckodriver"))
+
+    def __init__(self):
+        options = webdriver.FirefoxOptions()
+        options.binary_location = shutil.which("firefox-esr")
+        options.add_argument("-headless")
+        service = webdriver.FirefoxService(shutil.which("geckodriver"))
+        super().__init__(options=options, service=service)
+
+    def open(self, path, width=1366, height=680, *, address=""):
+        self.set_window_size(width, height + 85)  # the rest is Firefox's own bars
+        self.load(path, address)

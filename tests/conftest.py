@@ -8,7 +8,7 @@ import episodic_cm as ecm
 
 collect_ignore = ["lightning_job.py"]  # a program that test_ranks.py starts
 
-SLOW_FIXTURES = {"chromium", "jnp", "torch"}
+SLOW_FIXTURES = {"chromium", "each_browser", "jnp", "torch"}
 SLOW_TOPICS = {"cli", "datasets", "docs", "faults", "ranks", "recipes"}
 SLOW_TOPICS |= {"concurrency", "gallery", "plots", "seaborn", "small_figures"}
 
@@ -32,11 +32,11 @@ def _in_scratch_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def chromium():
-    from browser import Browser
+    from browser import Chromium
 
-    if not Browser.is_installed:
+    if not Chromium.is_installed:
         pytest.skip("needs chromium and chromedriver")
-    with Browser() as browser:
+    with Chromium() as browser:
         yield browser
 
 
@@ -45,6 +45,28 @@ def browser(chromium):
     yield chromium
     # Errors in a script end up here, and so do requests that the page's policy blocks.
     assert chromium.get_log("browser") == []
+
+
+@pytest.fixture(scope="session")
+def firefox():
+    from browser import Firefox
+
+    if not Firefox.is_installed:
+        pytest.skip("needs firefox-esr and geckodriver")
+    with Firefox() as browser:
+        yield browser
+
+
+@pytest.fixture(params=["browser", "firefox"], ids=["chromium", "firefox"])
+def each_browser(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def phone(browser):
+    browser.emulate("TouchEmulationEnabled", enabled=True)
+    yield browser
+    browser.emulate("TouchEmulationEnabled", enabled=False)
 
 
 @pytest.fixture

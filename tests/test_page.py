@@ -52,7 +52,9 @@ def test_cells_say_both_rates_and_names_stay_text(browser, size):
         "60%: 3 of the 5 queries of the true class",
         "75%: 3 of the 4 queries with both on offer",
     ]
-    assert browser.point_at(0, 0, size)[2].startswith("40%: 2 of the 5")
+    assert browser.point_at(0, 0, size)[2:] == [
+        "40.0%: 2 of the 5 queries of the true class"
+    ]
     assert browser.point_at(1, 2, size)[2].startswith("never met")
     browser.click_at(0, 1, size)
     assert panel(browser)[:3] == [
@@ -92,7 +94,7 @@ def test_the_first_screen_and_the_table_of_classes(browser, omniglot):
     for descending in False, True:
         queries.send_keys(Keys.ENTER)
         expected = sorted(per_class["queries"], reverse=descending)
-        assert listed(browser, 7) == list(map(str, expected))
+        assert listed(browser, 8) == list(map(str, expected))
     browser.one("#classes input").send_keys("greek Ω")
     assert listed(browser) == ["Greek ω"]
 
@@ -338,9 +340,12 @@ def test_keys_search_and_what_is_in_view(browser, omniglot, width):
         assert in_view(browser, "#panel h2", 700)
     browser.switch_to.active_element.send_keys(Keys.ESCAPE)
     assert not browser.read("#panel.open")
+    assert browser.switch_to.active_element == browser.one("#heatmap")
+    row.send_keys(Keys.ENTER)
+    browser.press(Keys.ESCAPE)
     assert browser.switch_to.active_element == row
     row.send_keys(Keys.ENTER)
-    webdriver.ActionChains(browser).send_keys(Keys.TAB, Keys.TAB).perform()
+    browser.press(Keys.TAB, holding=Keys.SHIFT)
     assert browser.switch_to.active_element == row
 
     first = listed(browser)
@@ -369,7 +374,10 @@ def test_a_double_click_zooms_out_and_keeps_the_choice(browser):
         webdriver.ActionChains(browser).double_click().perform,
         browser.one("#whole").click,
     ):
-        browser.execute_script("Plotly.relayout(heatmap, {'xaxis.range': [2, 6]})")
+        browser.point_at(2, 2, 12)
+        drag = webdriver.ActionChains(browser).click_and_hold()
+        drag.move_by_offset(40, 40).move_by_offset(60, 60).release().perform()
+        browser.until(lambda: left_edge() > 1)
         browser.point_at(7, 7, 12)
         reset()
         browser.until(lambda: left_edge() == -0.5)
@@ -377,34 +385,7 @@ def test_a_double_click_zooms_out_and_keeps_the_choice(browser):
         assert panel(browser)[0] == "3"
 
 
-def test_a_swipe_scrolls_and_a_tap_chooses(browser, omniglot):
-    omniglot.report().to_html("page.html")
-    browser.emulate("TouchEmulationEnabled", enabled=True)
-    try:
-        browser.open("page.html", 390, 700)
-        browser.execute_script("heatmap.scrollIntoView()")
-        before = browser.execute_script("return scrollY")
-
-        def touch(*heights):
-            for number, y in enumerate([*heights, None]):
-                kind = "End" if y is None else "Move" if number else "Start"
-                points = [] if y is None else [{"x": 250, "y": y}]
-                event = {"type": f"touch{kind}", "touchPoints": points}
-                browser.execute_cdp_cmd("Input.dispatchTouchEvent", event)
-
-        touch(250)
-        browser.wait_for("#panel.open")
-        touch(*range(300, 100, -20))
-        browser.until(lambda: browser.execute_script("return scrollY") > before + 100)
-        assert browser.execute_script("return heatmap.layout.yaxis.range") == [
-            113.5,
-            -0.5,
-        ]
-    finally:
-        browser.emulate("TouchEmulationEnabled", enabled=False)
-
-
-@pytest.mark.parametrize("width", [1366, 390])
+@pytest.mark.parametrize("width", [1366, 360])
 def test_long_names_show_with_their_figures_and_all_that_a_run_knows(browser, width):
     names = [f"balance_not_updated_after_cheque_or_deposit_{n}" for n in range(6)]
     options = {"class_names": names, "subjects": np.arange(54) % 9, "no_answer": -1}

@@ -426,3 +426,11 @@ def test_the_command_line_answers_too(capsys):
         assert str(expected) in capsys.readouterr().out
     assert main(["estimate", "a.npz", "--half-width", "5"]) == 2
     assert "percent" in capsys.readouterr().err
+
+
+def test_no_change_is_listed_against_its_counts():
+    a, b = (collect(random_episodes(0, 900, skill=skill)) for skill in (0.7, 0.6))
+    changes = ecm.compare(a, b).top_changes(1000)
+    assert len(changes) > 50
+    more_errors = changes["count_a"] - changes["count_b"]
+    assert (np.sign(more_errors) == np.sign(changes["difference"])).all()

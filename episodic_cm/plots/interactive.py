@@ -21,7 +21,7 @@ from episodic_cm.stats.rates import ratio
 # As in the static heatmap, zero is white and the rarest error still shows.
 _ERROR_COLORS = [[0, "white"], [1e-9, "#fee391"], [0.5, "#ec7014"], [1, "#662506"]]
 _VEIL = "rgba(255, 255, 255, 0.6)"
-_NAME_COLUMNS, _NAME_LINES, _CHARACTER = 24, 3, 7  # the last in pixels
+_NAME_COLUMNS, _NAME_LINES, _CHARACTER = 24, 3, 7  # the last in pixels, at size 12
 _NAMES = "true: %{y}<br>predicted: %{x}<br>"
 _END = "<extra></extra>"  # or plotly adds the name of the trace
 
@@ -80,12 +80,12 @@ def _layers(view: View) -> list[dict[str, Any]]:
             "colorscale": _ERROR_COLORS,
             **_scale(view, "errors", view.error_scale, 0),
             **_numbers(view, ~is_diagonal & ~is_extra & ~view.tentative),
-            **of_cells(view),
+            **_of_cells(view),
         },
         {
             "z": np.where(is_diagonal, values, np.nan),
             "colorscale": "Blues",
-            "hoverinfo": "skip",
+            **_of_diagonal(view),
             **_scale(view, "correct", view.full_scale, 1),
             **_numbers(view, is_diagonal & ~view.tentative),
         },
@@ -101,7 +101,7 @@ def _layers(view: View) -> list[dict[str, Any]]:
             }
         )
     for mask, color, labels in (
-        (np.isnan(values), NO_DATA_COLOR, {"hovertemplate": no_data(view)}),
+        (np.isnan(values), NO_DATA_COLOR, {"hovertemplate": _no_data(view)}),
         (
             view.tentative,
             _VEIL,
@@ -166,25 +166,30 @@ def _layout(view: View, labels: list[str], headroom: int) -> dict[str, Any]:
     cells = min(max(size * 9.5, 420), 1450) if size <= MANY_CLASSES else 900
     if is_few:
         cells = size * max(min(400 / max(size, 1), 70), 26, 15 * lines)
+    font_size = 12 if is_few else 9
     axis = {
         "type": "category",
         "showgrid": False,
         "zeroline": False,
         "ticks": "",
         "automargin": True,
-        "tickfont_size": 12 if is_few else 9,
+        "tickfont_size": font_size,
     }
     rows = {"dtick": 1} if size <= MANY_CLASSES else {}
     columns = {"dtick": 1} if is_few else {}
     if max(map(len, labels), default=0) > 3:
         columns["tickangle"] = -90
-    top = 55 + (_names_width(_group_names(view)) if _groups_stand(view) else 15)
-    height = int(headroom + top + cells + _names_width(labels) + 130)
+    standing = _group_names(view) if _groups_stand(view) else []
+    standing += [] if is_few else [" / ".join(view.extra_columns)]
+    top = 55 + max(_names_width(standing), 15)
+    bottom = _names_width(labels) * font_size // 12 + 140
+    height = int(headroom + top + cells + bottom)
     return {
         "template": "none",
         "xaxis": {
             "title": {
-                "text": f"Predicted class<br><sub>Colours: {view.quantity}</sub>"
+                "text": f"Predicted class<br><sub>Colours: {view.quantity}</sub>",
+                "standoff": 10,
             },
             "range": [-0.5, len(labels) - 0.5],
             **axis,
@@ -214,7 +219,8 @@ def _layout(view: View, labels: list[str], headroom: int) -> dict[str, Any]:
         "modebar_color": "#999",
         "modebar_activecolor": "#0072b2",
         "plot_bgcolor": "#eee",
-        "margin": {"l": 20, "r": 10, "t": headroom + top, "b": 20},
+        # plotly's own margin would stop short of long names and the title together.
+        "margin": {"l": 20, "r": 10, "t": headroom + top, "b": bottom},
         "height": height,
     }
 
@@ -230,10 +236,18 @@ def _group_marks(view: View) -> dict[str, list[dict[str, Any]]]:
     above = {"y": 1, "yref": "paper", "yanchor": "bottom", "showarrow": False}
     above["textangle"] = -90 if _groups_stand(view) else 0
     annotations = [
-        {"text": name, "x": (start + stop - 1) / 2, **above}
+        {
+            "text": name,
+            "x": (start + stop - 1) / 2,
+            "visible": stop - start >= len(view) / 50,
+            **above,
+        }
         for name, (_, start, stop) in zip(_group_names(view), view.blocks, strict=True)
-        if stop - start >= len(view) / 50
     ]
+    if len(view) > FEW_CLASSES:  # where plotly names only some of the columns
+        text = " / ".join(view.extra_columns)
+        last = {"x": view.values.shape[1] - 1, "textangle": -90, "xanchor": "right"}
+        annotations += [{"text": text, **above, **last, "xshift": 6}] if text else []
     return {"shapes": shapes, "annotations": annotations}
 
 
@@ -277,7 +291,7 @@ def _escape(text: str) -> str:
     return html.escape(text, quote=False).replace("$", "&#36;")
 
 
-def of_cells(view: View) -> dict[str, Any]:
+def _of_cells(view: View) -> dict[str, Any]:
     """Return the properties of a trace that give both rates, with denominators."""
     totals = np.broadcast_to(
         view.run.true_totals[view.positions, None], view.counts.shape
@@ -288,15 +302,31 @@ def of_cells(view: View) -> dict[str, Any]:
         exposure = np.column_stack([view.exposure, totals[:, len(view) :]])
         details += [exposure, ratio(view.counts, exposure)]
         text += "<br>" + _rate(4, 3, "with both on offer")
-    if view.by in ("pred", "all"):
-        text += f"<br>%{{z:.3~p}} as a {view.quantity}"
     # Single precision halves a page, and holds counts below 2**24 exactly.
     dtype = np.float32 if totals.max(initial=0) < 2**24 else np.float64
     stacked = np.stack(details, axis=-1).astype(dtype)
-    return {"customdata": stacked, "hovertemplate": text + _END}
+    return {"customdata": stacked, "hovertemplate": text + _as_drawn(view) + _END}
 
 
-def no_data(view: View) -> str:
+def _of_diagonal(view: View) -> dict[str, Any]:
+    """Return the tooltips of right answers, whose two rates are the same."""
+    texts = np.full(view.values.shape, "", object)
+    totals = view.run.true_totals[view.positions]
+    for i in np.flatnonzero(totals):
+        right, total = view.counts[i, i], totals[i]
+        texts[i, i] = html.escape(
+            f"{percent(right / total)}: {right:,} of the {total:,}"
+        )
+    text = _NAMES + "%{hovertext} queries of the true class" + _as_drawn(view)
+    return {"hovertext": texts.tolist(), "hovertemplate": text + _END}
+
+
+def _as_drawn(view: View) -> str:
+    """Return a line for the colour's value, where it is not one of the rates."""
+    return f"<br>%{{z:.3~p}} as a {view.quantity}" if view.by in ("pred", "all") else ""
+
+
+def _no_data(view: View) -> str:
     """Return the tooltip of a grey cell."""
     cause = "the true class had no queries"
     if view.run.is_episodic:

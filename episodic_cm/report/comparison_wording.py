@@ -9,7 +9,7 @@ import pandas as pd
 from episodic_cm.core.repeats import repeats_among
 from episodic_cm.core.text import counted, level, percent, points, scope_text
 from episodic_cm.report import glossary
-from episodic_cm.report.sections import Naming, Section
+from episodic_cm.report.sections import Naming, Section, interval_heading
 from episodic_cm.report.terms import p_text, reach_of, test_name
 from episodic_cm.stats import planning
 from episodic_cm.stats.accuracy import Estimate
@@ -136,7 +136,10 @@ def class_scope(findings: Findings) -> str:
 def class_table(findings: Findings, rows: pd.DataFrame, names: Naming) -> Section:
     """List some rows of the table of classes, which are `as_told`."""
     first, second = names_of(findings, names)
-    interval = f"{level(findings.confidence)} {class_scope(findings)}"
+    attrs = findings.per_class.attrs
+    interval = interval_heading(
+        attrs["over"], attrs["units"], names, findings.confidence
+    )
     ends = zip(rows["low"], rows["high"], strict=True)
     marks = rows["significant"] * (1 + (rows["difference"] > 0))
     # A terminal's encoding may lack the triangles.
@@ -166,29 +169,34 @@ def change_tables(
 ) -> list[Section]:
     """List the confusions that fell most, and those that rose most, `as_told`."""
     (first, second), tables = names_of(findings, names), []
+    shown = CHANGES if most > CHANGES else 0
     for word, sign in ("less", -1), ("more", 1):
         rows = changes[sign * changes["difference"] > 0].head(most)
+        gaps = map(gap_text, rows["rate_a"], rows["rate_b"])
         columns = {
             "true": list(map(names.of, rows["true"])),
             "taken for": list(map(names.of, rows["pred"])),
             f"by {first}": list(map(percent, rows["rate_a"])),
             f"by {second}": list(map(percent, rows["rate_b"])),
-            "points": list(map(gap_text, rows["rate_a"], rows["rate_b"])),
-            "errors": list(map(_both_counts, rows["count_a"], rows["count_b"])),
+            # With no sign, since a plus is good in the table of classes.
+            f"points {word}": [gap.lstrip("+-") for gap in gaps],
+            "errors": list(map(both_counts, rows["count_a"], rows["count_b"])),
         }
         if not findings.design.is_fixed_test_set:
             met = zip(rows["meetings_a"], rows["meetings_b"], strict=True)
-            columns["met"] = [
-                f"{x:,}" if x == y else _both_counts(x, y) for x, y in met
-            ]
+            columns["met"] = [f"{x:,}" if x == y else both_counts(x, y) for x, y in met]
         columns["significant"] = [
             "yes" if mark else "no" for mark in rows["significant"]
         ]
         in_all = findings.count_changes(-sign if findings.winner == 1 else sign)
-        extent = f"; the top {len(rows):,} of {in_all:,}" if len(rows) < in_all else ""
+        extent = f"; the largest of {in_all:,}" if in_all > CHANGES else ""
         heading = f"What {first} confuses {word} (estimated rates{extent})"
         if links := list(map(names.link, rows["true"], rows["pred"])):
-            tables.append(Section.of_columns(columns, 2, heading=heading, links=links))
+            tables.append(
+                Section.of_columns(
+                    columns, 2, heading=heading, links=links, shown=shown
+                )
+            )
     if not tables:
         return [Section(note=why_no_changes(findings))]
     explanation = glossary.changes(is_episodic(findings), 1 - findings.confidence)
@@ -210,7 +218,8 @@ def gap_text(first: float, second: float) -> str:
     return points(round(round(100 * first, 1) - round(100 * second, 1), 1) / 100, 1)
 
 
-def _both_counts(first: int, second: int) -> str:
+def both_counts(first: int, second: int) -> str:
+    """Write a count of each side."""
     return f"{first:,} : {second:,}"
 
 

@@ -10,6 +10,10 @@ EPISODES = (
 )
 MATRIX = "A query is one sample that the model had to classify."
 PRECISION = "Precision is the share of right answers among those that named the class."
+SPECIFICITY = (
+    "Specificity is the share of other classes' queries that were not taken for it, "
+    "among those that could be."
+)
 MACRO = (
     "Macro figures are means over the classes, and F1 is the harmonic mean of a "
     "class's precision and recall."
@@ -28,7 +32,8 @@ PAIR_RATE = (
     "gives the mistakes, and the queries that had the other class on offer (the "
     "exposure). Met counts those episodes. The rate is the count as a share, pulled "
     "toward what is usual in this run where the pair met rarely. The order is by "
-    "the least that a rate may be on this test set."
+    "the least that a rate may be on this test set: the column “at least”, or else the "
+    "start of its interval."
 )
 SUSPECTS = (
     "These samples were wrong most often when they were queries. They may be "
@@ -37,7 +42,8 @@ SUSPECTS = (
 RATE = (
     "Count gives the mistakes, and all queries of the true class. The rate is that "
     "share, pulled toward what is usual in this test where the queries are few. The "
-    "order is by the least that a rate may be."
+    "order is by the least that a rate may be: the column “at least”, or else the "
+    "start of its interval."
 )
 COMPARISON = (
     "Accuracy is the share of queries that a model got right. A difference is in "

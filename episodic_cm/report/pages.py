@@ -19,7 +19,13 @@ from episodic_cm.inputs.pictures import picture_of
 from episodic_cm.io.files import atomic_write
 from episodic_cm.plots import interactive
 from episodic_cm.plots.view import View, confused_classes, usual_order, view_of
-from episodic_cm.report import comparison_wording, glossary, markup, run_wording
+from episodic_cm.report import (
+    comparison_wording,
+    glossary,
+    markup,
+    methods,
+    run_wording,
+)
 from episodic_cm.report.sections import Naming, Section, interval_text
 from episodic_cm.report.summary import summarize
 from episodic_cm.stats import frames
@@ -31,6 +37,7 @@ MAX_ROWS = 3_000  # a longer table makes a browser slow
 # Past the first number of classes, the heatmap zooms in on at most the second.
 _WHOLE_MATRIX, _ZOOM = 400, 100
 _ERRORS_OF_A_CLASS = 8
+_MOST_CHANGES = 100  # in each direction
 _SAMPLES_OF_A_CELL, _PIXELS, _CHARACTERS = 3, 128, 400
 _FIRST_CELLS, _FIRST_CLASSES = 15, 500
 # The album is full at the first of these that it reaches.
@@ -48,10 +55,9 @@ def write_comparison_page(path: PathLike, findings: Findings) -> None:
     """Write the verdict, the confusions that changed, and all classes by their gain."""
     names = Naming(findings.classes, whole=True, advises=False)
     rows = comparison_wording.as_told(findings, findings.per_class)
-    changes = comparison_wording.as_told(
-        findings, findings.changes(comparison_wording.CHANGES, _ERRORS_OF_A_CLASS)
-    )
-    tables = comparison_wording.change_tables(findings, changes, names)
+    changes = findings.changes(_MOST_CHANGES, _ERRORS_OF_A_CLASS)
+    changes = comparison_wording.as_told(findings, changes)
+    tables = comparison_wording.change_tables(findings, changes, names, _MOST_CHANGES)
     linked = [names.classes.ids[link[0]] for table in tables for link in table.links]
     shown = _at_most(rows.sort_values("p_adjusted", kind="stable"), linked)
     shown = shown.sort_values("difference", ascending=False, kind="stable")
@@ -62,12 +68,14 @@ def write_comparison_page(path: PathLike, findings: Findings) -> None:
     changes = changes[changes["true"].isin(shown.index)]
     cells = [
         [
-            *names.link(true, pred),
-            percent(a),
-            percent(b),
-            f"{comparison_wording.gap_text(a, b)} points",
+            *names.link(row["true"], row["pred"]),
+            percent(row["rate_a"]),
+            percent(row["rate_b"]),
+            _change_in_words(row["rate_a"], row["rate_b"]),
+            comparison_wording.both_counts(row["count_a"], row["count_b"]),
+            row["significant"],
         ]
-        for true, pred, _, _, a, b, *_ in changes.itertuples(index=False)
+        for row in changes.to_dict("records")
     ]
     answers = names.classes.positions(changes["pred"], "the runs").tolist()
     mentioned = [*chain(*classes.links), *answers]
@@ -75,12 +83,19 @@ def write_comparison_page(path: PathLike, findings: Findings) -> None:
         **_names_and_ids(names, mentioned),
         "models": comparison_wording.names_of(findings, names),
         "changes": cells,
+        "episodic": comparison_wording.is_episodic(findings),
     }
-    summary = comparison_wording.summary(findings, names)
+    summary, differing = (
+        comparison_wording.summary(findings, names),
+        findings.differing_metadata,
+    )
+    shared = {k: v for k, v in findings.a[0].metadata.items() if k not in differing}
     write_page(
         path,
         "comparison.html",
         title=summary.heading,
+        subject=_subject(shared),
+        description=methods.of_comparison(findings),
         summary=summary._replace(heading=""),
         tables=tables,
         classes=classes,
@@ -88,6 +103,21 @@ def write_comparison_page(path: PathLike, findings: Findings) -> None:
         episodic=comparison_wording.is_episodic(findings),
         data=data,
     )
+
+
+def _change_in_words(first: float, second: float) -> str:
+    gap = comparison_wording.gap_text(first, second).lstrip("+-")
+    return f"{gap} points {'more' if first > second else 'less'}"
+
+
+def _subject(metadata: dict[str, Any]) -> str:
+    """Say what was tested, such as the model and the data set, for the title."""
+    parts = (
+        value if isinstance(value, str) else f"{key} {value}"
+        for key, value in metadata.items()
+        if key != "shot" and not isinstance(value, list | dict)  # the protocol has that
+    )
+    return one_line(", ".join(parts), 150)
 
 
 def _at_most(table: pd.DataFrame, needed: list[Id]) -> pd.DataFrame:
@@ -115,7 +145,9 @@ def write_run_page(
     run = without_repeats(run)
     values = {
         "title": summary["protocol"],
+        "subject": _subject(run.metadata),
         "parts": parts,
+        "has_intervals": run.has_episodes,
         "episodic": run.is_episodic,
     }
     if not summary["num_queries"]:
@@ -151,6 +183,8 @@ def write_run_page(
         accuracy=percent(mean["mean"] if mean else summary["metrics"]["accuracy"], 2),
         classes=_class_table(per_class, summary, names),
         heatmap_note=_heatmap_note(view),
+        groups=[name for name, _, _ in view.blocks],
+        description=methods.of_run(run),
         data=data,
         plotly=script if len(view) else "",
         **values,
@@ -187,6 +221,7 @@ def _heatmap(view: View) -> dict[str, Any] | None:
         "figure": json.loads(figure.to_json()),
         "narrowest": interactive.narrowest(view),
         "classes": view.positions.tolist(),
+        "groups": [[start, stop] for _, start, stop in view.blocks],
         "grids": [grid.tolist() for grid in grids if grid is not None],
     }
 
@@ -204,20 +239,28 @@ def _class_table(
     figures = {"recall": list(map(percent, per_class["recall"]))}
     if over:
         ends = per_class["recall_low"], per_class["recall_high"]
-        figures[run_wording.scope_heading(summary)] = list(map(interval_text, *ends))
+        figures[run_wording.scope_heading(summary, names)] = list(
+            map(interval_text, *ends)
+        )
     figures["precision"] = list(map(percent, per_class["precision"]))
+    figures["specificity"] = [percent(rate, 2) for rate in per_class["specificity"]]
     figures["queries"] = [f"{count:,}" for count in per_class["queries"]]
     if "no_answer" in per_class:
-        figures[NO_ANSWER] = [f"{count:,}" for count in per_class["no_answer"]]
-    note = ""
+        counts = per_class["no_answer"]
+        shares = zip(counts / per_class["queries"], counts, strict=True)
+        figures[NO_ANSWER] = [f"{percent(rate)} ({count:,})" for rate, count in shares]
+    note = run_wording.units_note(summary)
     if left_out := len(classes) - len(ids):
-        note = "This table holds the weakest classes and those in the heatmap. "
+        note += " This table holds the weakest classes and those in the heatmap. "
         note += f"It leaves out {counted(left_out, 'class')}."
     return Section.of_columns(
         words | figures,
         words=len(words),
-        note=note,
-        explanation=f"{glossary.recall(over)} {glossary.PRECISION}",
+        note=note.strip(),
+        optional=["specificity"],
+        explanation=" ".join(
+            [glossary.recall(over), glossary.PRECISION, glossary.SPECIFICITY]
+        ),
         links=list(map(names.link, ids)),
     )
 
@@ -229,7 +272,7 @@ def _estimates(summary: dict[str, Any], names: Naming) -> list[list[object]]:
             *names.link(row["true"], row["pred"]),
             percent(row["estimate"], 0),
             interval_text(row["low"], row["high"]),
-            run_wording.scope_heading(summary),
+            run_wording.scope_heading(summary, names),
         ]
         for row in summary["top_confusions"]
         if "estimate" in row

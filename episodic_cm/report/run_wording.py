@@ -9,9 +9,15 @@ import numpy as np
 from episodic_cm.core.classes import NAME_WIDTH, NO_ANSWER
 from episodic_cm.core.limits import MAX_SEARCH_CLASSES
 from episodic_cm.core.run import Run
-from episodic_cm.core.text import counted, percent, scope_text, span
+from episodic_cm.core.text import counted, percent, span
 from episodic_cm.report import glossary
-from episodic_cm.report.sections import Naming, Section, interval_text, scope_note
+from episodic_cm.report.sections import (
+    Naming,
+    Section,
+    interval_heading,
+    interval_text,
+    scope_note,
+)
 from episodic_cm.stats.accuracy import Estimate
 from episodic_cm.stats.confusions import ENOUGH_MEETINGS
 
@@ -124,6 +130,10 @@ def _accuracy(summary: dict[str, Any], names: Naming) -> list[tuple[str, str]]:
     caution = []
     if summary["below_chance"]:
         caution.append(("", "This is below chance." + names.advice(_IF_BELOW_CHANCE)))
+    if twice := summary.get("episodes_with_a_subject_twice"):
+        episodes = counted(twice, "episode")
+        text = f"{episodes} had one subject among both supports and queries."
+        caution.append(("Caution", f"{text} {glossary.FLATTERS}"))
     if (rate := metrics.get("no_answer_rate")) is not None:
         caution.append(
             ("No answer", f"{percent(rate, 2)} of the queries, which count as wrong")
@@ -148,9 +158,18 @@ def _other_data(summary: dict[str, Any], over: str) -> str:
     return f"for new {over}: {interval} ({_estimate(estimate).scope})"
 
 
-def scope_heading(summary: dict[str, Any]) -> str:
+def scope_heading(summary: dict[str, Any], names: Naming) -> str:
     """Name the column of intervals in the tables of groups, classes and confusions."""
-    return f"95% {scope_text(summary['recall_over'], summary['recall_units'])}"
+    return interval_heading(summary["recall_over"], summary["recall_units"], names)
+
+
+def units_note(summary: dict[str, Any]) -> str:
+    """Say how many samples or subjects the interval of one class rests on."""
+    each = summary.get("units_per_class")
+    if not each or each["min"] == summary["recall_units"]:
+        return ""
+    units = f"{span(each['min'], each['max'])} {summary['recall_over']}"
+    return f"Each interval rests on its class's own {units}."
 
 
 def _sampling(summary: dict[str, Any], names: Naming) -> list[tuple[str, str]]:
@@ -166,9 +185,8 @@ def _sampling(summary: dict[str, Any], names: Naming) -> list[tuple[str, str]]:
         if ids:
             listed = names.listed(ids, 44)
             facts.append(("", f"{counted(len(ids), 'class')} {fate}: {listed}"))
-    if (twice := summary.get("episodes_with_a_subject_twice")) is not None:
-        text = "had one subject among both supports and queries"
-        facts.append(("", f"{counted(twice, 'episode')} {text}"))
+    if summary.get("episodes_with_a_subject_twice") == 0:
+        facts.append(("", "no subject was among both supports and queries"))
     if is_episodic(summary) and (share := summary["pairs_never_met"]) is not None:
         drawn = "" if never_drawn else "every class was drawn; "
         drawn += "about " if summary["pairs_are_sampled"] else ""
@@ -189,7 +207,9 @@ def _groups(summary: dict[str, Any], names: Naming, bare: bool) -> Section:
         "recall": [percent(row["recall"]) for row in rows],
     }
     if not bare:
-        columns[scope_heading(summary)] = _intervals(rows, "recall_low", "recall_high")
+        columns[scope_heading(summary, names)] = _intervals(
+            rows, "recall_low", "recall_high"
+        )
     columns["to other groups"] = [percent(row["to_other_groups"]) for row in rows]
     return Section.of_columns(columns, 1, heading=heading, explanation=glossary.GROUPS)
 
@@ -208,13 +228,16 @@ def _weakest(summary: dict[str, Any], names: Naming) -> Section:
     if "no_answer_rate" in summary["metrics"]:
         columns[NO_ANSWER] = [f"{row['no_answer']:,}" for row in rows]
     if over:
-        columns[scope_heading(summary)] = _intervals(rows, "recall_low", "recall_high")
+        columns[scope_heading(summary, names)] = _intervals(
+            rows, "recall_low", "recall_high"
+        )
     if is_episodic(summary):
         columns["episodes"] = [f"{row['episodes']:,}" for row in rows]
     return Section.of_columns(
         columns,
         words=1,
         heading="Weakest classes",
+        note=units_note(summary),
         explanation=glossary.recall(over),
         links=[names.link(row["id"]) for row in rows],
     )
@@ -233,7 +256,11 @@ def _confusions(summary: dict[str, Any], names: Naming, bare: bool) -> Section:
         when = " when both are on offer" if is_episodic(summary) else ""
         heading += f", surest first (estimated rate{when})"
         columns["rate"] = [percent(row["estimate"], 0) for row in rows]
-        columns[scope_heading(summary)] = _intervals(rows, "low", "high")
+        columns[scope_heading(summary, names)] = _intervals(rows, "low", "high")
+        if names.whole and any(
+            percent(r["sorted_by"]) != percent(r["low"] or 0) for r in rows
+        ):
+            columns["at least"] = [percent(row["sorted_by"]) for row in rows]
         columns["count"] = [f"{row['count']:,}/{row['exposure']:,}" for row in rows]
     explanation = glossary.ROW_SHARE if bare else glossary.RATE
     if is_episodic(summary):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from episodic_cm.core import Id
 from episodic_cm.core.classes import Classes
-from episodic_cm.core.text import display_width, one_line, percent
+from episodic_cm.core.text import display_width, level, one_line, percent, scope_text
 
 _LIMITS = {
     "episodes": "An interval over episodes holds for this test set, not for new "
@@ -31,6 +31,8 @@ class Section(NamedTuple):
     # The rest is for HTML only, whose reader may never have seen the library.
     explanation: str = ""
     links: Sequence[tuple[int, ...]] = ()  # each row's class or cell, by position
+    shown: int = 0  # the rows that a page shows until asked for more; 0 for all
+    optional: Sequence[str] = ()  # the columns that a narrow page leaves out
 
     @classmethod
     def of_columns(
@@ -82,6 +84,21 @@ def interval_text(low: float | None, high: float | None, digits: int = 1) -> str
     if low is None or high is None or math.isnan(low):
         return "too few data"
     return f"{percent(max(low, 0), digits)} to {percent(min(high, 1), digits)}"
+
+
+def interval_heading(
+    over: str, units: int, names: Naming, confidence: float = 0.95
+) -> str:
+    """Name a column of intervals of single classes, or of pairs.
+
+    A page's reader would take the whole run's count for that of each class.
+    """
+    scope = (
+        scope_text(over, units)
+        if names.advises or over == "trainings"
+        else f"over {over}"
+    )
+    return f"{level(confidence)} {scope}"
 
 
 def scope_note(over: str, with_these_supports: bool) -> str:

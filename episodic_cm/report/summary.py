@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from episodic_cm.core import Array
 from episodic_cm.core.fingerprints import list_fingerprints
+from episodic_cm.core.ragged import tally
 from episodic_cm.core.repeats import (
     count_tasks,
     repeats_among,
@@ -40,13 +42,20 @@ def summarize(whole: Run) -> dict[str, Any]:
         "queries_per_class": _spread(queries[queries > 0]),
         "classes_without_queries": list(compress(run.classes.ids, queries == 0)),
         "weakest_classes": _weakest_classes(run),
-        "top_confusions": frames.top_confusions(run, _CONFUSIONS),
+        "top_confusions": _top_confusions(run),
         "groups": frames.per_group(run).reset_index() if run.classes.groups else None,
         "below_chance": is_below_chance(run),
     }
     if run.has_episodes:
         summary |= _about_episodes(whole)
     return {key: as_json(value) for key, value in summary.items()}
+
+
+def _top_confusions(run: Run) -> pd.DataFrame:
+    table = frames.top_confusions(run, _CONFUSIONS)
+    if run.has_episodes:
+        table["sorted_by"] = frames.ranking_bounds(run, _CONFUSIONS)
+    return table
 
 
 def _weakest_classes(run: Run) -> pd.DataFrame:
@@ -120,10 +129,28 @@ def _about_samples(run: Run) -> dict[str, Any]:
         "episodes_with_a_subject_twice": twice,
         "recall_over": over,
         "recall_units": widest.units or widest.n,
+        "units_per_class": _spread(_units_per_class(run, over)),
         "with_these_supports": widest.with_these_supports,
         "suspect_samples": suspects,
         "weakest_subjects": None if weakest is None else weakest.reset_index(),
     }
+
+
+def _units_per_class(run: Run, over: str) -> Array:
+    """Count the samples or the subjects of each class that has any."""
+    if over == "episodes":
+        return np.zeros(0)
+    counts = run.true_totals
+    if "queries" in run.roles:
+        units = (
+            run.subjects[1] if over == "subjects" else np.arange(len(run.sample_ids))
+        )
+        span = len(run.sample_ids)
+        pairs, _ = tally(
+            run.sample_classes.astype(np.int64) * span + units, len(counts) * span
+        )
+        counts = np.bincount(pairs // span)
+    return np.asarray(counts[counts > 0])
 
 
 def _accuracy(run: Run, over: str | None) -> dict[str, Any]:

@@ -28,6 +28,18 @@ class Changes(NamedTuple):
     rates: Array  # (2, pairs): the estimates of a and of b
     counts: Array  # (2, pairs), summed over a side's trainings
     meetings: Array  # (2, pairs), likewise
+    exposure: Array  # (2, pairs), likewise
+
+    @property
+    def direction(self) -> Array:
+        """1 where a has more of a confusion than b, -1 where less, or else 0.
+
+        Each side's estimates shrink towards its own usual rate, which alone can set
+        them apart. So the counts must point the same way.
+        """
+        estimated = np.sign(self.rates[0] - self.rates[1])
+        counted = self.counts * self.exposure[::-1]  # rates over one denominator
+        return np.asarray(estimated * (estimated == np.sign(counted[0] - counted[1])))
 
     def where(self, keep: Array) -> "Changes":
         """Return those that a mask or a list of places keeps."""
@@ -35,10 +47,11 @@ class Changes(NamedTuple):
 
     def largest(self, k: int, of_each_class: int) -> Array:
         """Index the k that fell most, the k that rose most, and some of each class."""
-        change = self.rates[0] - self.rates[1]
-        ends = (np.flatnonzero(sign * change > 0)[:k] for sign in (1, -1))
-        of_classes = commonest(self.true, abs(change), of_each_class)
-        return np.unique(np.concatenate([*ends, of_classes]))
+        direction = self.direction
+        ends = (np.flatnonzero(direction == sign)[:k] for sign in (1, -1))
+        size = direction * (self.rates[0] - self.rates[1])
+        of_classes = commonest(self.true, size, of_each_class)
+        return np.unique(np.concatenate([*ends, of_classes[size[of_classes] > 0]]))
 
 
 def changes_of(design: Design) -> Changes:
@@ -46,7 +59,7 @@ def changes_of(design: Design) -> Changes:
     runs, size = design.runs, len(design.runs[0].classes)
     listed = _differing_pairs(design)
     side_of = np.array([part.side for part in design.parts])
-    blocks = [[np.zeros(0, np.int64)] * 2 + [np.zeros((2, 0))] * 3]
+    blocks = [[np.zeros(0, np.int64)] * 2 + [np.zeros((2, 0))] * 4]
     others = map(meetings_of, runs[1:])
     for found in meetings_of(runs[0]).confused_pairs(*others) if len(listed) else ():
         keep = np.isin(found[0].true * size + found[0].pred, listed)
@@ -56,10 +69,11 @@ def changes_of(design: Design) -> Changes:
         for run, pairs, rate, met in zip(runs, found, rates, has_met, strict=True):
             if met.any():
                 rate[met] = prior_of(run).mean(pairs.where(met).sums)
-        counts, meetings = zip(*((p.sums.x, p.sums.draws) for p in found), strict=True)
+        totals = np.array([(p.sums.x, p.sums.draws, p.sums.n) for p in found])
         by_side = 1.0 * np.array([side_of == 0, side_of == 1])
         mean_rates = ratio(by_side @ rates, by_side @ has_met)
-        blocks.append([*found[0][:2], mean_rates, by_side @ counts, by_side @ meetings])
+        totals = by_side @ totals.swapaxes(0, 1)  # (3, sides, pairs)
+        blocks.append([found[0].true, found[0].pred, mean_rates, *totals])
     changes = Changes(*(np.concatenate(c, axis=-1) for c in zip(*blocks, strict=True)))
     change = abs(changes.rates[0] - changes.rates[1])
     return changes.where((-change).argsort(kind="stable")[: np.sum(change >= 0)])

@@ -10,7 +10,7 @@ from scipy.special import softmax
 from episodic_cm.core import Array
 from episodic_cm.core.run import Run, kept_on_run
 from episodic_cm.stats.design import is_one_test_set, knows_samples
-from episodic_cm.stats.intervals import rate_interval
+from episodic_cm.stats.intervals import RateSums, rate_interval
 from episodic_cm.stats.pair_sums import Meetings, PairSums
 from episodic_cm.stats.shrinkage import Prior
 
@@ -116,7 +116,7 @@ def pairs_that_met(run: Run) -> PairSums:
 
 def errors_of_rows(run: Run, classes: Array, k: int) -> dict[str, Array]:
     """Return the k commonest errors of each of some classes, the commonest first."""
-    if not run.has_episodes:
+    if not run.is_episodic:
         cells = run.counts[classes].tocoo()
         true = classes[cells.row]
         kept = commonest(true, cells.data * (true != cells.col), k)
@@ -154,9 +154,16 @@ def strongest_pairs(run: Run, k: int, alpha: float) -> PairSums:
     whole = [[survey.pairs.where(survey.pairs.sums.x > 0)]]
     for [pairs] in whole if survey.weight == 1 else meetings_of(run).confused_pairs():
         best = PairSums.join([best, pairs])
-        low, _ = rate_interval(best.sums, alpha)
+        low = lowest_rates(run, best.sums, alpha)
         best = best.where(_largest(k, low, best.sums.x, best.true, best.pred))
     return best
+
+
+def lowest_rates(run: Run, sums: RateSums, alpha: float) -> Array:
+    """Return the lower bounds on this test set, by which pairs are ranked."""
+    if run.is_test_set:  # each query is a draw of its own
+        sums = RateSums(sums.n, sums.n, sums.n, sums.x, sums.x, sums.x)
+    return rate_interval(sums, alpha)[0]
 
 
 def strongest_cells(

@@ -149,7 +149,7 @@ class Findings:
         That is, also the largest changes of each true class. The largest come first.
         """
         chosen = self._changes.largest(k, of_each_class)
-        true, pred, rates, counts, meetings = self._changes.where(chosen)
+        true, pred, rates, counts, meetings, _ = self._changes.where(chosen)
         return frames.pair_table(self.classes, true, pred).assign(
             rate_a=rates[0],
             rate_b=rates[1],
@@ -163,8 +163,7 @@ class Findings:
 
     def count_changes(self, sign: int) -> int:
         """Count the listed confusions that a has more (1) or less (-1) than b."""
-        rates = self._changes.rates
-        return int(np.count_nonzero(sign * (rates[0] - rates[1]) > 0))
+        return int(np.count_nonzero(self._changes.direction == sign))
 
     @property
     def differing_metadata(self) -> dict[str, tuple[list[Any], list[Any]]]:

@@ -15,6 +15,7 @@ from episodic_cm.stats import answers
 from episodic_cm.stats.accuracy import error_level
 from episodic_cm.stats.confusions import (
     adjusted,
+    lowest_rates,
     prior_of,
     strongest_cells,
     strongest_pairs,
@@ -117,6 +118,12 @@ def top_confusions(
         high=high,
     )
     return with_scope(table, design, rates.with_these_supports)
+
+
+def ranking_bounds(run: Run, k: int, alpha: float = 1 - 0.95) -> Array:
+    """Return the lower bounds by which `top_confusions` is sorted."""
+    strict = adjusted(run, alpha)
+    return lowest_rates(run, strongest_pairs(run, k, strict).sums, strict)
 
 
 def pair_table(classes: Classes, true: Array, pred: Array) -> pd.DataFrame:

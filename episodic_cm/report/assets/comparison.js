@@ -1,37 +1,56 @@
-// The panel of a comparison. This follows shared.js in one module.
+// The panel of a comparison. Its figures are those of the first model, less the second's.
 
 const [first, second] = data.models;
-const rates = ([, , a, b]) => `${a} by ${first}, and ${b} by ${second}`;
+const onOffer = data.episodic ? " when both were on offer" : "";
+
+function changeOf([, , a, b, gap, errors, isSignificant]) {
+  const luck = isSignificant ? "significant" : "not significant";
+  return [
+    gap,
+    `${a} by ${first}, and ${b} by ${second} (errors ${errors}; ${luck})`,
+  ];
+}
 
 function aboutCell(truth, answer) {
+  const title = heading(`${names[truth]} taken for ${names[answer]}`);
   const found = data.changes.find(([t, a]) => t === truth && a === answer);
-  if (!found) return [paragraph("This page leaves out that pair.")];
+  if (!found) {
+    const pair = heading(`${names[truth]} and ${names[answer]}`);
+    return [pair, paragraph("This page lists no change for that pair.")];
+  }
+  const [gap, rates] = changeOf(found);
   return [
-    paragraph(element("strong", {}, found[4]), `: ${rates(found)}.`),
-    paragraph(`These are estimated rates when ${names[answer]} was on offer.`),
+    title,
+    paragraph(element("strong", {}, gap), `: ${rates}.`),
+    paragraph(`These are estimated rates${onOffer}.`),
   ];
 }
 
 function aboutClass(truth) {
   const texts = [...rowOf(truth).cells].map((cell) => cell.textContent);
-  const [, a, b, gain, interval, , mark] = texts;
-  const verdict = mark ? "That is more than luck." : "That may be luck.";
+  const [, a, b, gap, interval, p, sign] = texts;
+  let verdict = `Allowing for all classes, that may be luck: adjusted p ${p}.`;
+  if (sign) verdict = `That is more than luck: adjusted p ${p}.`;
+  if (p === "n/a") verdict = "Its data are too few for a test.";
   const items = data.changes
     .filter(([t]) => t === truth)
-    .map((change) => cellItem(truth, change[1], rates(change)));
+    .map((change) => cellItem(truth, change[1], changeOf(change).join(": ")));
+  const changes = `What ${first} takes it for, less or more often${onOffer}:`;
   return [
+    heading(names[truth]),
     paragraph(`Recall: ${a} for ${first}, and ${b} for ${second}.`),
-    paragraph(element("strong", {}, gain), ` (${interval}). ${verdict}`),
+    paragraph(
+      element("strong", {}, `${gap} points`),
+      ` (${interval}). ${verdict}`,
+    ),
     ...(items.length
-      ? [
-          paragraph("Its confusions that changed most:"),
-          element("ul", {}, ...items),
-        ]
-      : [paragraph("None of its confusions changed.")]),
+      ? [paragraph(changes), element("ul", {}, ...items)]
+      : [
+          paragraph(
+            "None of its confusions differs often enough to be listed.",
+          ),
+        ]),
   ];
 }
 
-start({
-  aboutClass,
-  aboutCell,
-});
+start({ aboutClass, aboutCell });

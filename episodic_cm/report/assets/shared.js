@@ -1,15 +1,11 @@
-// What both pages share: the panel, its address, and the table of all classes.
-// A page's own script follows this one in the same module, and calls `start`.
+// What both pages share: the reader's state, its address, and the panel.
+// A page is one module: table.js, this file, and its own scripts, which call `start`.
 // Classes are positions in the run's list. Text enters the page only as text nodes.
 
 export const data = JSON.parse(document.getElementById("data").textContent);
 export const { names, ids } = data;
 const panel = document.getElementById("panel");
 const hint = [...panel.lastElementChild.children];
-const section = document.getElementById("classes");
-const body = section.querySelector("tbody");
-const headings = [...section.querySelectorAll("thead th")];
-const search = section.querySelector("input");
 
 export function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -18,16 +14,12 @@ export function element(tag, properties, ...children) {
 }
 
 export const paragraph = (...parts) => element("p", {}, ...parts);
-export const rowOf = (truth) => body.querySelector(`[data-link="${truth}"]`);
 
 function breakable(text) {
   return text.split(/(?<=[_/])/).flatMap((word) => [word, element("wbr")]);
 }
 
-function heading(truth, answer) {
-  const other = answer === undefined ? "" : ` taken for ${names[answer]}`;
-  return element("h2", {}, ...breakable(names[truth] + other));
-}
+export const heading = (text) => element("h2", {}, ...breakable(text));
 
 export function cellItem(truth, answer, text) {
   const name = breakable(names[answer]);
@@ -37,164 +29,174 @@ export function cellItem(truth, answer, text) {
   return item;
 }
 
-// The choice. The address is its one record, so links, reloads and Back all work.
+// The state: all that the reader has chosen, as text under these keys. The address
+// mirrors it and all is drawn from it, so links, reloads and Back need no more.
 
+const KEYS = ["class", "taken-for", "find", "sort", "zoom", "more"];
 const positionOf = new Map(Object.entries(ids).map(([at, id]) => [id, +at]));
+let state = {};
 let page;
-let opener;
-let shown = "";
+let opener; // where the focus goes back to from the panel
 
-function show({ reveal }) {
-  shown = location.hash;
-  const address = new URLSearchParams(shown.slice(1));
-  const [truth, answer] = ["class", "taken-for"].map((key) =>
-    positionOf.get(address.get(key)),
-  );
-  const isChosen = Boolean(rowOf(truth));
+function stateInAddress() {
+  const address = new URLSearchParams(location.hash.slice(1));
+  const known = [...address].filter(([key]) => KEYS.includes(key));
+  return Object.fromEntries(known);
+}
+
+function addressOf(values) {
+  const given = KEYS.filter((key) => values[key] !== undefined);
+  return `#${new URLSearchParams(given.map((key) => [key, values[key]]))}`;
+}
+
+// With `replace`, Back skips this step. With `reveal`, the page may scroll to it.
+export function update(changes, { replace, reveal } = {}) {
+  const next = { ...state, ...changes };
+  const isNewStep = !replace && addressOf(next) !== addressOf(state);
+  history[isNewStep ? "pushState" : "replaceState"](true, "", addressOf(next));
+  draw(next, reveal);
+}
+
+export function choose(truth, answer, options = {}) {
   const other = answer === truth ? undefined : answer;
+  opener = options.from ?? opener;
+  update({ class: ids[truth], "taken-for": ids[other] }, options);
+}
+
+function chosen() {
+  const truth = positionOf.get(state.class);
+  const answer = positionOf.get(state["taken-for"]);
+  if (!rowOf(truth) || (state["taken-for"] && answer === undefined)) return [];
+  return answer === undefined || answer === truth ? [truth] : [truth, answer];
+}
+
+function draw(next, reveal) {
+  const before = state;
+  const differs = (...keys) => keys.some((key) => next[key] !== before[key]);
+  state = next;
+  if (differs("find", "sort")) drawTable(state);
+  if (differs("more")) drawLists();
+  if (differs("zoom")) page.zoom?.(state.zoom);
+  if (differs("class", "taken-for") || reveal) drawChoice(reveal);
+}
+
+function drawChoice(reveal) {
+  const [truth, answer] = chosen();
   let parts = hint;
-  if (isChosen) {
-    const about = other === undefined ? page.aboutClass : page.aboutCell;
-    parts = [heading(truth, other), ...about(truth, other)];
-  }
-  const isUnknown = !isChosen || (address.has("taken-for") && !(answer in ids));
-  if (address.has("class") && isUnknown) {
+  if (answer !== undefined) parts = page.aboutCell(truth, answer);
+  else if (truth !== undefined) parts = page.aboutClass(truth);
+  else if (state.class !== undefined) {
     parts = [paragraph("This page does not hold what the address asks for.")];
   }
   panel.lastElementChild.replaceChildren(...parts);
   panel.classList.toggle("open", parts !== hint);
   panel.scrollTop = 0;
-  body.querySelector(".chosen")?.classList.remove("chosen");
-  rowOf(truth)?.classList.add("chosen");
-  page.mark?.(isChosen ? truth : undefined, other, reveal);
+  markRow(truth);
+  page.mark?.(truth, answer, reveal);
   const { top } = panel.getBoundingClientRect();
-  if (parts !== hint && (top < 0 || top > 0.75 * innerHeight)) {
+  if (reveal && parts !== hint && (top < 0 || top > 0.75 * innerHeight)) {
     panel.scrollIntoView({ block: "nearest" });
   }
 }
 
-export function choose(truth, answer, { reveal, replace } = {}) {
-  const address = new URLSearchParams();
-  if (truth !== undefined) address.set("class", ids[truth]);
-  if (answer in ids && answer !== truth) address.set("taken-for", ids[answer]);
-  if (replace || `#${address}` !== (location.hash || "#")) {
-    history[replace ? "replaceState" : "pushState"](null, "", `#${address}`);
+function drawLists() {
+  const showsAll = state.more !== undefined;
+  document.body.classList.toggle("more", showsAll);
+  for (const button of document.querySelectorAll("button.more")) {
+    button.ariaExpanded = showsAll;
+    button.textContent = showsAll ? "Show fewer" : "Show more";
   }
-  show({ reveal });
+}
+
+// On a step that the reader has seen before, the browser restores their place.
+function followAddress() {
+  const isNewLink = !history.state;
+  opener = undefined;
+  draw(stateInAddress(), false);
+  if (!isNewLink) return;
+  history.replaceState(true, "");
+  const link = chosen().join(" ");
+  if (!link) return;
+  drawChoice(true);
+  const row = document.querySelector(`.explorer tr[data-link="${link}"]`);
+  if (row && !row.hidden) row.scrollIntoView({ block: "center" });
 }
 
 function follow(link) {
   const [truth, answer] = link.dataset.link.split(" ").map(Number);
-  if (!panel.contains(link)) opener = link.querySelector("button");
-  // A reader who goes down the table of classes stays there.
-  choose(truth, answer, { reveal: !section.contains(link) });
+  const from = panel.contains(link) ? opener : link.querySelector("button");
+  // A reader who goes down a table beside the panel stays there.
+  choose(truth, answer, { from, reveal: !link.closest(".explorer table") });
+  if (from?.closest(".explorer table") && !panel.contains(link)) {
+    link.scrollIntoView({ block: "nearest" }); // a phone's panel may now cover it
+  }
   panel.focus({ preventScroll: true });
+}
+
+function listenToRows() {
+  let waiting;
+  document.addEventListener("click", ({ target, detail }) => {
+    const link = target.closest("[data-link]");
+    clearTimeout(waiting);
+    if (!link) return;
+    if (target.closest("button")) follow(link);
+    // A drag or a double click selects text to copy, and chooses nothing.
+    else if (detail < 2 && getSelection().isCollapsed) {
+      waiting = setTimeout(() => follow(link), 250);
+    }
+  });
 }
 
 function close() {
   const hadFocus = panel.contains(document.activeElement);
   choose();
-  if (hadFocus) opener?.focus();
+  if (hadFocus) opener?.focus({ preventScroll: true });
 }
 
-function leavePanel(event) {
-  const stops = [panel, ...panel.querySelectorAll("button")];
-  const edge = event.shiftKey ? stops[0] : stops.at(-1);
-  if (event.key === "Tab" && event.target === edge && opener) {
-    event.preventDefault();
-    opener.focus();
+function listenToPanel() {
+  document.addEventListener("keydown", ({ key }) => {
+    if (key === "Escape" && panel.matches(".open")) close();
+  });
+  panel.addEventListener("keydown", (event) => {
+    const goesBack = event.key === "Tab" && event.shiftKey;
+    if (goesBack && event.target === panel && opener) {
+      event.preventDefault();
+      opener.focus();
+    }
+  });
+  panel.firstElementChild.addEventListener("click", close);
+}
+
+async function copyParagraph({ target: button }) {
+  const text = document.getElementById("paragraph");
+  const status = button.nextElementSibling;
+  try {
+    await navigator.clipboard.writeText(text.textContent);
+    status.value = "Copied.";
+  } catch {
+    getSelection().selectAllChildren(text);
+    status.value = "Selected: copy it with your keyboard.";
   }
-}
-
-// The table of all classes
-
-const firstOrder = [...body.rows];
-const alphabet = new Intl.Collator(undefined, { numeric: true });
-let rows = firstOrder;
-
-const holdsWords = (cell) => cell.style.textAlign === "left";
-const folded = (text) =>
-  text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase().trim();
-const words = new Map(
-  rows.map((row) => {
-    const cells = [...row.cells].filter(holdsWords);
-    return [row, cells.map((cell) => folded(cell.textContent))];
-  }),
-);
-
-function arrange() {
-  const wanted = folded(search.value);
-  for (const row of rows) {
-    const text = words.get(row).join("\n");
-    row.hidden = !wanted.split(/\s+/).every((word) => text.includes(word));
-  }
-  const isExact = (row) => words.get(row)[0] === wanted;
-  body.replaceChildren(...rows.toSorted((a, b) => isExact(b) - isExact(a)));
-  const count = rows.filter((row) => !row.hidden).length;
-  section.querySelector("output").value = `${count} of ${rows.length}`;
-}
-
-function sortBy(column) {
-  const sign = column?.ariaSort === "ascending" ? -1 : 1;
-  for (const each of headings) each.ariaSort = null;
-  rows = firstOrder;
-  if (column) {
-    column.ariaSort = sign > 0 ? "ascending" : "descending";
-    const keyed = rows.map((row) => {
-      const text = row.cells[column.cellIndex].textContent;
-      return { row, text, number: numberIn(text) };
-    });
-    keyed.sort((a, b) =>
-      holdsWords(column)
-        ? sign * alphabet.compare(a.text, b.text)
-        : // What has no number comes last, in both directions.
-          Number.isNaN(a.number) - Number.isNaN(b.number) ||
-          sign * (a.number - b.number),
-    );
-    rows = keyed.map(({ row }) => row);
-  }
-  arrange();
-}
-
-function numberIn(text) {
-  // "<0.1%" sorts just before "0.1%", and ">99.9%" just after "99.9%".
-  const nudge = { "<": -1e-9, ">": 1e-9 }[text[0]] ?? 0;
-  return Number.parseFloat(text.replace(/[<>,]/g, "")) + nudge;
 }
 
 export function start(ownPage) {
   page = ownPage;
-  document.addEventListener("click", ({ target }) => {
-    const link = target.closest("[data-link]");
-    if (link) follow(link);
-  });
-  document.addEventListener("keydown", ({ key }) => {
-    if (key === "Escape" && panel.matches(".open")) close();
-  });
-  panel.addEventListener("keydown", leavePanel);
-  panel.firstElementChild.addEventListener("click", close);
-  addEventListener("hashchange", () => {
-    if (location.hash !== shown) show({ reveal: true });
-  });
-
-  search.addEventListener("input", arrange);
-  search.addEventListener("keyup", ({ key }) => {
-    const first = body.querySelector("tr:not([hidden])");
-    if (key === "Enter" && first) follow(first);
-  });
-  // A browser may fill the box again when the reader comes back to the page.
-  addEventListener("pageshow", arrange);
-  for (const each of headings)
-    each.addEventListener("click", () => sortBy(each));
-  section.querySelector(".controls button").addEventListener("click", () => {
-    search.value = "";
-    sortBy();
-  });
+  listenToRows();
+  listenToPanel();
+  listenToTable({ current: () => state, update, follow });
+  for (const button of document.querySelectorAll("button.more")) {
+    button.addEventListener("click", () => {
+      update({ more: state.more ? undefined : "1" }, { replace: true });
+      button.scrollIntoView({ block: "nearest" });
+    });
+  }
+  document.getElementById("copy").addEventListener("click", copyParagraph);
+  addEventListener("popstate", followAddress);
 
   for (const each of [panel, ...document.querySelectorAll(".controls")]) {
     each.hidden = false;
   }
-  arrange();
-  if (location.hash) show({ reveal: true });
+  drawTable(state);
+  followAddress();
   document.body.classList.add("ready");
 }

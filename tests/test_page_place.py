@@ -1,0 +1,257 @@
+"""The pages keep the reader's place, by mouse, keyboard and touch, in two browsers."""
+
+import re
+
+import numpy as np
+import pytest
+from helpers import collect, random_episodes
+from selenium import webdriver
+from selenium.webdriver.common.keys import Keys
+
+import episodic_cm as ecm
+
+INTENTS = [
+    f"{action}_{trouble}"
+    for action in ("top_up", "card_payment", "cash_withdrawal", "transfer", "exchange")
+    for trouble in (
+        *("by_bank_transfer_charge", "failed", "limits", "not_recognised", "pending"),
+        *("reverted", "wrong_exchange_rate", "fee_charged", "declined", "timing"),
+        *("not_received_by_recipient", "via_app"),
+    )
+]
+FIRST_ROW = "#classes tbody tr:not([hidden]) td"
+
+
+def model(skill, **options):
+    episodes = random_episodes(0, 400, range(60), way=5, skill=skill)
+    return collect(episodes, class_names=INTENTS, **options)
+
+
+@pytest.fixture(scope="module")
+def pages(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pages")
+    groups = [name.split("_")[0] for name in INTENTS]
+    a, b = model(0.8, class_groups=groups), model(0.6, class_groups=groups)
+    a.report().to_html(folder / "run.html")
+    ecm.compare(a, b, names=("ours", "baseline")).to_html(folder / "comparison.html")
+    return folder
+
+
+@pytest.fixture(params=["run", "comparison"])
+def page(pages, request):
+    return pages / f"{request.param}.html"
+
+
+def listed(browser):
+    return browser.read(f"{FIRST_ROW}:first-child")
+
+
+def chosen(browser):
+    return browser.read("#panel.open h2")
+
+
+def scrolled(browser):
+    return browser.execute_script("return Math.round(scrollY)")
+
+
+def rows_shown(browser):
+    return browser.execute_script("return heatmap.layout.yaxis.range")
+
+
+def test_the_first_row_shows_after_a_sort_a_search_and_a_reset(each_browser, page):
+    browser = each_browser
+    browser.open(page)
+    for act in (
+        browser.one("#classes th button").click,
+        lambda: browser.one("#classes input").send_keys("e"),
+        browser.one("#classes .controls button").click,
+    ):
+        browser.execute_script(
+            "document.querySelector('#classes tr:last-child td').scrollIntoView()"
+        )
+        assert not browser.sees(FIRST_ROW)
+        act()
+        assert browser.sees(FIRST_ROW)
+
+
+def test_a_reload_and_back_keep_the_search_order_and_place(each_browser, page):
+    browser = each_browser
+    browser.open(page)
+    browser.one("#classes th button").click()
+    browser.one("#classes input").send_keys("Top-up")
+    found = sorted(name for name in INTENTS if name.startswith("top_up"))
+    assert listed(browser) == found
+    first, second = browser.find_elements("css selector", f"{FIRST_ROW} button")[:2]
+    first.click()
+    place = scrolled(browser)
+    second.click()
+    browser.back()
+    browser.until(lambda: chosen(browser) == found[:1])
+    assert scrolled(browser) == pytest.approx(place, abs=1)  # rows have parts of pixels
+
+    browser.refresh()
+    browser.wait_for("body.ready")
+    assert (listed(browser), chosen(browser)) == (found, found[:1])
+    assert browser.one("#classes input").get_property("value") == "Top-up"
+    browser.until(lambda: browser.sees(".chosen td"))
+    browser.one("#panel .close").click()
+    assert browser.sees(FIRST_ROW)
+
+
+def test_a_link_shows_its_row_and_its_panel(each_browser, page):
+    each_browser.open(page, address="#class=57&sort=1")
+    assert each_browser.read(".chosen button") == [INTENTS[57]]
+    each_browser.until(lambda: each_browser.sees(".chosen td"))
+    assert each_browser.sees("#panel h2")
+
+
+def test_the_keyboard_reaches_find_and_sees_each_row(each_browser, page):
+    browser = each_browser
+    browser.open(page)
+    browser.one("[data-link] button").send_keys(Keys.ENTER)
+    browser.press(*[Keys.TAB] * (len(browser.read("#panel button")) + 1))
+    assert browser.switch_to.active_element == browser.one("#classes input")
+    browser.one("#classes tbody tr:last-child button").send_keys(Keys.SHIFT)
+    for _ in range(3):
+        browser.press(*[Keys.TAB] * 11, holding=Keys.SHIFT)
+        browser.until(lambda: browser.sees("#classes tbody :focus"))
+
+
+def test_arrow_keys_follow_a_click_and_leave_alt_alone(each_browser, pages):
+    browser = each_browser
+    browser.open(pages / "run.html")
+    browser.click_at(30, 30, 60)
+    [name] = browser.until(lambda: chosen(browser))
+    place = scrolled(browser)
+    browser.press(Keys.RIGHT)
+    [cell] = chosen(browser)
+    assert cell.startswith(f"{name} ")
+    browser.press(Keys.RIGHT, holding=Keys.ALT)  # forward, where there is no step
+    assert (chosen(browser), scrolled(browser)) == ([cell], place)
+
+
+def test_a_zoom_to_a_group_lasts_and_a_name_chooses_its_class(each_browser, pages):
+    browser = each_browser
+    browser.open(pages / "run.html")
+    browser.one("[data-group='1']").send_keys(Keys.ENTER)
+    browser.refresh()
+    browser.wait_for("body.ready")
+    browser.until(lambda: rows_shown(browser) == [23.5, 11.5])
+    names = browser.read(".cartesianlayer .ytick text")
+    assert sorted(names) == sorted(INTENTS[12:24])
+    browser.one(".cartesianlayer .ytick text").click()
+    assert chosen(browser) == names[:1]
+    browser.back()
+    browser.back()
+    browser.until(lambda: rows_shown(browser) == [59.5, -0.5])
+
+
+def test_selecting_a_number_chooses_nothing(browser, page):
+    browser.open(page)
+    number = browser.one("#classes tbody td[style$=right]")
+    webdriver.ActionChains(browser).double_click(number).pause(0.5).perform()
+    assert not chosen(browser)
+    number = browser.one("#classes tbody tr:nth-child(2) td[style$=right]")
+    browser.execute_script("getSelection().empty()")
+    number.click()
+    assert browser.until(lambda: chosen(browser)) == listed(browser)[1:2]
+
+
+def test_find_spells_greek_and_puts_names_before_ids(browser):
+    names = {7: "Greek ω", 1: "room 7", 2: "Latin w", 17: "omegas"}
+    collect(
+        [([7, 1, 2, 17], [0, 1, 2, 3], [1, 1, 2, 3])], class_names=names
+    ).report().to_html("page.html")
+    browser.open("page.html", address="#find=omega")
+    assert listed(browser) == ["Greek ω", "omegas"]
+    browser.open("page.html", address="#find=7")
+    assert listed(browser) == ["room 7", "Greek ω", "omegas"]
+
+
+def test_the_paragraph_is_copied(each_browser):
+    browser, report = each_browser, collect(random_episodes(0, 30)).report()
+    report.to_html("page.html")
+    browser.open("page.html")
+    browser.one("#copy").click()
+    browser.until(lambda: browser.read("#copy + output") == ["Copied."])
+    box = browser.one("#classes input")
+    box.send_keys(Keys.CONTROL, "v")
+    assert box.get_property("value") == report.describe()
+
+
+def test_the_reader_can_see_more_changes(browser):
+    runs = [collect(random_episodes(0, 400, skill=skill)) for skill in (0.9, 0.4)]
+    ecm.compare(*runs).to_html("page.html")
+    browser.open("page.html")
+    rows = browser.find_elements("css selector", "[data-link*=' ']")
+    assert not rows[5].is_displayed()
+    browser.one("button.more").click()
+    assert rows[5].is_displayed()
+    browser.refresh()
+    assert browser.wait_for("body.ready.more")
+
+
+def test_a_swipe_scrolls_and_taps_choose_and_zoom(phone, pages):
+    phone.open(pages / "run.html", 360, 700)
+    assert phone.sees(".hint")
+    phone.tap(phone.one(".nsewdrag"))
+    phone.wait_for("#panel.open")
+    for dead in ".modebar-container", ".hoverlayer":
+        assert phone.one(dead).value_of_css_property("display") == "none"
+    before = scrolled(phone)
+    phone.touch(*((250, y) for y in range(300, 100, -20)))
+    phone.until(lambda: scrolled(phone) > before + 100)
+    assert rows_shown(phone) == [59.5, -0.5]
+
+    phone.open(pages / "run.html", 360, 700)
+    phone.tap(phone.one(".annotation-text"))
+    phone.until(lambda: rows_shown(phone) == [11.5, -0.5])
+    name = phone.one(".cartesianlayer .ytick text")
+    expected = [name.get_property("textContent")]
+    phone.tap(name)
+    assert phone.until(lambda: chosen(phone)) == expected
+
+
+def test_on_a_phone_the_panel_hides_neither_the_end_nor_its_cross(phone, page):
+    phone.open(page, 360, 500, address="#class=0")
+    phone.execute_script("scrollTo(0, 1e6); panel.scrollTop = 1e6")
+    assert phone.sees("#copy")
+    assert phone.sees("#panel .close")
+
+
+def test_on_a_phone_no_word_or_fraction_breaks(phone, page):
+    phone.open(page, 360, 700)
+    broken = phone.execute_script(
+        r"""
+        const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT)
+        const range = document.createRange(), broken = []
+        while (texts.nextNode()) {
+            const text = texts.currentNode
+            if (!text.parentElement.closest("td, th")) continue
+            for (const word of text.data.matchAll(/[a-z]+|[\d,]+\/[\d,]+/gi)) {
+                range.setStart(text, word.index)
+                range.setEnd(text, word.index + word[0].length)
+                if (range.getClientRects().length > 1) broken.push(word[0])
+            }
+        }
+        return broken
+        """
+    )
+    assert broken == []
+    assert phone.execute_script("return document.documentElement.scrollWidth") <= 360
+
+
+def test_a_test_set_in_batches_has_no_episodes_on_its_pages(browser):
+    rng = np.random.default_rng(0)
+    true, runs = np.arange(1200) % 6, []
+    for skill in 0.9, 0.6:
+        runs.append(ecm.EpisodeAggregator(class_names=INTENTS[:6]))
+        pred = np.where(rng.random(1200) < skill, true, (true + 1) % 6)
+        for ids in np.arange(1200).reshape(-1, 100):
+            runs[-1].add_queries(true[ids], pred[ids], query_ids=ids)
+    for result in runs[0].report(), ecm.compare(*runs):
+        result.to_html("page.html")
+        for address in "#class=0", "#class=0&taken-for=1":
+            browser.open("page.html", address=address)
+            text = browser.one("main").text + browser.title
+            assert not re.search("episod|on offer|-way", text, re.IGNORECASE)
