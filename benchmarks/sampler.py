@@ -13,14 +13,14 @@ import episodic_cm as ecm
 EPISODES = 2000
 
 
-def easyfsl_sampler(labels, shot, queries):
+def easyfsl_sampler(labels, shot, queries, episodes=EPISODES):
     # Its data sets need torchvision, and it calls a constructor that torch has dropped.
     sys.modules["easyfsl.datasets"] = MagicMock()
     from easyfsl.samplers import TaskSampler
 
     data = SimpleNamespace(get_labels=labels.tolist)
     with patch("torch.utils.data.Sampler.__init__", return_value=None):
-        return TaskSampler(data, WAY, shot, queries, EPISODES)
+        return TaskSampler(data, WAY, shot, queries, episodes)
 
 
 def measure(samples, size, shot, queries):

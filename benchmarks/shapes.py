@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from workload import collected, episodes, print_table, race
+from workload import collected, episodes, print_table, race, sample_ids
 
 import episodic_cm as ecm
 
@@ -47,6 +47,31 @@ def predictions():
     )
 
 
+def progress_bar(count, cycle, wobble, with_ids):
+    """Return a loop that reads the accuracy after each episode of a cycling list.
+
+    `wobble` is the share of episodes whose answers differ from those of the last cycle.
+    """
+    classes, gt, pred = episodes(100, cycle)
+    ids = sample_ids(classes, 100)["query_ids"] if with_ids else [None] * cycle
+    others = episodes(100, count, seed=1)[2]
+    differs = np.random.default_rng(0).random(count) < wobble
+
+    def loop():
+        agg = ecm.EpisodeAggregator()
+        for number in range(count):
+            own = number % cycle
+            answers = others[number] if differs[number] else pred[own]
+            agg.add_episode(classes[own], gt[own], answers, query_ids=ids[own])
+            agg.episode_accuracy()
+
+    return loop
+
+
+def cycling(*setting):
+    return ratio(progress_bar(8000, *setting), progress_bar(800, *setting), rounds=2)
+
+
 def table_seconds():
     runs = [collected(100, 10_000, accuracy=0.7 + n / 1000) for n in range(100)]
     for number, run in enumerate(runs):
@@ -67,6 +92,10 @@ def main():
         "report, 2,000 classes: 1,000-way / 5-way": reports(2000, 1000),
         "report, 20,000 classes: 1,000-way / 5-way": reports(20_000, 1000),
         "report, 50,000 classes: 50,000-way / 5-way": reports(50_000, 50_000, 50_000),
+        "progress bar, 8,000 episodes / 800: a cycle of 100": cycling(100, 0, False),
+        "the same, with a cycle of 10": cycling(10, 0, False),
+        "the same, 100 with 2% new answers": cycling(100, 0.02, False),
+        "the same, 100 with new answers and query ids": cycling(100, 1, True),
         "showing a run again / the first time": second_read(),
         "from_predictions / pd.crosstab, a million rows": predictions(),
     }

@@ -18,13 +18,13 @@ from episodic_cm.core.text import counted
 from episodic_cm.inputs.arrays import as_id, as_int, is_pandas
 from episodic_cm.inputs.batches import (
     SEARCH_MARK,
-    SampleArguments,
     as_class_ids,
     class_lists_of,
     ids_of,
     is_batch,
     read_batch,
     read_episode,
+    sample_arguments,
 )
 from episodic_cm.inputs.class_lists import Labels, declare
 from episodic_cm.inputs.metadata import Metadata, as_metadata, as_subjects
@@ -35,7 +35,8 @@ from episodic_cm.io import run_file
 from episodic_cm.matrix import ConfusionMatrix
 from episodic_cm.results import Results, Scope, from_run, run_of
 from episodic_cm.sampling.pool import Episode
-from episodic_cm.stats.accuracy import Estimate, RunningAccuracy
+from episodic_cm.stats.accuracy import Estimate
+from episodic_cm.stats.running import RunningAccuracy
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -156,9 +157,7 @@ class EpisodeAggregator(Results):
             If the input cannot be read in exactly one way, or if a sample stands under
             two classes or in both roles.
         """
-        samples = None
-        if not query_ids is support_ids is support_labels is None:
-            samples = SampleArguments(query_ids, support_ids, support_labels)
+        samples = sample_arguments(query_ids, support_ids, support_labels)
         rules = self._store.rules(label_space)
         self._store.add(
             read_episode(episode_classes, gt, pred, episode_id, samples, rules)
@@ -202,9 +201,7 @@ class EpisodeAggregator(Results):
         >>> agg.num_episodes
         2
         """
-        samples = None
-        if not query_ids is support_ids is support_labels is None:
-            samples = SampleArguments(query_ids, support_ids, support_labels)
+        samples = sample_arguments(query_ids, support_ids, support_labels)
         rules = self._store.rules(label_space)
         self._store.add(
             read_batch(episode_classes, gt, pred, episode_ids, samples, rules)
@@ -218,7 +215,8 @@ class EpisodeAggregator(Results):
         Parameters
         ----------
         episode : Episode
-            One episode, or a batch of them as a ``DataLoader`` makes it.
+            One episode, or a batch of them from `EpisodeSampler.batches` or a
+            ``DataLoader``.
         pred : array-like of shape (Q,) or (Q, way), after any batch axis
             Labels or scores, in the order of ``episode.query_ids``.
         label_space : {"local", "global"}
@@ -348,10 +346,10 @@ class EpisodeAggregator(Results):
         -------
         Estimate
         """
-        moments = self._accuracy.of(self._store.episodes())
-        if moments and moments.n > 1 and over in (None, "episodes"):
-            return moments.accuracy(confidence)
-        return self.estimate("episode_accuracy", confidence, over=over)
+        running = None
+        if over in (None, "episodes"):
+            running = self._accuracy.of(self._store.episodes(), confidence)
+        return running or self.estimate("episode_accuracy", confidence, over=over)
 
     def estimate(
         self, metric: str, confidence: float = 0.95, *, over: Scope | None = None

@@ -149,3 +149,27 @@ def test_parts_that_share_a_stretch_are_refused(parts):
 def test_a_part_with_repeats_of_its_own_merges():
     merged = collect(omniglot(9, seed=1)) + collect(omniglot(40) * 2)
     assert (merged.num_episodes, merged.episode_accuracy().n) == (89, 49)
+
+
+@pytest.mark.parametrize("wobble", [0, 0.02, 0.5])
+@pytest.mark.parametrize("skill", [0.7, 0.99])
+def test_a_progress_bar_over_cycling_tasks_shows_what_the_whole_run_gives(
+    wobble, skill
+):
+    rng, agg = np.random.default_rng(0), ecm.EpisodeAggregator()
+    sampler = ecm.EpisodeSampler(np.arange(200) % 10, queries=4, episodes=30)
+    is_right = rng.random((30, 20)) < skill
+    for number, (task, right) in enumerate([*zip(sampler, is_right, strict=True)] * 4):
+        right = (
+            rng.permutation(right) & (rng.random() > 0.2)
+            if rng.random() < wobble
+            else right
+        )
+        pred = np.where(right, task.gt, (task.gt + 1) % 5)
+        agg.add_episode(task.classes, task.gt, pred, query_ids=task.query_ids)
+        if number % 3:
+            bar, whole = agg.episode_accuracy(), agg.estimate("episode_accuracy")
+            assert str(bar) == str(whole)
+            assert_allclose(
+                [bar.low, bar.high, bar.n], [whole.low, whole.high, whole.n]
+            )

@@ -265,3 +265,45 @@ def test_other_protocols_are_pinned(options, digest):
 def test_what_cannot_be_drawn_is_refused_at_once(options, message):
     with pytest.raises(ValueError, match=message):
         ecm.EpisodeSampler(MANY, **options)
+
+
+@pytest.mark.parametrize("size", [1, 3, 7, 100])
+@pytest.mark.parametrize("as_text", [False, True])
+@pytest.mark.parametrize(
+    "options", [{}, {"dirichlet": 2}, {"subjects": np.arange(120) // 6 % 5}]
+)
+def test_batches_equal_the_plain_loop(size, as_text, options):
+    labels = (
+        np.array(list("abcdef"))[np.arange(120) % 6] if as_text else np.arange(120) % 6
+    )
+    sampler = ecm.EpisodeSampler(
+        labels, way=3, shot=2, queries=4, episodes=20, **options
+    )
+    one_by_one, batched = ecm.EpisodeAggregator(), ecm.EpisodeAggregator()
+    for episode in sampler:
+        one_by_one.add(episode, episode.query_ids % 3)
+    batches = sampler.batches(size)
+    for batch in batches:
+        batched.add(batch, batch.query_ids % 3)
+    assert batched == one_by_one
+    assert len(batches) == -(-20 // size)
+    unbatched = [
+        ecm.Episode(*row) for batch in batches for row in zip(*batch, strict=True)
+    ]
+    assert unbatched == [sampler[number] for number in range(20)]
+    assert list(batches[1::2]) == list(batches)[1::2]
+    assert batches[-1].id[-1] == sampler[-1].id
+
+
+@pytest.mark.parametrize(
+    ("options", "size", "message"),
+    [
+        ({"way": (2, 3)}, 4, "way= varies from 2 to 3"),
+        ({"shot": (1, 2)}, 4, "shot= varies"),
+        ({"shot": dict.fromkeys(range(6), 1) | {0: 2}}, 4, "shot= varies"),
+        ({}, 0, "size must be at least 1"),
+    ],
+)
+def test_batches_need_one_shape_and_a_size(options, size, message):
+    with pytest.raises(ValueError, match=message):
+        ecm.EpisodeSampler(np.arange(120) % 6, **options).batches(size)

@@ -10,13 +10,11 @@ from episodic_cm.collecting.padding import padded_episodes, padded_queries
 from episodic_cm.core import Array, Id
 from episodic_cm.core.classes import Classes, check_no_answer
 from episodic_cm.core.episodes import Episodes
-from episodic_cm.core.fingerprints import (
-    result_fingerprints,
-)
+from episodic_cm.core.fingerprints import result_fingerprints
 from episodic_cm.core.limits import check_class_count, check_total
 from episodic_cm.core.queries import Queries, as_test_set, mixing_error
 from episodic_cm.core.ragged import Buffers, union_of
-from episodic_cm.core.repeats import STRETCH, Evidence
+from episodic_cm.core.repeats import STRETCH, repeat_sources
 from episodic_cm.core.run import Run, bare_run, count_matrix
 from episodic_cm.core.samples import (
     check_one_class_each,
@@ -220,9 +218,7 @@ def check_same(recorded: Episodes, again: Episodes) -> None:
 
 
 def _refuse_shared_stretch(episodes: Episodes, part_of: Array) -> None:
-    if episodes.has_id.all():
-        return
-    sources = Evidence.of(episodes).stretch_sources()
+    sources = repeat_sources(episodes)
     if (shared := (sources >= 0) & (part_of[sources] != part_of)).any():
         first = shared.argmax()
         raise ValueError(

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from episodic_cm.core import Array, Id
+from episodic_cm.core import Array, Id, Positions, StoreNumbers
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.episodes import Batch, Samples
 from episodic_cm.core.samples import (
@@ -19,9 +20,7 @@ from episodic_cm.inputs.class_lists import check_key_types, check_seen_ids
 
 # Ids from 0 up to here are their own numbers, and take 5 bytes each, used or not.
 _OWN_NUMBERS = 2**23
-_NONE = np.zeros(0, np.int64)
-# numpy takes these in half the time of Python's own values.
-_UNCLAIMED, _FALSE, _TRUE = np.array(-1, np.int32), np.array(False), np.array(True)
+_UNCLAIMED = -1
 
 
 class ClassNumbers:
@@ -42,22 +41,15 @@ class ClassNumbers:
 
     def numbers_of(self, ids: Sequence[Any], first: bool, name: str) -> Sequence[int]:
         """Return the numbers of some ids; `first` says that no number is in use yet."""
-        own = self._own_numbers
-        if own and type(ids[0]) is int:
-            ordered = sorted(ids)  # for a few, cheaper than min and max together
-            if ordered[0] >= 0 and ordered[-1] < own:
-                return ids
+        if isinstance(ids[0], int) and min(ids) >= 0 and max(ids) < self._own_numbers:
+            return ids
         numbers: list[Any] = list(map(self._number_of.get, ids))
         return self._with_new_ids(ids, first, name) if None in numbers else numbers
 
-    def numbers_of_labels(self, labels: Array, first: bool, name: str) -> Array:
-        """Do the same for an array in which ids repeat."""
-        if not len(labels):
-            return _NONE
-        distinct, places = np.unique(labels, return_inverse=True)
-        return np.array(self.numbers_of(distinct.tolist(), first, name), np.int32)[
-            places
-        ]
+    def numbers_of_labels(self, labels: Array, first: bool, name: str) -> StoreNumbers:
+        """Do the same for a flat array in which ids repeat."""
+        numbers = self.numbers_of(labels.tolist(), first, name) if len(labels) else []
+        return np.array(numbers, np.int32)
 
     def id_of(self, number: int) -> Id:
         """Return the id that has a number."""
@@ -67,7 +59,9 @@ class ClassNumbers:
             else list(self._number_of)[number]
         )
 
-    def in_matrix_order(self, columns: Iterable[Array]) -> tuple[Classes, Array]:
+    def in_matrix_order(
+        self, columns: Iterable[StoreNumbers]
+    ) -> tuple[Classes, Positions]:
         """Return the classes that some columns use, and each number's position."""
         if self.classes.declared:
             return self.classes, np.arange(len(self.classes))
@@ -111,46 +105,49 @@ class SampleNumbers:
     def __init__(self, subject_of: Mapping[Id, Id]) -> None:
         self.subject_of = subject_of
         self._class_of: Array = np.zeros(0, np.int32)
-        self._is_support: Array = np.zeros(0, bool)  # scratch space
         # Empty while all ids are their own numbers, as a data set's indices are.
         self._number_of: dict[Id, int] = {}
         self._first_new_number = 0
 
-    def number(self, batch: Batch) -> None:
-        """Replace the sample ids of a batch by numbers, if they pass every check."""
-        queries, supports = batch.queries, batch.supports
-        asked = self.numbers_of(queries.ids) if queries else _NONE
-        shown = self.numbers_of(supports.ids) if supports else _NONE
-        if queries and supports:
-            self._refuse_leaks(queries, asked, supports.sizes, shown)
-        on_offer = np.array(batch.classes, np.int32)
-        if queries:
-            self._claim(queries.ids, asked, on_offer[queries.offers])
-        if supports:
-            self._claim(supports.ids, shown, on_offer[supports.offers])
-            supports.ids = shown
-        if queries:
-            queries.ids = asked
+    def of_batch(
+        self, batch: Batch, classes: Sequence[int]
+    ) -> tuple[StoreNumbers | None, StoreNumbers | None]:
+        """Return the numbers of a batch's queries and supports, after all checks.
 
-    def claimed(self, ids: Array, classes: Array) -> Array:
-        """Return the numbers of some ids, if each may be of its class, an int32."""
+        `classes` has the number of each of the batch's class ids.
+        """
+        if batch.queries and batch.supports:
+            _refuse_leaks(batch.queries, batch.supports)
+        class_of_offer = np.array(classes)
+        queries, supports = (
+            self.claimed(given.ids, class_of_offer[given.offers]) if given else None
+            for given in (batch.queries, batch.supports)
+        )
+        return queries, supports
+
+    def claimed(self, ids: Array, classes: StoreNumbers) -> StoreNumbers:
+        """Return the numbers of some ids, if each may be of its class. All are (n,)."""
         numbers = self.numbers_of(ids)
-        self._claim(ids, numbers, classes)
+        known = self._class_of[numbers]
+        is_new = known == _UNCLAIMED
+        if np.count_nonzero(is_new):
+            if self.subject_of:
+                check_subjects(ids[is_new].tolist(), self.subject_of)
+            self._class_of[numbers[is_new]] = classes[is_new]
+            known = self._class_of[numbers]  # a new sample may have come twice
+        is_conflict = known != classes
+        if np.count_nonzero(is_conflict):
+            place = is_conflict.argmax()
+            raise ClaimedTwiceError(ids.item(place), known[place], classes[place])
         return numbers
 
-    def numbers_of(self, ids: Array) -> Array:
+    def numbers_of(self, ids: Array) -> StoreNumbers:
         """Return the numbers of some ids, as a new int64 array."""
-        if not self._number_of:
-            try:  # one call checks both bounds, widens narrow integers and copies
-                return np.ravel_multi_index((ids,), self._class_of.shape)
-            except (TypeError, ValueError):
-                if (
-                    ids.dtype.kind in "iu"
-                    and ids.size
-                    and 0 <= ids.min() <= ids.max() < _OWN_NUMBERS
-                ):
-                    self._make_room(int(ids.max()))
-                    return ids.astype(np.int64)
+        if not self._number_of and ids.dtype.kind in "iu" and ids.size:
+            highest = int(ids.max())
+            if ids.min() >= 0 and highest < _OWN_NUMBERS:
+                self._make_room(highest)
+                return ids.astype(np.int64)
         listed = ids.tolist()
         try:
             return np.fromiter(map(self._number_of.__getitem__, listed), np.int64)
@@ -159,7 +156,7 @@ class SampleNumbers:
 
     def recall(self, claims: Iterable[tuple[Array, Array]]) -> None:
         """Keep only these claims, each of some sample numbers and their classes."""
-        class_of = np.full(len(self._class_of), _UNCLAIMED)
+        class_of = np.full(len(self._class_of), _UNCLAIMED, np.int32)
         for samples, classes in claims:
             class_of[samples] = classes
         self._class_of = class_of
@@ -178,34 +175,6 @@ class SampleNumbers:
         positions[numbers] = np.arange(len(numbers))
         return ids, positions
 
-    def _refuse_leaks(
-        self, queries: Samples, asked: Array, shots: list[int], shown: Array
-    ) -> None:
-        is_support, first_query, first_support = self._is_support, 0, 0
-        for episode, size in enumerate(queries.sizes):
-            own = asked[first_query : first_query + size]
-            is_support[own] = _FALSE
-            is_support[shown[first_support : first_support + shots[episode]]] = _TRUE
-            if (place := is_support[own].tobytes().find(1)) >= 0:  # faster than any()
-                raise leak_error(queries.ids.item(first_query + place))
-            first_query += size
-            first_support += shots[episode]
-
-    def _claim(self, ids: Any, numbers: Array, classes: Array) -> None:
-        known = self._class_of[numbers]
-        if known.tobytes() == classes.tobytes():  # the fastest test of equality
-            return
-        is_new = known == _UNCLAIMED
-        if self.subject_of:
-            check_subjects(ids[is_new].tolist(), self.subject_of)
-        if (known != classes).tobytes() == is_new.tobytes():
-            self._class_of[numbers] = classes
-            known = self._class_of[numbers]  # a new number may have come twice
-            if known.tobytes() == classes.tobytes():
-                return
-        place = ((known != classes) & (known != _UNCLAIMED)).argmax()
-        raise ClaimedTwiceError(ids.item(place), known[place], classes[place])
-
     def _with_new_ids(self, ids: list[Id]) -> Array:
         if not self._number_of:
             self._first_new_number = len(self._class_of)
@@ -223,9 +192,17 @@ class SampleNumbers:
 
     def _make_room(self, number: int) -> None:
         if (missing := number + 1 - len(self._class_of)) > 0:
-            spare = np.full(missing + number // 2, _UNCLAIMED)
-            self._is_support = np.zeros(len(self._class_of) + len(spare), bool)
+            spare = np.full(missing + number // 2, _UNCLAIMED, np.int32)
             self._class_of = np.concatenate([self._class_of, spare])
+
+
+def _refuse_leaks(queries: Samples, supports: Samples) -> None:
+    """Refuse a batch in which an episode has a sample in both roles."""
+    asked, shown = iter(queries.ids.tolist()), iter(supports.ids.tolist())
+    for num_queries, num_supports in zip(queries.sizes, supports.sizes, strict=True):
+        own_supports = set(islice(shown, num_supports))
+        if leaks := own_supports.intersection(islice(asked, num_queries)):
+            raise leak_error(min(leaks))
 
 
 def _used(columns: Iterable[Array], size: int) -> Array:

@@ -20,7 +20,7 @@ from episodic_cm.collecting.numbering import (
 )
 from episodic_cm.core import Id
 from episodic_cm.core.classes import Classes
-from episodic_cm.core.episodes import Batch, Episodes
+from episodic_cm.core.episodes import Batch, Episodes, NumberedBatch
 from episodic_cm.core.queries import Queries, as_test_set, mixing_error
 from episodic_cm.core.ragged import Buffers
 from episodic_cm.core.run import Run
@@ -37,9 +37,9 @@ from episodic_cm.inputs.metadata import Metadata, plain_copy
 from episodic_cm.inputs.queries import GivenQueries
 
 # Counting costs the same few numpy calls for one episode as for hundreds, so small
-# episodes wait for company. A large one would hold too much memory while waiting.
-_MAX_WAITING_EPISODES = 1024
-_MAX_WAITING_QUERIES = 1000
+# episodes are buffered. A large one would hold too much memory there.
+_MAX_BUFFERED_EPISODES = 1024
+_MAX_BUFFERED_QUERIES = 1000
 _Result = TypeVar("_Result")
 
 
@@ -47,8 +47,8 @@ class EpisodeStore:
     """Episodes or a test set, safe from threads and interrupts, and cheap to add to.
 
     Every change takes effect in a single step, on `_state` or `_queries`. What is
-    written before that step (a number, an entry of `_position_of`, the tail of a
-    buffer) means nothing until an episode or a query refers to it.
+    written before that step (a number, an entry of `_position_of`, the spare room
+    of an array) means nothing until an episode or a query refers to it.
     """
 
     def __init__(self, run: Run) -> None:
@@ -64,9 +64,10 @@ class EpisodeStore:
         if run.is_test_set:
             self._queries.append(Queries.of(episodes, run.arrival))
             episodes = Episodes.empty()
-        self._state: tuple[Episodes, list[Batch]] = episodes, []  # counted, waiting
+        # The episodes that are counted, and a buffer of batches that are not yet.
+        self._state: tuple[Episodes, list[NumberedBatch]] = episodes, []
         self._position_of = positions_by_id(episodes)
-        self._buffers: Buffers = {}
+        self._spare_room: Buffers = {}
         self._rules: Rules | None = None  # of the last call
         # Re-entrant, so that a signal handler can save in the middle of an add.
         self._lock = threading.RLock()
@@ -77,8 +78,8 @@ class EpisodeStore:
     def __len__(self) -> int:
         if self._queries:
             return 1
-        counted, waiting = self._state
-        return waiting[-1].end if waiting else len(counted.ids)
+        counted, buffer = self._state
+        return buffer[-1].end if buffer else len(counted.ids)
 
     def __contains__(self, episode_id: Id) -> bool:
         with self._lock:
@@ -131,23 +132,17 @@ class EpisodeStore:
         with self._lock:
             if self._queries:
                 raise mixing_error()
-            counted, waiting = self._state
-            position, ids = waiting[-1].end if waiting else len(counted.ids), batch.ids
-            batch.classes = self._class_numbers.numbers_of(
-                batch.classes, position == 0, "episode_classes"
-            )
-            if batch.queries or batch.supports or self._roles or not position:
-                roles = roles_in(batch.queries, batch.supports)
-                self._number_samples(roles, lambda numbers: numbers.number(batch))
+            position, ids = len(self), batch.ids
+            numbered = self._numbered(batch, position)
             if ids[0] is not None:
                 if len(set(ids).difference(self._position_of)) < len(ids):
-                    self._add_unknown(self._count([batch]))
+                    self._add_unknown(self._count([numbered]))
                     return
                 self._position_of.update(zip(ids, count(position)))
-            batch.end = position + len(ids)
-            self._state[1].append(batch)
-            is_large = len(batch.cells) > _MAX_WAITING_QUERIES * len(ids)
-            if is_large or batch.end - len(counted.ids) >= _MAX_WAITING_EPISODES:
+            counted, buffer = self._state
+            buffer.append(numbered)
+            is_large = len(batch.cells) > _MAX_BUFFERED_QUERIES * len(ids)
+            if is_large or numbered.end - len(counted.ids) >= _MAX_BUFFERED_EPISODES:
                 self.episodes()
 
     def add_queries(self, given: GivenQueries | None) -> None:
@@ -171,10 +166,10 @@ class EpisodeStore:
     def episodes(self) -> Episodes:
         """Return all episodes so far, under the store's own numbers."""
         with self._lock:
-            counted, waiting = self._state
-            if waiting:
-                new = self._count(waiting)
-                self._state = counted.followed_by(new, self._buffers), []
+            counted, buffer = self._state
+            if buffer:
+                new = self._count(buffer)
+                self._state = counted.followed_by(new, self._spare_room), []
             return self._state[0]
 
     def run(self) -> Run:
@@ -219,6 +214,22 @@ class EpisodeStore:
         run = replace(run, classes=classes, sample_ids=ids)
         return as_test_set(run, queries.renumbered(positions, places))
 
+    def _numbered(self, batch: Batch, position: int) -> NumberedBatch:
+        """Check the ids of a batch against the episodes before it, and number them."""
+        is_first = position == 0
+        classes = self._class_numbers.numbers_of(
+            batch.class_ids, is_first, "episode_classes"
+        )
+        queries = supports = None
+        if is_first or self._roles or batch.queries or batch.supports:
+            queries, supports = self._number_samples(
+                roles_in(batch.queries, batch.supports),
+                lambda numbers: numbers.of_batch(batch, classes),
+            )
+        return NumberedBatch(
+            batch, classes, queries, supports, position + len(batch.ids)
+        )
+
     def _number_samples(
         self, roles: tuple[str, ...], number: Callable[[SampleNumbers], _Result]
     ) -> _Result:
@@ -248,7 +259,7 @@ class EpisodeStore:
         elif content.sample is not None:
             self._sample_numbers.recall([(content.sample, content.true)])
 
-    def _count(self, batches: list[Batch]) -> Episodes:
+    def _count(self, batches: list[NumberedBatch]) -> Episodes:
         return Episodes.from_batches(batches, self._no_answer is not None)
 
     def _find(self, episode_id: Id | None) -> int | None:
@@ -268,4 +279,4 @@ class EpisodeStore:
             )
         if len(new := new.without(again)):
             self._position_of.update(positions_by_id(new, len(episodes)))
-            self._state = episodes.followed_by(new, self._buffers), []
+            self._state = episodes.followed_by(new, self._spare_room), []

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from episodic_cm.core import Array, Id
+from episodic_cm.core import Array, Id, OfferIndices, Positions, StoreNumbers
 from episodic_cm.core.ragged import (
     Buffers,
     Ragged,
@@ -27,29 +27,38 @@ _SAMPLE_COLUMN = {"queries": "query", "supports": "support"}
 
 @dataclass(slots=True)
 class Samples:
-    """The queries or the supports of a batch, end to end."""
+    """The queries or the supports of a batch of B episodes, end to end."""
 
-    ids: Array
-    offers: Array  # the place of each one's class in the batch's `classes`
-    sizes: list[int]  # how many each episode has
+    ids: Array  # (samples,), as the caller gave them
+    offers: OfferIndices  # (samples,): each one's class, in the batch's `class_ids`
+    sizes: list[int]  # (B,): how many each episode has
 
 
 @dataclass(slots=True)
 class Batch:
-    """The episodes of one call, which share a way: checked, but not counted yet.
+    """The B episodes of one call, which share a way: checked, but not counted yet.
 
-    Each field holds those of all episodes, end to end. The store replaces the ids of
-    classes and samples by its own numbers.
+    Each field holds those of all episodes, end to end.
     """
 
-    ids: list[Id | None]
-    classes: Sequence[Any]
-    sizes: list[int]  # the items of `cells` that each episode has
-    cells: Array  # true * columns + pred of each query
-    weights: Array | None = None  # for masks, the queries that each item stands for
+    ids: list[Id | None]  # (B,)
+    class_ids: list[Id]  # (B * way,)
+    sizes: list[int]  # (B,): the items of `cells` that each episode has
+    cells: Array  # (items,): true * columns + pred, in local labels
+    weights: Array | None = None  # (items,): for masks, the queries of each item
     queries: Samples | None = None
     supports: Samples | None = None
-    end: int = 0  # the length of the run, once it holds this batch
+
+
+@dataclass(slots=True)
+class NumberedBatch:
+    """A batch in a store, with the store's numbers for its ids, in the same order."""
+
+    batch: Batch
+    classes: Sequence[int]
+    queries: StoreNumbers | None
+    supports: StoreNumbers | None
+    end: int  # the length of the run, once it holds this batch
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +66,7 @@ class Episodes:
     """A list of episodes: an id for each, and a row for each in some ragged tables.
 
     ``offers`` has an item for each class on offer, in label order. Its column
-    ``classes`` is a position in some list of class ids.
+    ``classes`` holds matrix positions in a `Run`, and the store's numbers in a store.
 
     ``cells`` has an item for each non-zero cell of the episode's own matrix, so at
     least one. ``true`` and ``pred`` are local labels, by which the cells are sorted,
@@ -74,28 +83,31 @@ class Episodes:
     derived: dict[str, Array] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def from_batches(cls, batches: Sequence[Batch], may_abstain: bool) -> Episodes:
+    def from_batches(
+        cls, numbered: Sequence[NumberedBatch], may_abstain: bool
+    ) -> Episodes:
         """Count batches, all of which have samples in the same roles."""
+        batches = [each.batch for each in numbered]
         lengths = [len(batch.ids) for batch in batches]
-        ways = np.repeat([len(b.classes) // len(b.ids) for b in batches], lengths)
+        ways = np.repeat([len(b.class_ids) // len(b.ids) for b in batches], lengths)
         weights = query_samples = supports = None
         if any(batch.weights is not None for batch in batches):
             weights = _joined(
                 np.ones_like(b.cells) if b.weights is None else b.weights
                 for b in batches
             )
-        if asked := [batch.queries for batch in batches if batch.queries]:
-            query_samples = _joined(each.ids for each in asked)
+        if batches[0].queries:
+            query_samples = _joined(each.queries for each in numbered)
         if shown := [batch.supports for batch in batches if batch.supports]:
             sizes = _listed(each.sizes for each in shown)
             supports = Ragged.from_sizes(
                 sizes,
-                support=_joined(each.ids for each in shown),
+                support=_joined(each.supports for each in numbered),
                 support_label=_joined(s.offers for s in shown) % ways.repeat(sizes),
             )
         return cls.from_queries(
             np.fromiter(chain.from_iterable(batch.ids for batch in batches), object),
-            Ragged.from_sizes(ways, classes=_listed(b.classes for b in batches)),
+            Ragged.from_sizes(ways, classes=_listed(n.classes for n in numbered)),
             _listed(batch.sizes for batch in batches),
             _joined(batch.cells for batch in batches),
             weights,
@@ -116,9 +128,11 @@ class Episodes:
         supports: Ragged | None = None,
         may_abstain: bool = False,
     ) -> Episodes:
-        """Count queries, given as the fields of a `Batch` give them.
+        """Count the queries of E episodes, given as the fields of a `Batch` give them.
 
-        A matrix has a column for each class, and one more if the model may abstain.
+        `ids` and `sizes` have shape (E,), and `offers` and `supports` E rows. `cells`,
+        `weights` and `query_samples` have shape (sizes.sum(),). An episode's matrix has
+        a column for each class, and one more if the model may abstain.
         """
         columns = offers.sizes + may_abstain
         matrix_starts = starts_of(offers.sizes * columns)
@@ -240,7 +254,7 @@ class Episodes:
         return [self.samples(role) for role in _SAMPLE_COLUMN if role in self.tables]
 
     @property
-    def support_offers(self) -> Array:
+    def support_offers(self) -> OfferIndices:
         """The offer that each support belongs to."""
         supports = self.tables["supports"]
         offers = supports.spread(self.offers.starts[:-1])
@@ -258,13 +272,13 @@ class Episodes:
         """Return the sample of each of the "queries", or of each of the "supports"."""
         return self.tables[role].columns[_SAMPLE_COLUMN[role]]
 
-    def offers_of(self, side: str) -> Array:
+    def offers_of(self, side: str) -> OfferIndices:
         """Return the offer that is the "true" or the "pred" class of each cell."""
         offers = self.cells.spread(self.offers.starts[:-1])
         offers += self.cells.columns[side]
         return offers
 
-    def classes_of(self, side: str) -> Array:
+    def classes_of(self, side: str) -> Positions:
         """Return the "true" or the "pred" class of each cell, or -1 for no answer."""
         classes: Array = self.offers["classes"].take(self.offers_of(side), mode="clip")
         if side == "pred":
@@ -346,8 +360,7 @@ class Episodes:
 
 
 def _joined(arrays: Iterable[Any]) -> Array:
-    """Join many short, contiguous int64 arrays, faster than np.concatenate does."""
-    return np.frombuffer(b"".join(arrays), np.int64)
+    return np.concatenate(list(arrays), dtype=np.int64)
 
 
 def _listed(lists: Iterable[Sequence[int]]) -> Array:

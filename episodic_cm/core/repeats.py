@@ -7,8 +7,8 @@ counts, but intervals and tests read a run without them.
 
 from __future__ import annotations
 
+from array import array
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,50 +20,95 @@ from episodic_cm.core.fingerprints import (
     scrambled,
     try_fingerprints,
 )
-from episodic_cm.core.ragged import Buffers, appended, first_places
+from episodic_cm.core.ragged import first_places
 from episodic_cm.core.run import Run, kept_on_run
 from episodic_cm.core.samples import roles_of
 
 # So many different episodes with errors never come again, in order, by chance.
 STRETCH = 20
-_BASE = 0x9E3779B97F4A7C15  # of a polynomial hash; odd, so that it has an inverse
+_BASE, _MODULUS = 0x9E3779B97F4A7C15, 2**64  # of a polynomial hash
 
 
-class Evidence(NamedTuple):
-    """What the rule on repeats looks at."""
+class StretchFinder:
+    """Find the stretches of a growing sequence of keys that equal earlier ones.
 
-    has_id: Array
-    has_errors: Array
-    results: Array  # a fingerprint for each episode
-    wrong_results: Array  # those of the episodes with errors
+    Only a stretch with `STRETCH` different *telling* keys counts. Each of its keys lies
+    in a shortest such stretch, from some start or up to some end. So it is enough to
+    remember those, by a rolling hash (Karp and Rabin, 1987). The rule itself is ours.
+    """
 
-    @classmethod
-    def of(cls, episodes: Episodes) -> Evidence:
-        """Gather the evidence of some episodes."""
-        results = result_fingerprints(episodes)
-        has_errors = episodes.correct < episodes.queries
-        return cls(episodes.has_id, has_errors, results, results[has_errors])
+    def __init__(self) -> None:
+        self._prefix_hashes = array("Q", [0])
+        self._last_place_of: dict[int, int] = {}  # of the latest telling keys, in order
+        self._start = -1  # of the shortest stretch up to the last key, if there is one
+        self._first_start_of: dict[int, int] = {}  # by a stretch's hash
+        self._marked_until = 0
 
-    def stretch_sources(self) -> Array:
-        """Return the episode that each repeats as part of a stretch, or -1."""
-        sources = _stretch_sources(self.results, self.has_errors)
-        sources[self.has_id & self.has_id[sources]] = -1
-        return sources
+    def extend(self, keys: Array, is_telling: Array) -> list[tuple[int, int]]:
+        """Read more keys, and return each place that is now known to repeat another.
 
-    def repeats(self) -> Array:
-        """Mark each episode that repeats an earlier one."""
-        repeats: Array = self.stretch_sources() >= 0
-        return repeats
+        It comes with that other place. It may be that of a key from an earlier call.
+        """
+        found = []
+        for key, telling in zip(keys.tolist(), is_telling.tolist(), strict=True):
+            for start in self._append(key, telling):
+                first = self._first_start_of.setdefault(self._hash_from(start), start)
+                if first < start:
+                    found += [(new, new - start + first) for new in self._mark(start)]
+        return found
+
+    def _append(self, key: int, telling: bool) -> range:
+        """Return the starts of the shortest stretches that end with a new key."""
+        place, earlier_start = len(self._prefix_hashes) - 1, self._start
+        self._prefix_hashes.append((self._prefix_hashes[-1] * _BASE + key) % _MODULUS)
+        if telling:
+            self._last_place_of.pop(key, None)
+            self._last_place_of[key] = place
+            if len(self._last_place_of) == STRETCH:
+                self._start = self._last_place_of.pop(next(iter(self._last_place_of)))
+        if self._start < 0:
+            return range(0)
+        return range(min(earlier_start + 1, self._start), self._start + 1)
+
+    def _hash_from(self, start: int) -> int:
+        """Hash the keys from a place up to the last."""
+        shift = pow(_BASE, len(self._prefix_hashes) - 1 - start, _MODULUS)
+        return (self._prefix_hashes[-1] - self._prefix_hashes[start] * shift) % _MODULUS
+
+    def _mark(self, start: int) -> range:
+        """Mark all places from a start as repeats, and return those that were not."""
+        # Starts never go back, so what is marked from this one on has no gap.
+        new = range(max(start, self._marked_until), len(self._prefix_hashes) - 1)
+        self._marked_until = new.stop
+        return new
+
+
+def evidence_of(episodes: Episodes) -> tuple[Array, Array]:
+    """Return the key of each episode, and whether it is telling: if it has errors."""
+    return result_fingerprints(episodes), episodes.correct < episodes.queries
+
+
+def may_have_stretch(keys: Array, is_telling: Array) -> bool:
+    """Rule out most runs, far faster than a `StretchFinder` reads them."""
+    if np.count_nonzero(is_telling) <= STRETCH:
+        return False
+    powers = np.full(STRETCH, _BASE, np.uint64).cumprod()
+    return _has_duplicates(np.convolve(keys[is_telling], powers, "valid"))
+
+
+def repeat_sources(episodes: Episodes) -> Array:
+    """Return the position of the episode that each one repeats, or -1."""
+    if episodes.has_id.all():
+        return np.full(len(episodes), -1)
+    sources = _stretch_sources(*evidence_of(episodes))
+    sources[episodes.has_id & episodes.has_id[sources]] = -1  # their ids differ
+    return sources
 
 
 def repeats_among(episodes: Episodes) -> Array:
     """Mark each episode that repeats an earlier one."""
     if "repeats" not in episodes.derived:
-        episodes.derived["repeats"] = (
-            np.zeros(len(episodes), bool)
-            if episodes.has_id.all()
-            else Evidence.of(episodes).repeats()
-        )
+        episodes.derived["repeats"] = repeat_sources(episodes) >= 0
     return episodes.derived["repeats"]
 
 
@@ -120,96 +165,13 @@ def restart_of(episodes: Episodes) -> int | None:
     return int(np.flatnonzero(is_new)[again.argmax()]) if again.any() else None
 
 
-class RepeatWatch:
-    """Tell when the new episodes of a growing run call for another look at it all.
-
-    A repeat needs `STRETCH` results with errors in a row to come again.
-    A set of those answers that in time that depends on the new episodes alone.
-    """
-
-    def __init__(self) -> None:
-        self._evidence = Evidence.of(Episodes.empty())
-        self._buffers: Buffers = {}
-        self._clues: set[int] = set()
-        self._repeats = np.zeros(0, bool)  # at the last look
-
-    def repeats(self, episodes: Episodes) -> Array:
-        """Mark the repeats among the first episodes; the others are none."""
-        old = self._evidence
-        new = Evidence.of(episodes.between(len(old.results), len(episodes)))
-        whole = Evidence._make(
-            appended(head, tail, self._buffers, name)
-            for name, head, tail in zip(Evidence._fields, old, new, strict=True)
-        )
-        is_first_look = not len(old.results)
-        in_a_repeat = self._repeats[len(old.results) - 1 :].any()
-        if is_first_look or self._has_known_clue(old, whole) or in_a_repeat:
-            self._repeats = whole.repeats()
-        self._evidence = whole
-        return self._repeats
-
-    def _has_known_clue(self, old: Evidence, whole: Evidence) -> bool:
-        results = whole.wrong_results
-        if self._clues:  # the first look leaves none, as it is often the only one
-            results = results[max(len(old.wrong_results) - STRETCH + 1, 0) :]
-        clues = _shortest_stretches(results).tolist()
-        known = len(self._clues)
-        self._clues.update(clues)
-        return len(self._clues) < known + len(clues)
-
-
-def _stretch_sources(keys: Array, telling: Array) -> Array:
-    """Find the stretches that equal earlier ones and hold `STRETCH` telling keys.
-
-    Returns the earlier place that each key in one repeats, and -1 for the others.
-    """
-    size = len(keys)
-    if not _has_duplicates(_shortest_stretches(keys[telling])):
-        return np.full(size, -1)
-    places, sources = np.arange(size), np.full(size, -1)
-    # Each key of a stretch lies in a shortest one that ends or starts within it.
-    starts, stops = _shortest_ending_at_each(keys[::-1], telling[::-1])
-    forward = size - stops[::-1], size - starts[::-1]
-    for starts, stops in _shortest_ending_at_each(keys, telling), forward:
-        lags = starts - starts[first_places(_hashes(keys, starts, stops))]
-        starts, stops, lags = starts[lags > 0], stops[lags > 0], lags[lags > 0]
-        if len(lags):
-            latest = starts.searchsorted(places, "right") - 1
-            inside = (latest >= 0) & (places < stops[latest])
-            sources[inside] = (places - lags[latest])[inside]
+def _stretch_sources(keys: Array, is_telling: Array) -> Array:
+    """Return the earlier place that each key repeats as part of a stretch, or -1."""
+    sources = np.full(len(keys), -1)
+    if may_have_stretch(keys, is_telling):
+        for place, source in StretchFinder().extend(keys, is_telling):
+            sources[place] = source
     return sources
-
-
-def _shortest_ending_at_each(keys: Array, telling: Array) -> tuple[Array, Array]:
-    """Return the starts and stops of stretches with `STRETCH` different such keys."""
-    starts = np.full(len(keys), -1)
-    latest: dict[int, int] = {}  # the places of the last different keys, in order
-    places = np.flatnonzero(telling).tolist()
-    for place, key in zip(places, keys[telling].tolist(), strict=True):
-        latest.pop(key, None)
-        latest[key] = place
-        if len(latest) == STRETCH:
-            starts[place] = latest.pop(next(iter(latest)))
-    starts = np.maximum.accumulate(starts)
-    return starts[starts >= 0], np.flatnonzero(starts >= 0) + 1
-
-
-def _shortest_stretches(keys: Array) -> Array:
-    """Hash every `STRETCH` keys in a row."""
-    if len(keys) < STRETCH:
-        return keys[:0]
-    return np.convolve(keys, np.full(STRETCH, _BASE, np.uint64).cumprod(), "valid")
-
-
-def _hashes(keys: Array, starts: Array, stops: Array) -> Array:
-    """Hash the keys of each range, wherever it lies."""
-    powers, inverses = (
-        np.full(len(keys), base, np.uint64).cumprod()
-        for base in (_BASE, pow(_BASE, -1, 2**64))
-    )
-    sums = np.append(np.uint64(0), (keys * powers).cumsum())
-    hashes: Array = (sums[stops] - sums[starts]) * inverses[starts]
-    return hashes
 
 
 def _has_duplicates(keys: Array) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from episodic_cm.core import Array, Id
+from episodic_cm.core import Array, Id, LocalLabels, OfferIndices
 from episodic_cm.core.classes import check_no_answer
 from episodic_cm.core.episodes import Batch, Samples
 from episodic_cm.core.limits import check_way
@@ -18,8 +18,8 @@ from episodic_cm.inputs.labels import (
     MOST_MASK_CLASSES,
     Rules,
     count_mask,
+    labels_of_ids,
     local_labels,
-    positions_of,
     read_cells,
 )
 from episodic_cm.inputs.no_answers import as_answers
@@ -48,6 +48,15 @@ class SampleArguments:
         return SampleArguments(
             *(a if a is None else a[episodes].ravel() for a in arrays)
         )
+
+
+def sample_arguments(
+    query_ids: object, support_ids: object, support_labels: object
+) -> SampleArguments | None:
+    """Return the arguments on samples, or None if the caller gave none."""
+    if query_ids is None and support_ids is None and support_labels is None:
+        return None
+    return SampleArguments(query_ids, support_ids, support_labels)
 
 
 def read_episode(
@@ -153,7 +162,10 @@ def _batch(
     samples: SampleArguments | None,
     rules: Rules,
 ) -> Batch:
-    """Check episodes of one size, whose arguments stand end to end."""
+    """Check B episodes of one size, whose arguments stand end to end.
+
+    `classes` has B * way ids, `gt` shape (B * Q,), and `pred` that or (B * Q, way).
+    """
     count = len(ids)
     sizes, way = [len(gt) // count] * count, len(classes) // count
     if rules.no_answer is not None:
@@ -199,11 +211,9 @@ def _supports(
     if rules.ignore_index is not None:
         sizes, labels, ids = _not_ignored(count, rules, labels, ids)
     if rules.label_space == "global":
-        [labels] = positions_of({"support_labels": labels}, classes, sizes)
-    try:  # one call checks the type and both bounds, widens and copies
-        labels = np.ravel_multi_index((labels,), (way,))
-    except (TypeError, ValueError):
-        labels = local_labels(labels, way, "support_labels").copy()
+        [labels] = labels_of_ids({"support_labels": labels}, classes, sizes)
+    # A copy, since the caller may reuse the array before the batch is counted.
+    labels = local_labels(labels, way, "support_labels").copy()
     return Samples(ids, _offers(labels, sizes, way), sizes)
 
 
@@ -214,7 +224,7 @@ def _not_ignored(count: int, rules: Rules, labels: Array, *others: Any) -> list[
     return [sizes, *(None if a is None else a[keep] for a in (labels, *others))]
 
 
-def _offers(labels: Array, sizes: Sequence[int], way: int) -> Array:
+def _offers(labels: LocalLabels, sizes: Sequence[int], way: int) -> OfferIndices:
     """Return the place of each local label's class in the lists of a batch."""
     if len(sizes) == 1:
         return labels
@@ -280,7 +290,7 @@ def _episode_ids(episode_ids: object, count: int) -> list[Id | None]:
 
 
 def ids_of(episode: Any) -> list[str]:
-    """Return the id of an episode, or the ids of a batch that a DataLoader made."""
+    """Return the id of an episode, or the ids of a batch."""
     if not all(hasattr(episode, field) for field in ("id", "classes", "query_ids")):
         raise TypeError(
             f"episode must be an Episode, not a {type(episode).__name__}; "
@@ -291,15 +301,15 @@ def ids_of(episode: Any) -> list[str]:
 
 
 def is_batch(episode: Any) -> bool:
-    """Tell whether a DataLoader gave an episode's fields a batch axis."""
+    """Tell whether an episode's fields have a batch axis."""
     return isinstance(episode.id, list | tuple)
 
 
 def class_lists_of(batch: Any) -> Any:
-    """Return the classes of a batch, whose lists of strings came out transposed."""
-    return (
-        np.array(batch.classes).T if isinstance(batch.classes, list) else batch.classes
-    )
+    """Return the classes of a batch, as (B, way)."""
+    if isinstance(batch.classes, list):  # a DataLoader transposes lists of strings
+        return np.array(batch.classes).T
+    return batch.classes
 
 
 def as_class_ids(labels: Any, classes: Any) -> Array:

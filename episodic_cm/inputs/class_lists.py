@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 
 from episodic_cm.core import Array, Id
 from episodic_cm.core.classes import Classes
-from episodic_cm.core.limits import MAX_WAY, check_class_count
+from episodic_cm.core.limits import check_class_count
 from episodic_cm.core.text import preview
 from episodic_cm.inputs.arrays import (
     as_array,
@@ -83,8 +83,7 @@ def id_list(
         raise ValueError(
             f"{name} must be a flat, non-empty list, but has shape {array.shape}{hint}"
         )
-    if len(array) > MAX_WAY:  # the lowest limit; a call costs more than this test
-        check_size(len(array))
+    check_size(len(array))
     ids: list[Id] = array.tolist()
     if len(set(ids)) < len(ids):
         [(repeated, _)] = Counter(ids).most_common(1)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from episodic_cm.core import Array, Id
+from episodic_cm.core import Array, Id, LocalLabels
 from episodic_cm.core.limits import MAX_COUNT
 from episodic_cm.core.text import preview
 from episodic_cm.inputs.arrays import as_ids, as_integers, check_choice
@@ -20,7 +20,8 @@ _LOCAL_REMEDY = (
 )
 # Up to this many labels, the number of numpy calls costs more than their work.
 _FEW_LABELS = 2000
-# Class ids that lie closer together than this are looked up in a table.
+# Class ids that lie closer together than this are looked up in a table, which is
+# several times as fast as a search.
 _WIDEST_TABLE = 20_000
 # An episode of so many queries and so few classes is counted on the way in.
 FEWEST_MASK_QUERIES, MOST_MASK_CLASSES = 40_000, 181
@@ -45,10 +46,11 @@ class Rules:
 
 def read_cells(
     gt: Array, pred: Array, classes: Sequence[Id], sizes: Sequence[int], rules: Rules
-) -> tuple[Array, Array]:
-    """Return the true local label and the cell of each query.
+) -> tuple[LocalLabels, Array]:
+    """Return the true local label and the cell of each query, both of shape (n,).
 
-    The arguments hold some episodes end to end, with `sizes` queries each.
+    The arguments hold some episodes end to end, with `sizes` queries each, so `gt` has
+    shape (n,), and `pred` that or (n, way). A cell is ``true * columns + pred``.
     """
     way, may_abstain = len(classes) // len(sizes), rules.no_answer is not None
     is_answer, are_ids = None, rules.label_space == "global" and pred.ndim == 1
@@ -63,11 +65,13 @@ def read_cells(
         is_answer, answers = split_answers(pred, rules.no_answer, gt, class_ids)
         pred = _filled(is_answer, as_ids(answers, "pred"), as_ids(gt, "gt"))
     if are_ids:
-        gt, pred = positions_of({"gt": gt, "pred": pred}, classes, sizes)
+        gt, pred = labels_of_ids({"gt": gt, "pred": pred}, classes, sizes)
     elif rules.label_space == "global":
-        [gt] = positions_of({"gt": gt}, classes, sizes)
+        [gt] = labels_of_ids({"gt": gt}, classes, sizes)
     if len(gt) <= _FEW_LABELS and not may_abstain:
-        try:  # one call checks the type and both bounds, widens and copies
+        # One call checks the types and the bounds, which halves the time of a usual
+        # episode. What it refuses, the lines below convert or explain.
+        try:
             return gt, np.ravel_multi_index((gt, pred), (way, way))
         except (TypeError, ValueError):
             pass
@@ -86,28 +90,27 @@ def _filled(is_answer: Array, answers: Array, gt: Array) -> Array:
     return pred
 
 
-def positions_of(
+def labels_of_ids(
     labels: dict[str, Array], classes: Sequence[Id], sizes: Sequence[int]
-) -> list[Array]:
+) -> list[LocalLabels]:
     """Return the local labels of the class ids in some named arguments."""
     if len(sizes) == 1:
-        return _positions_in(classes, labels)
+        return _labels_in(classes, labels)
     way = len(classes) // len(sizes)
     local = np.empty((len(labels), sum(sizes)), np.int64)
     for episode, stop in enumerate(accumulate(sizes)):
         own = slice(stop - sizes[episode], stop)
         offered = classes[episode * way : (episode + 1) * way]
-        local[:, own] = _positions_in(offered, {n: labels[n][own] for n in labels})
+        local[:, own] = _labels_in(offered, {n: labels[n][own] for n in labels})
     return list(local)
 
 
-def local_labels(labels: Array, way: int, name: str) -> Array:
+def local_labels(labels: Array, way: int, name: str) -> LocalLabels:
     """Return labels as int64, refusing any outside 0..way-1."""
     labels = as_integers(labels, name, _LOCAL_REMEDY).astype(np.int64, copy=False)
-    # Read as unsigned, a negative label is too large. argmax is faster than max.
-    unsigned = labels.view(np.uint64)
-    if labels.size and unsigned.item(unsigned.argmax()) >= way:
-        stray = labels[(labels < 0) | (labels >= way)][0]
+    is_stray = (labels < 0) | (labels >= way)
+    if np.count_nonzero(is_stray):
+        stray = labels[is_stray][0]
         remedy = "set ignore_index= to skip such samples"
         if name == "pred":
             remedy = "set no_answer= if it means that the model gave none"
@@ -119,7 +122,7 @@ def local_labels(labels: Array, way: int, name: str) -> Array:
     return labels
 
 
-def _positions_in(classes: Sequence[Any], labels: dict[str, Array]) -> list[Array]:
+def _labels_in(classes: Sequence[Any], labels: dict[str, Array]) -> list[Array]:
     """Return the place in a class list of each id in some named arguments."""
     ordered, table, found = sorted(classes), None, []
     low, high = ordered[0], ordered[-1]
@@ -133,7 +136,7 @@ def _positions_in(classes: Sequence[Any], labels: dict[str, Array]) -> list[Arra
     for name, ids in labels.items():
         if table is not None and ids.dtype == np.int64 and len(ids):
             local = table.take(ids - before if before else ids, mode="clip")
-            if local.item(local.argmin()) >= 0:
+            if not np.count_nonzero(local < 0):
                 found.append(local)
                 continue
         found.append(_searched(as_ids(ids, name), classes, name))
@@ -173,8 +176,8 @@ def count_mask(gt: Array, pred: Array, classes: Sequence[Id], rules: Rules) -> A
 
 
 def _pieces(gt: Array, pred: Array) -> Iterator[tuple[Array, Array, Array | None]]:
-    """Yield all labels in small pieces, with how many each stands for, if not one."""
-    # Most neighbours in a mask are equal, and then the first can stand for them all.
+    """Yield `gt`, `pred` and any run lengths of a mask, in small pieces."""
+    # Most neighbours in a mask are equal, so run-length encoding saves most work.
     probe = slice(len(gt) // 2, len(gt) // 2 + _PROBE)
     if len(_changes(gt[probe], pred[probe])) < _PROBE / 10:
         edges = np.concatenate([[0], _changes(gt, pred) + 1, [len(gt)]])

@@ -29,7 +29,7 @@ _ROW_OF_COUNTS = re.compile(r"(?:^|[,; \t])\d+[,; \t]+\d+[,; \t\r]*$", re.MULTIL
 _CLOSING = re.compile(r"\]\s*\]")
 _ROW = re.compile(r"\[([^\[\]]*)\]")
 _JSON_START = re.compile(r"""\s*(\[\s*)?\{\s*["']""")
-_MARKDOWN_RULE = re.compile(r"^(?=.*\|)(?=.*-)[-:| \t]+\r?$", re.MULTILINE)
+_MARKDOWN_RULE = re.compile(r"^(?=.*\|)(?=.*-)[-:| \t]+$")
 _EMPHASIS, _ESCAPED = (
     re.compile(r"^(\*{1,3}|__|`)(.+)\1$"),
     re.compile(r"\\([^\w\s]|_)"),
@@ -63,7 +63,8 @@ def find_table(text: str) -> CountTable:
             "it is JSON, and no matrix; read it yourself, and pass its counts to "
             "ConfusionMatrix, or its records to ecm.from_predictions"
         )
-    text = _markdown_as_tabs(text) if _MARKDOWN_RULE.search(text) else text
+    if "|" in text and any(map(_MARKDOWN_RULE.match, text.splitlines())):
+        text = _markdown_as_tabs(text)
     delimiter = find_delimiter(text)
     lines = split_lines(text, delimiter)
     # Text alone on its line is a title or a note, wherever it stands.

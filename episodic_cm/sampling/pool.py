@@ -30,9 +30,11 @@ _BLOCK_SAMPLES = 20_000
 class Episode(NamedTuple):
     """One few-shot task. A sample's id is its position in the data set.
 
+    In a batch from `EpisodeSampler.batches`, each array has a leading axis.
+
     Attributes
     ----------
-    id : str
+    id : str, or list of str in a batch
         The same in every process, and different for other seeds or arguments.
     classes : ndarray of shape (way,), or list of str
         The class id of each local label.
@@ -40,9 +42,16 @@ class Episode(NamedTuple):
         The labelled examples, class by class, and their local labels.
     query_ids, gt : ndarray of shape (way * queries,)
         The samples to classify, shuffled, and their local labels.
+
+    Examples
+    --------
+    >>> import episodic_cm as ecm
+    >>> episode = ecm.EpisodeSampler(list("aabbcc"), way=2, queries=1)[0]
+    >>> len(episode.classes), episode.support_ids.shape, episode.query_ids.shape
+    (2, (2,), (2,))
     """
 
-    id: str
+    id: Any
     classes: Any
     support_ids: Array
     support_labels: Array
@@ -144,21 +153,30 @@ class Pool:
         return self.episode(f"{self.name}:{number}", number, classes)
 
     def even_episodes(self, numbers: range) -> Iterator[Episode]:
-        """Yield the same episodes, several times faster if all have one small shape."""
-        way, each = self.ways[0], self.shots[0] + self.queries
-        varies = (
-            len(self.ways) * len(self.shots) > 1 or self._dirichlet or self._subjects
-        )
-        if varies or max(way, each) > LONGEST_ROW:
+        """Yield the same episodes, several times faster if drawn at once."""
+        if not self._can_draw_at_once:
             yield from map(self.even_episode, numbers)
             return
-        size = math.ceil(_BLOCK_SAMPLES / (way * each))
-        while block := numbers[:size]:
-            yield from self._block(block)
-            numbers = numbers[size:]
+        size = math.ceil(_BLOCK_SAMPLES / self.ways[0] / (self.shots[0] + self.queries))
+        for start in range(0, len(numbers), size):
+            ids, classes, *samples = self._at_once(numbers[start : start + size])
+            yield from map(Episode, ids, _for_loader(classes), *samples)
 
-    def _block(self, numbers: range) -> Iterator[Episode]:
-        """Do what `even_episode` does, with an axis for the episodes."""
+    def even_batch(self, numbers: range) -> Episode:
+        """Return the same episodes with a leading axis. They must share a shape."""
+        if self._can_draw_at_once:
+            return self._at_once(numbers)
+        ids, *arrays = zip(*map(self.even_episode, numbers), strict=True)
+        return Episode(list(ids), *map(np.array, arrays))
+
+    @property
+    def _can_draw_at_once(self) -> bool:
+        has_one_shape = len(self.ways) == len(self.shots) == 1
+        is_small = max(self.ways[0], self.shots[0] + self.queries) <= LONGEST_ROW
+        return has_one_shape and is_small and not (self._dirichlet or self._subjects)
+
+    def _at_once(self, numbers: range) -> Episode:
+        """Do what `even_episode` does, with a leading axis for the episodes."""
         count, way, shot = len(numbers), self.ways[0], self.shots[0]
         drawn = way * (shot + self.queries)
         random = random_rows(self.seed, "classes", numbers, way)
@@ -169,10 +187,9 @@ class Pool:
         )
         samples = self._members[places + self._starts[classes].reshape(-1, 1)]
         order = random[:, drawn:].argsort()
-        return map(
-            Episode,
+        return Episode(
             [f"{self.name}:{number}" for number in numbers],
-            self._ids_at(classes),
+            self.class_ids[classes],
             samples[:, :shot].reshape(count, -1).copy(),
             np.tile(np.arange(way, dtype=np.int64).repeat(shot), (count, 1)),
             np.take_along_axis(samples[:, shot:].reshape(count, -1), order, axis=1),
@@ -208,17 +225,12 @@ class Pool:
         labels = np.arange(way, dtype=np.int64)
         return Episode(
             episode_id,
-            self._ids_at(classes),
+            _for_loader(self.class_ids.take(classes)),
             self._members.take(shown),
             labels.repeat(shots),
             self._members.take(asked)[order],
             labels.repeat(queries)[order],
         )
-
-    def _ids_at(self, classes: Sequence[int] | Array) -> Any:
-        ids = self.class_ids.take(classes)
-        # A DataLoader cannot batch an array of strings.
-        return ids.tolist() if ids.dtype.kind == "U" else ids
 
     def _choices(
         self, values: range, purpose: str, number: int, count: int
@@ -251,6 +263,11 @@ class Pool:
         counts = quotas.astype(int)
         counts[np.argsort(counts - quotas, kind="stable")[: total - counts.sum()]] += 1
         return list(counts.tolist())
+
+
+def _for_loader(class_ids: Array) -> Any:
+    """Return strings as a list, since a DataLoader cannot batch an array of them."""
+    return class_ids.tolist() if class_ids.dtype.kind == "U" else class_ids
 
 
 def span_of(values: range) -> str:

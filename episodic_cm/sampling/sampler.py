@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, SupportsIndex, overload
 
 from episodic_cm.core.text import counted
@@ -86,7 +87,72 @@ class EpisodeSampler(Sequence[Episode]):
     def __iter__(self) -> Iterator[Episode]:
         return self._pool.even_episodes(self._numbers)
 
+    def batches(self, size: int) -> Sequence[Episode]:
+        """Return the same episodes in batches, for a model that takes many at once.
+
+        On cached features, this saves most of the time of a loop over episodes.
+
+        Parameters
+        ----------
+        size : int
+            The episodes in a batch. The last may have fewer. No result depends on it.
+
+        Returns
+        -------
+        sequence of Episode
+            Each array has a leading axis, and ``id`` is a list. A batch is drawn when
+            it is read, so a rank can take ``batches[rank::world_size]``.
+
+        Raises
+        ------
+        ValueError
+            If `way` or `shot` varies, so that the episodes differ in shape.
+
+        Examples
+        --------
+        >>> sampler = EpisodeSampler(list("aabbcc"), way=2, queries=1, episodes=30)
+        >>> [batch.query_ids.shape for batch in sampler.batches(25)]
+        [(25, 2), (5, 2)]
+        """
+        size = as_int(size, "size", minimum=1)
+        for name, values in ("way", self._pool.ways), ("shot", self._pool.shots):
+            if len(values) > 1:
+                raise ValueError(
+                    f"{name}= varies from {span_of(values)}, so the episodes differ in "
+                    f"shape and cannot be batched; give one {name}, or loop over the "
+                    "sampler itself"
+                )
+        return _Batches(self._pool, self._numbers, size, self._numbers[::size])
+
     def __repr__(self) -> str:
         pool, episodes = self._pool, counted(len(self), "episode")
         task = f"{span_of(pool.ways)}-way {span_of(pool.shots)}-shot"
         return f"<EpisodeSampler: {task}, {episodes}>"
+
+
+@dataclass(frozen=True, repr=False)
+class _Batches(Sequence[Episode]):
+    """Batches of a sampler's episodes, which start at some of their numbers."""
+
+    pool: Pool
+    numbers: range
+    size: int
+    starts: range
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> Episode: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Episode]: ...
+
+    def __getitem__(self, index: SupportsIndex | slice) -> Episode | Sequence[Episode]:
+        if isinstance(index, slice):
+            return replace(self, starts=self.starts[index])
+        start = self.starts[index]
+        return self.pool.even_batch(self.numbers[start : start + self.size])
+
+    def __repr__(self) -> str:
+        return f"<Batches: {len(self):,} of up to {counted(self.size, 'episode')}>"

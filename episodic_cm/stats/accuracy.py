@@ -1,9 +1,8 @@
-"""An estimate with its interval, and the mean over episodes of a growing run."""
+"""An estimate with its interval, and the exact mean of a value of each episode."""
 
 from __future__ import annotations
 
 import math
-import threading
 from dataclasses import astuple, dataclass, replace
 from numbers import Real
 from typing import TypeAlias
@@ -12,16 +11,14 @@ import numpy as np
 
 from episodic_cm.core import Array
 from episodic_cm.core.episodes import Episodes
-from episodic_cm.core.fingerprints import try_fingerprints
-from episodic_cm.core.repeats import RepeatWatch
 from episodic_cm.core.text import level, percent, points, scope_text
 from episodic_cm.stats.intervals import RateSums, rate_interval
 from episodic_cm.stats.rates import ratio
 
-# Accuracies are summed as integers in these units. Float sums would depend on the
-# order of the episodes, and their variance would not be zero when all are equal.
-_ONE = 2**80
-_FEW_FLAWED_EPISODES = 30
+# Accuracies are summed in fixed point, with this for 100%. Float sums would depend on
+# the order of the episodes, and their variance would not be zero when all are equal.
+ONE = 2**80
+_FEW_FLAWED_DRAWS = 30
 Numbers: TypeAlias = Array | float
 
 
@@ -157,41 +154,38 @@ class Moments:
     perfect: int = 0
     queries: int = 0
 
-    def plus(self, values: Array, queries: Array | int = 0) -> Moments:
-        """Return the sums with more values in them."""
+    def plus(self, values: Array, queries: Array | int = 0, sign: int = 1) -> Moments:
+        """Return the sums with more values in them or, with a sign of -1, fewer."""
         total, squares = self.total, self.squares
-        distinct, repeats = np.unique(values, return_counts=True)
-        for value, times in zip(distinct.tolist(), repeats.tolist(), strict=True):
-            units = int(value * _ONE)
-            total += times * units
-            squares += times * units * units
-        perfect = self.perfect + int(np.count_nonzero(values == 1))
-        queries = self.queries + int(np.sum(queries))
-        return Moments(self.n + len(values), total, squares, perfect, queries)
+        distinct, counts = np.unique(values, return_counts=True)
+        for value, times in zip(distinct.tolist(), counts.tolist(), strict=True):
+            fixed_point = int(value * ONE)
+            total += sign * times * fixed_point
+            squares += sign * times * fixed_point**2
+        perfect = self.perfect + sign * int(np.count_nonzero(values == 1))
+        queries = self.queries + sign * int(np.sum(queries))
+        return Moments(self.n + sign * len(values), total, squares, perfect, queries)
 
     @property
     def needs_rate_interval(self) -> bool:
         """Whether Student's interval would fail: near 100%, or without any spread."""
-        flawed = self.n - self.perfect
-        is_near_100 = 4 * self.perfect >= self.n and flawed < _FEW_FLAWED_EPISODES
-        return is_near_100 or self.n * self.squares == self.total**2
+        has_no_spread = self.n * self.squares == self.total**2
+        return has_no_spread or is_near_ceiling(self.n, self.perfect)
 
     def rate_sums(self) -> RateSums:
         """Return the accuracy as a rate, with every episode of the mean size."""
         size, n = self.queries / self.n, self.n
-        x, xx = size * (self.total / _ONE), size**2 * (self.squares / _ONE**2)
+        x, xx = size * (self.total / ONE), size**2 * (self.squares / ONE**2)
         sums = n, n * size, n * size**2, x, xx, x * size
         return RateSums(*np.array(sums, float)[:, None])
 
     def mean(self, confidence: float = 0.95) -> Estimate:
         """Return the mean, with Student's interval."""
         n = self.n
-        mean = self.total / (n * _ONE) if n else math.nan
+        mean = self.total / (n * ONE) if n else math.nan
         std = math.nan
         if n > 1:
-            std = math.sqrt(
-                (n * self.squares - self.total**2) / (n * (n - 1) * _ONE**2)
-            )
+            std = math.sqrt((n * self.squares - self.total**2) / (n * (n - 1) * ONE**2))
         half_width = t_half_width(std**2 / max(n, 1), n - 1, confidence)
         return Estimate(mean, float(half_width), std, n, confidence)
 
@@ -204,38 +198,12 @@ class Moments:
         return around(estimate, estimate.half_width)
 
 
-class RunningAccuracy:
-    """The accuracy of a growing run, at a cost that depends on what is new."""
+def is_near_ceiling(draws: int, perfect: int) -> bool:
+    """Tell whether a few flawed draws carry all the spread, which is then skewed.
 
-    def __init__(self) -> None:
-        self._watch, self._lock = RepeatWatch(), threading.RLock()
-        self._last = 0, True, Moments()  # episodes seen, and whether all had ids
-        self._tasks: set[int] = set()  # of all episodes seen, if they have query ids
-
-    def of(self, episodes: Episodes) -> Moments | None:
-        """Return the moments of episodes that begin with those of the last call.
-
-        Returns None if some are tries of one task, and so are not independent.
-        """
-        with self._lock:
-            if len(episodes) > self._last[0]:
-                self._catch_up(episodes)
-            seen, _, moments = self._last
-            return None if 1 < len(self._tasks) < seen else moments
-
-    def _catch_up(self, episodes: Episodes) -> None:
-        seen, have_ids, moments = self._last
-        new = episodes.between(seen, len(episodes))
-        if "queries" in new.tables:
-            self._tasks.update(try_fingerprints(new).tolist())
-        have_ids = have_ids and bool(new.has_id.all())
-        repeats = np.zeros(0, bool) if have_ids else self._watch.repeats(episodes)
-        if len(repeats) > seen:  # it had another look
-            accuracy, queries = episodes.accuracy, episodes.queries
-            moments = Moments().plus(accuracy[~repeats], queries[~repeats])
-        else:
-            moments = moments.plus(new.accuracy, new.queries)
-        self._last = len(episodes), have_ids, moments
+    The thresholds are ours, and benchmarks/calibrate_verdicts.py checks them.
+    """
+    return 4 * perfect >= draws and draws - perfect < _FEW_FLAWED_DRAWS
 
 
 def mean_of(values: Array, confidence: float = 0.95) -> Estimate:

@@ -118,10 +118,10 @@ class Meetings:
         sums[3:, keys.searchsorted(errors[0])] = errors[1]
         if self._lookup_work is not None:
             sums[:3] = self._exposures_of_pairs(rows, keys)
-        elif len((found := self._exposures_of_rows(rows))[0]):
-            met, exposures = found
-            places = np.minimum(met.searchsorted(keys), len(met) - 1)
-            sums[:3] = [column[places] * (met[places] == keys) for column in exposures]
+        else:
+            met, exposures = self._exposures_of_rows(rows)
+            has_met = np.isin(keys, met, assume_unique=True)  # another run's may not
+            sums[:3, has_met] = np.array(exposures)[:, met.searchsorted(keys[has_met])]
         return self._pairs(rows, keys, RateSums(*sums))
 
     def _blocks(self, classes: Array, work: Array) -> list[Array]:
