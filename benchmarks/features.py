@@ -16,7 +16,7 @@ from workload import QUERIES, WAY, print_table, race
 
 import episodic_cm as ecm
 
-BATCH = 250
+BATCH_VALUES = 2**19  # of the queries' features; more would leave the processor's cache
 
 
 def cached_features(size, each, width):
@@ -50,7 +50,7 @@ def easyfsl(x, labels, shot, episodes):
 def benchmark(size, each, width, shot, episodes):
     job = *cached_features(size, each, width), shot, episodes
     contenders = {
-        "batches": partial(ours, *job, BATCH),
+        "batches": partial(ours, *job, BATCH_VALUES // (WAY * QUERIES * width)),
         "loop": partial(ours, *job, None),
         "easyfsl": partial(easyfsl, *job),
     }

@@ -14,11 +14,13 @@ EPISODES = 2000
 
 
 def easyfsl_sampler(labels, shot, queries, episodes=EPISODES):
-    # Its data sets need torchvision, and it calls a constructor that torch has dropped.
-    sys.modules["easyfsl.datasets"] = MagicMock()
+    # Its data sets and backbones need torchvision.
+    for module in "", ".datasets", ".models", ".models.resnet":
+        sys.modules.setdefault(f"torchvision{module}", MagicMock())
     from easyfsl.samplers import TaskSampler
 
     data = SimpleNamespace(get_labels=labels.tolist)
+    # It calls a constructor that torch has dropped.
     with patch("torch.utils.data.Sampler.__init__", return_value=None):
         return TaskSampler(data, WAY, shot, queries, episodes)
 

@@ -185,6 +185,7 @@ MARKDOWN += "| **x** | 9 | 0 | 4 |\n| `y` | 1 | **7** | 2 |\n| z | 3 | 6 | 5 |\n
     "text",
     [
         MARKDOWN,
+        MARKDOWN.replace("\n", "\r"),
         f"# Results\r\n\r\nAfter 3 epochs, 2 seeds:\r\n{MARKDOWN}\nDone.",
         "\n".join(line.strip("|") for line in MARKDOWN.splitlines()),
         ",X,Z,Y\nx,9,4,0\ny,1,2,7\nz,3,5,6\n",

@@ -16,6 +16,7 @@ from episodic_cm.core.samples import (
     id_array,
     leak_error,
 )
+from episodic_cm.inputs.arrays import copy_if_in_range
 from episodic_cm.inputs.class_lists import check_key_types, check_seen_ids
 
 # Ids from 0 up to here are their own numbers, and take 5 bytes each, used or not.
@@ -118,7 +119,7 @@ class SampleNumbers:
         """
         if batch.queries and batch.supports:
             _refuse_leaks(batch.queries, batch.supports)
-        class_of_offer = np.array(classes)
+        class_of_offer = np.array(classes, np.int32)
         queries, supports = (
             self.claimed(given.ids, class_of_offer[given.offers]) if given else None
             for given in (batch.queries, batch.supports)
@@ -129,12 +130,13 @@ class SampleNumbers:
         """Return the numbers of some ids, if each may be of its class. All are (n,)."""
         numbers = self.numbers_of(ids)
         known = self._class_of[numbers]
+        if not np.count_nonzero(known != classes):
+            return numbers
         is_new = known == _UNCLAIMED
-        if np.count_nonzero(is_new):
-            if self.subject_of:
-                check_subjects(ids[is_new].tolist(), self.subject_of)
-            self._class_of[numbers[is_new]] = classes[is_new]
-            known = self._class_of[numbers]  # a new sample may have come twice
+        if self.subject_of:
+            check_subjects(ids[is_new].tolist(), self.subject_of)
+        self._class_of[numbers[is_new]] = classes[is_new]
+        known = self._class_of[numbers]  # a new sample may have come twice
         is_conflict = known != classes
         if np.count_nonzero(is_conflict):
             place = is_conflict.argmax()
@@ -143,11 +145,14 @@ class SampleNumbers:
 
     def numbers_of(self, ids: Array) -> StoreNumbers:
         """Return the numbers of some ids, as a new int64 array."""
-        if not self._number_of and ids.dtype.kind in "iu" and ids.size:
-            highest = int(ids.max())
-            if ids.min() >= 0 and highest < _OWN_NUMBERS:
-                self._make_room(highest)
-                return ids.astype(np.int64)
+        if not self._number_of:
+            numbers = copy_if_in_range(ids, len(self._class_of))
+            if numbers is not None:
+                return numbers
+            numbers = copy_if_in_range(ids, _OWN_NUMBERS)
+            if numbers is not None:
+                self._make_room(int(numbers.max(initial=-1)))
+                return numbers
         listed = ids.tolist()
         try:
             return np.fromiter(map(self._number_of.__getitem__, listed), np.int64)

@@ -11,7 +11,13 @@ from episodic_cm.core import Array, Id, LocalLabels, OfferIndices
 from episodic_cm.core.classes import check_no_answer
 from episodic_cm.core.episodes import Batch, Samples
 from episodic_cm.core.limits import check_way
-from episodic_cm.inputs.arrays import as_array, as_id, as_ids, is_pandas
+from episodic_cm.inputs.arrays import (
+    as_array,
+    as_id,
+    as_ids,
+    copy_if_in_range,
+    is_pandas,
+)
 from episodic_cm.inputs.class_lists import id_list
 from episodic_cm.inputs.labels import (
     FEWEST_MASK_QUERIES,
@@ -213,8 +219,10 @@ def _supports(
     if rules.label_space == "global":
         [labels] = labels_of_ids({"support_labels": labels}, classes, sizes)
     # A copy, since the caller may reuse the array before the batch is counted.
-    labels = local_labels(labels, way, "support_labels").copy()
-    return Samples(ids, _offers(labels, sizes, way), sizes)
+    local = copy_if_in_range(labels, way)
+    if local is None:
+        local = local_labels(labels, way, "support_labels").copy()
+    return Samples(ids, _offers(local, sizes, way), sizes)
 
 
 def _not_ignored(count: int, rules: Rules, labels: Array, *others: Any) -> list[Any]:

@@ -78,7 +78,8 @@ def _best_classes(
     if rules.is_first:
         check_wiring(scores, columns, "pred")
     best = winners(scores, "pred", rules.no_answer is not None)
-    return best >= 0, np.array([columns[place] for place in best[best >= 0].tolist()])
+    is_answered = best >= 0
+    return is_answered, np.array([columns[i] for i in best[is_answered].tolist()])
 
 
 def _ids_of_columns(labels: list[Any], true: Array, classes: Classes) -> tuple[Id, ...]:

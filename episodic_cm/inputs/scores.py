@@ -24,7 +24,8 @@ def winners(scores: Array, name: str, may_abstain: bool) -> Array:
     if scores.dtype.kind == "U":
         raise TypeError(f"{name} has the shape of scores but holds strings")
     best: Array = scores.argmax(axis=1)
-    is_finite = scores.dtype.kind != "f" or np.isfinite(scores).all()
+    is_float = scores.dtype.kind == "f"
+    is_finite = not is_float or np.count_nonzero(np.isfinite(scores)) == scores.size
     # argmax picks a NaN without a word.
     if (not is_finite and np.isnan(scores).any()) or (
         may_abstain and (scores == NO_NUMBER).any()

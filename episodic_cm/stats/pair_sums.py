@@ -1,7 +1,11 @@
 """Sums over the episodes in which two classes met, for many pairs at once.
 
 A run can have far too many pairs to hold, so they come a few rows of the matrix at a
-time. Pairs are ordered: (i, j) met if i had queries while j was on offer.
+time. Pairs are ordered: (i, j) met if i had queries while j was on offer. In such an
+episode, n is the queries of i, and x those of them that were taken for j.
+
+Within `Meetings`, `rows` are the matrix positions of a few true classes, and a pair's
+*key* is ``(the place of i in rows) * N + j``.
 """
 
 from __future__ import annotations
@@ -13,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from episodic_cm.core import Array
+from episodic_cm.core import Array, Positions
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.limits import check_dense
 from episodic_cm.core.ragged import (
@@ -29,13 +33,16 @@ from episodic_cm.stats.rates import ratio
 
 # Looking one pair up in one episode costs as much as summing this many for all pairs.
 _LOOKUP_COST = 3
+# Where episodes offer this many classes, and this share of all, a dense table of the
+# offers makes a report up to six times as fast. It has at most so many entries.
+_DENSE_WAY, _DENSE_SHARE, _DENSE_SIZE = 50, 0.2, 2**24
 
 
 class PairSums(NamedTuple):
     """Some pairs of different classes, in matrix order, and their sums."""
 
-    true: Array
-    pred: Array
+    true: Positions  # (pairs,)
+    pred: Positions
     sums: RateSums
 
     def where(self, keep: Array) -> PairSums:
@@ -69,7 +76,13 @@ class Meetings:
         self._only_n = most if is_usual else None
 
         self.count = float(np.sum(episodes.ways.astype(float) ** 2))  # about
-        self._row_work = self._offered * int(self.count / max(len(queries), 1))
+        way, entries = self.count / max(len(queries), 1), len(episodes) * self._size
+        self._row_work = self._offered * int(way)  # the size of a row's temporaries
+        self._dense_offers = None  # or else of shape (episodes, classes)
+        is_dense = way >= _DENSE_WAY and len(queries) >= _DENSE_SHARE * entries
+        if is_dense and entries <= _DENSE_SIZE:
+            self._dense_offers = 1.0 * (self._by_class.T.toarray(order="C") > 0)
+            self._row_work = self._offered + self._size
 
     def histogram(self) -> Array:
         """Return how many pairs met once, twice and so on, at those places."""
@@ -80,7 +93,7 @@ class Meetings:
             histogram[: len(found)] += found
         return histogram
 
-    def all_pairs(self, classes: Array) -> Iterator[PairSums]:
+    def all_pairs(self, classes: Positions) -> Iterator[PairSums]:
         """Yield every pair that met and has one of these as its true class."""
         for rows in self._blocks(classes, self._row_work[classes]):
             keys, exposures = self._exposures_of_rows(rows)
@@ -104,6 +117,8 @@ class Meetings:
     @cached_property
     def _lookup_work(self) -> Array | None:
         """Each row's work if pairs are looked up, or None if summing all is less."""
+        if self._dense_offers is not None:
+            return None
         errors = sum(np.count_nonzero(c.hits == 0) for c in self._episodes.chunks())
         each = min(errors, self._size**2) / max(self._size, 1)
         if _LOOKUP_COST * each * self._by_class.nnz >= self.count:
@@ -111,7 +126,7 @@ class Meetings:
         return self._offered * (1 + 2 * int(each))
 
     def _sums_of(
-        self, rows: Array, keys: Array, errors: tuple[Array, list[Array]]
+        self, rows: Positions, keys: Array, errors: tuple[Array, list[Array]]
     ) -> PairSums:
         """Return the sums of some pairs, among which are all those of `_errors`."""
         sums = np.zeros((len(RateSums._fields), len(keys)))
@@ -120,26 +135,27 @@ class Meetings:
             sums[:3] = self._exposures_of_pairs(rows, keys)
         else:
             met, exposures = self._exposures_of_rows(rows)
-            has_met = np.isin(keys, met, assume_unique=True)  # another run's may not
-            sums[:3, has_met] = np.array(exposures)[:, met.searchsorted(keys[has_met])]
+            places = met.searchsorted(keys)
+            has_met = np.append(met, -1)[places] == keys  # another run's pair may not
+            sums[:3, has_met] = [column[places[has_met]] for column in exposures]
         return self._pairs(rows, keys, RateSums(*sums))
 
-    def _blocks(self, classes: Array, work: Array) -> list[Array]:
+    def _blocks(self, classes: Positions, work: Array) -> list[Array]:
         return [classes[start:stop] for start, stop in chunk_bounds(work)] or [classes]
 
-    def _pairs(self, rows: Array, keys: Array, sums: RateSums) -> PairSums:
-        """Name pairs whose keys are (their place in `rows`) * size + pred."""
+    def _pairs(self, rows: Positions, keys: Array, sums: RateSums) -> PairSums:
+        """Return the pairs that have some keys."""
         row, pred = np.divmod(keys, max(self._size, 1))
         return PairSums(rows[row].astype(np.int64), pred, sums)
 
-    def _offers(self, rows: Array) -> Ragged:
+    def _offers(self, rows: Positions) -> Ragged:
         """Return the offers with queries of some classes, and their episodes."""
         table = self._by_class[rows]
         columns = {"offer": table.data - 1, "episode": table.indices}
         has_queries = self._offer_queries[columns["offer"]] > 0
         return Ragged(table.indptr, columns).where(has_queries)
 
-    def _errors(self, rows: Array) -> tuple[Array, list[Array]]:
+    def _errors(self, rows: Positions) -> tuple[Array, list[Array]]:
         """Return the keys of the confused pairs, and their Σx, Σx² and Σx·n."""
         episodes, asked = self._episodes, self._offers(rows)
         offers = asked["offer"]
@@ -163,7 +179,7 @@ class Meetings:
         keys, _, *sums = tally(keys, len(rows) * self._size, x, x * x, x * n)
         return keys, sums
 
-    def _exposures_of_rows(self, rows: Array) -> tuple[Array, list[Array]]:
+    def _exposures_of_rows(self, rows: Positions) -> tuple[Array, list[Array]]:
         """Return the keys of all pairs that met, and their Σ1, Σn and Σn²."""
         products = [self._product(rows, power) for power in self._powers]
         for product in products:
@@ -172,7 +188,7 @@ class Meetings:
         keys = first_keys.repeat(np.diff(met.indptr)) + met.indices
         return keys, self._completed([product.data for product in products])
 
-    def _exposures_of_pairs(self, rows: Array, keys: Array) -> list[Array]:
+    def _exposures_of_pairs(self, rows: Positions, keys: Array) -> list[Array]:
         """Return the same for given pairs, by intersecting their lists of episodes."""
         row, pred = np.divmod(keys, max(self._size, 1))
         is_offered = self._by_class[pred].astype(bool)
@@ -187,12 +203,15 @@ class Meetings:
         return range(1 if self._only_n else 3)
 
     def _completed(self, sums: list[Array]) -> list[Array]:
+        """Return Σ1, Σn and Σn², given those of `_powers`."""
         n = self._only_n
         return [sums[0], sums[0] * n, sums[0] * float(n * n)] if n else sums
 
-    def _product(self, rows: Array, power: int) -> csr_array[np.float64]:
-        """Return Σnᵖ for some true classes and every class on offer beside them."""
+    def _product(self, rows: Positions, power: int) -> csr_array[np.float64]:
+        """Return Σnᵖ for each pair with one of some true classes, as (rows, N)."""
         queries = self._queries(rows, power)
+        if self._dense_offers is not None:
+            return csr_array(queries @ self._dense_offers)
         offers = self._episodes.offers.take(queries.indices)
         ones = np.ones(offers.starts[-1])
         picked = offers.sparse(ones, offers.columns["classes"], self._size)
@@ -201,8 +220,8 @@ class Meetings:
         summing = csr_array((queries.data, places, queries.indptr), shape=shape)
         return csr_array(summing @ picked)
 
-    def _queries(self, rows: Array, power: int) -> csr_array[np.float64]:
-        """Return nᵖ by class and episode."""
+    def _queries(self, rows: Positions, power: int) -> csr_array[np.float64]:
+        """Return nᵖ, as (rows, episodes)."""
         asked = self._offers(rows)
         values = self._offer_queries[asked["offer"]].astype(float) ** power
         return asked.sparse(values, asked["episode"], len(self._episodes))
@@ -247,7 +266,7 @@ def pair_counts(run: Run, *, meetings: bool) -> Array:
     return exposure_among(run, np.arange(len(run.classes)), meetings=meetings)
 
 
-def denominators(run: Run, by: str, positions: Array) -> Array:
+def denominators(run: Run, by: str, positions: Positions) -> Array:
     """Return what divides the cells among `positions`, taken from the whole run."""
     if by == "true":
         return run.true_totals[positions, None]
@@ -260,7 +279,7 @@ def denominators(run: Run, by: str, positions: Array) -> Array:
     raise ValueError(f"normalise by 'true', 'pred', 'all' or 'pair', not {by!r}")
 
 
-def exposure_among(run: Run, positions: Array, *, meetings: bool = False) -> Array:
+def exposure_among(run: Run, positions: Positions, *, meetings: bool = False) -> Array:
     """Return the exposure, or the meetings, of the cells among `positions`."""
     index_of = np.full(len(run.classes), -1)
     index_of[positions] = np.arange(len(positions))
