@@ -3,9 +3,13 @@
 import gc
 import os
 
+import matplotlib.pyplot as plt
 import pytest
 
-os.environ["MPLBACKEND"] = "agg"
+import episodic_cm
+
+os.environ["MPLBACKEND"] = "agg"  # for the processes that tests start
+plt.switch_backend("agg")
 gc.set_threshold(100_000)  # with the frameworks loaded, a full collection is slow
 
 
@@ -16,3 +20,15 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("EPISODIC_CM_NO_SKIPS"):
         report.outcome = "failed"
     return report
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield
+    plt.close("all")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _ecm_in_examples(doctest_namespace):
+    doctest_namespace["ecm"] = episodic_cm

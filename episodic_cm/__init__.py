@@ -1,4 +1,7 @@
-"""Global confusion matrices, with honest error bars, for few-shot episodes."""
+"""Global confusion matrices, with honest error bars, for few-shot episodes.
+
+The examples in the docstrings assume ``import episodic_cm as ecm``.
+"""
 
 from episodic_cm import datasets, distributed
 from episodic_cm.aggregator import EpisodeAggregator, from_predictions, load
@@ -12,7 +15,7 @@ from episodic_cm.sampling.sampler import EpisodeSampler
 from episodic_cm.search import ConfusionSearch
 from episodic_cm.stats.accuracy import Estimate
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "Comparison",

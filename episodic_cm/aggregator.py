@@ -73,7 +73,7 @@ class EpisodeAggregator(Results):
 
     Examples
     --------
-    >>> agg = EpisodeAggregator(class_names=["ant", "bee", "moth"])
+    >>> agg = ecm.EpisodeAggregator(class_names=["ant", "bee", "moth"])
     >>> agg.add_episode([2, 0], gt=[0, 0, 1], pred=[0, 1, 1])
     >>> agg.matrix
     array([[1, 0, 0],
@@ -156,6 +156,14 @@ class EpisodeAggregator(Results):
         ValueError, TypeError
             If the input cannot be read in exactly one way, or if a sample stands under
             two classes or in both roles.
+
+        Examples
+        --------
+        >>> agg = ecm.EpisodeAggregator()
+        >>> agg.add_episode([7, 3], gt=[0, 0, 1], pred=[0, 1, 1])
+        >>> agg.add_episode([3, 9], gt=[1], pred=[[0.2, 0.8]])  # scores
+        >>> agg.class_ids, agg.class_counts.tolist()
+        ([3, 7, 9], [1, 2, 1])
         """
         samples = sample_arguments(query_ids, support_ids, support_labels)
         rules = self._store.rules(label_space)
@@ -196,7 +204,7 @@ class EpisodeAggregator(Results):
 
         Examples
         --------
-        >>> agg = EpisodeAggregator(3)
+        >>> agg = ecm.EpisodeAggregator(3)
         >>> agg.add_episodes([[0, 1], [2, 1]], gt=[0, 1], pred=[[0, 1], [1, 1]])
         >>> agg.num_episodes
         2
@@ -226,6 +234,14 @@ class EpisodeAggregator(Results):
         ------
         ValueError
             As `add_episode` does, or if a `ConfusionSearch` drew the episode.
+
+        Examples
+        --------
+        >>> agg = ecm.EpisodeAggregator()
+        >>> for episode in ecm.EpisodeSampler(list("aabb"), way=2, queries=1):
+        ...     agg.add(episode, pred=episode.gt)
+        >>> agg.num_episodes
+        600
         """
         if any(each.startswith(SEARCH_MARK) for each in ids_of(episode)):
             raise ValueError(
@@ -261,7 +277,7 @@ class EpisodeAggregator(Results):
 
         Examples
         --------
-        >>> agg = EpisodeAggregator(class_names=["ant", "bee"])
+        >>> agg = ecm.EpisodeAggregator(class_names=["ant", "bee"])
         >>> agg.add_queries([0, 0, 1], [0, 0, 1], query_ids=[0, 1, 2])
         >>> agg.add_queries([1], [[0.9, 0.1]], query_ids=[3])
         >>> print(agg.episode_accuracy())
@@ -285,6 +301,13 @@ class EpisodeAggregator(Results):
         Returns
         -------
         bool
+
+        Examples
+        --------
+        >>> agg = ecm.EpisodeAggregator()
+        >>> agg.add_episode([7, 3], gt=[0], pred=[0], episode_id="task 1")
+        >>> agg.has_episode("task 1"), agg.has_episode("task 2")
+        (True, False)
         """
         return as_id(episode_id, "episode_id") in self._store
 
@@ -328,7 +351,7 @@ class EpisodeAggregator(Results):
     def episode_accuracy(
         self, confidence: float = 0.95, *, over: Scope | None = None
     ) -> Estimate:
-        """Return the mean accuracy over episodes: the figure that papers report.
+        """Return the mean accuracy over episodes: the number that papers report.
 
         Over episodes, this is cheap enough for a progress bar. On a fixed test set it
         is the share of right answers.
@@ -345,6 +368,14 @@ class EpisodeAggregator(Results):
         Returns
         -------
         Estimate
+
+        Examples
+        --------
+        >>> agg = ecm.EpisodeAggregator()
+        >>> for episode in ecm.datasets.omniglot_episodes(600):
+        ...     agg.add_episode(*episode)
+        >>> agg.episode_accuracy()
+        94.04% ± 0.59% (95% CI over 600 episodes)
         """
         running = None
         if over in (None, "episodes"):
@@ -374,7 +405,7 @@ class EpisodeAggregator(Results):
 
         Examples
         --------
-        >>> agg = EpisodeAggregator()
+        >>> agg = ecm.EpisodeAggregator()
         >>> agg.add_queries([0] * 50 + [1] * 50, [0] * 60 + [1] * 40)
         >>> print(agg.estimate("macro_f1"))
         89.90%, 82.06% to 94.54% (95% CI over 100 samples)
@@ -407,7 +438,7 @@ class EpisodeAggregator(Results):
 
         Examples
         --------
-        >>> agg = EpisodeAggregator()
+        >>> agg = ecm.EpisodeAggregator()
         >>> agg.add_episodes([[0, 1]] * 4, [0, 1], [[0, 1], [0, 0], [0, 1], [0, 1]])
         >>> agg.episodes_for(half_width=0.02)
         601
@@ -425,6 +456,15 @@ class EpisodeAggregator(Results):
             ``episode_id``, ``way``, ``queries``, ``correct``, ``accuracy``,
             ``classes`` (the class list) and ``repeat``, which marks exact copies of
             earlier ones. With support ids, ``support`` is their number.
+
+        Examples
+        --------
+        >>> agg = ecm.EpisodeAggregator()
+        >>> agg.add_episodes([[7, 3], [3, 9]], gt=[0, 1], pred=[[0, 1], [0, 0]])
+        >>> agg.episodes()[["classes", "queries", "accuracy"]]
+          classes  queries  accuracy
+        0  [7, 3]        2       1.0
+        1  [3, 9]        2       0.5
         """
         from episodic_cm.stats import frames
 
@@ -442,6 +482,17 @@ class EpisodeAggregator(Results):
             ``error_rate``, ``taken_for`` (its commonest wrong class id, or None),
             ``supports``, and ``support_effect``, the change in its class's recall
             while it was a support. That last is noisy above one shot.
+
+        Examples
+        --------
+        >>> agg = ecm.EpisodeAggregator()
+        >>> agg.add_episode([7, 3], [0, 0, 1], [0, 1, 1], query_ids=[70, 71, 30])
+        >>> agg.per_sample()[["class_id", "errors", "taken_for"]]
+            class_id  errors taken_for
+        id
+        71         7       1         3
+        30         3       0      None
+        70         7       0      None
         """
         from episodic_cm.stats import mistakes
 
@@ -455,6 +506,16 @@ class EpisodeAggregator(Results):
         DataFrame
             Indexed by subject: ``queries``, ``errors``, ``accuracy``, and the
             ``macro_f1`` that scikit-learn gives for those queries alone.
+
+        Examples
+        --------
+        >>> agg = ecm.EpisodeAggregator(subjects=["p1", "p1", "p2"])
+        >>> agg.add_queries([0, 1, 1], [0, 0, 1], query_ids=[0, 1, 2])
+        >>> agg.per_subject()[["queries", "accuracy"]]
+                 queries  accuracy
+        subject
+        p1             2       0.5
+        p2             1       1.0
         """
         from episodic_cm.stats import mistakes
 
@@ -475,6 +536,14 @@ class EpisodeAggregator(Results):
             A row for each wrong query: ``episode`` (its position in the run),
             ``sample``, the class ids ``true`` and ``pred``, and ``true_support`` and
             ``pred_support``, the ids of those classes' supports if they are known.
+
+        Examples
+        --------
+        >>> agg = ecm.EpisodeAggregator()
+        >>> agg.add_episode([7, 3], [0, 0, 1], [0, 1, 1], query_ids=[70, 71, 30])
+        >>> agg.mistakes(true=7)[["sample", "true", "pred"]]
+           sample  true  pred
+        0      71     7     3
         """
         from episodic_cm.stats import mistakes
 
@@ -510,6 +579,12 @@ class EpisodeAggregator(Results):
         ndarray of Axes
             One for each sample; for a cell with supports, a row for each sample.
             Save the figure with ``axes.flat[0].figure.savefig(path)``.
+
+        Examples
+        --------
+        >>> agg = ecm.EpisodeAggregator()
+        >>> agg.add_episode([3, 4], gt=[0], pred=[1], query_ids=[61])
+        >>> axes = agg.plot_samples(ecm.datasets.omniglot_image)
         """
         from episodic_cm.plots import gallery
 
@@ -526,6 +601,13 @@ class EpisodeAggregator(Results):
         DataFrame
             Row g, column h: how often a query of group g was taken for one given
             wrong class of group h, when that class was on offer.
+
+        Examples
+        --------
+        >>> agg = ecm.EpisodeAggregator(2, class_groups=["base", "novel"])
+        >>> agg.add_episode([0, 1], gt=[0, 1, 1], pred=[0, 0, 1])
+        >>> float(agg.group_rates().loc["novel", "base"])
+        0.5
         """
         from episodic_cm.stats import frames
 
@@ -542,6 +624,13 @@ class EpisodeAggregator(Results):
         Returns
         -------
         EpisodeAggregator
+
+        Examples
+        --------
+        >>> agg = ecm.EpisodeAggregator()
+        >>> agg.add_episodes([[7, 3], [3, 9]], gt=[0, 1], pred=[[0, 1], [0, 0]])
+        >>> agg.select(agg.episodes()["accuracy"] < 1)
+        <EpisodeAggregator: 2 classes, 1 episode>
         """
         run = self._run
         return self._like(run.take(np.flatnonzero(as_mask(mask, len(run.episodes)))))
@@ -552,6 +641,13 @@ class EpisodeAggregator(Results):
         Returns
         -------
         ConfusionMatrix
+
+        Examples
+        --------
+        >>> agg = ecm.EpisodeAggregator()
+        >>> agg.add_episode([7, 3], gt=[0, 0, 1], pred=[0, 1, 1])
+        >>> agg.to_matrix()
+        <ConfusionMatrix: 2 classes, 3 queries>
         """
         return from_run(ConfusionMatrix, self._run.as_matrix())
 
@@ -562,6 +658,12 @@ class EpisodeAggregator(Results):
         ----------
         path : str or path
             Must end in ``.npz``.
+
+        Examples
+        --------
+        >>> agg = ecm.EpisodeAggregator()
+        >>> agg.add_episode([7, 3], gt=[0, 0, 1], pred=[0, 1, 1])
+        >>> agg.save("run.npz")
         """
         run_file.save_run(self._run, path)
 
@@ -645,6 +747,14 @@ def load(path: PathLike) -> EpisodeAggregator:
     ------
     ValueError
         If the file is damaged, is no run file, or has a newer format.
+
+    Examples
+    --------
+    >>> agg = ecm.EpisodeAggregator()
+    >>> agg.add_episode([7, 3], gt=[0, 0, 1], pred=[0, 1, 1])
+    >>> agg.save("run.npz")
+    >>> ecm.load("run.npz") == agg
+    True
     """
     return from_run(EpisodeAggregator, run_file.load_run(path))
 
@@ -695,7 +805,7 @@ def from_predictions(
     >>> import pandas as pd
     >>> rows = pd.DataFrame({"task": [0, 0, 1], "y": list("aba"), "guess": list("abc")})
     >>> columns = {"episode": "task", "true": "y", "pred": "guess"}
-    >>> from_predictions(rows, offered=["a", "b", "c"], **columns)
+    >>> ecm.from_predictions(rows, offered=["a", "b", "c"], **columns)
     <EpisodeAggregator: 3 classes, 2 episodes>
     """
     if not is_pandas(frame, "DataFrame"):

@@ -23,7 +23,16 @@ if TYPE_CHECKING:
 
 
 class Comparison:
-    """How run a differs from run b. Made by `compare`; print it for a summary."""
+    """How run a differs from run b. Made by `compare`; print it for a summary.
+
+    Examples
+    --------
+    >>> a, b = ecm.EpisodeAggregator(), ecm.EpisodeAggregator()
+    >>> a.add_queries([0, 1] * 50, [0, 1] * 45 + [1, 1] * 5)
+    >>> b.add_queries([0, 1] * 50, [0, 1] * 30 + [1, 1] * 20)
+    >>> ecm.compare(a, b).difference
+    +15.00 ± 9.22 points (95% CI over 200 samples)
+    """
 
     def __init__(self, findings: Findings) -> None:
         self._findings = findings
@@ -75,6 +84,15 @@ class Comparison:
             ``count_a``, ``count_b``, ``meetings_a`` and ``meetings_b`` give the errors
             and episodes behind them. ``significant`` is by Benjamini and Hochberg's
             procedure, over all pairs that could be listed.
+
+        Examples
+        --------
+        >>> a, b = ecm.EpisodeAggregator(), ecm.EpisodeAggregator()
+        >>> a.add_queries([0, 1] * 50, [0, 1] * 45 + [1, 1] * 5)
+        >>> b.add_queries([0, 1] * 50, [0, 1] * 30 + [1, 1] * 20)
+        >>> ecm.compare(a, b).top_changes()[["true", "pred", "count_a", "count_b"]]
+           true  pred  count_a  count_b
+        0     0     1        5       20
         """
         return self._findings.changes(as_int(k, "k", minimum=0)).head(k)
 
@@ -97,6 +115,14 @@ class Comparison:
         ------
         ValueError
             If the samples, subjects or trainings are too few for any length to do.
+
+        Examples
+        --------
+        >>> a, b = ecm.EpisodeAggregator(), ecm.EpisodeAggregator()
+        >>> a.add_queries([0, 1] * 50, [0, 1] * 45 + [1, 1] * 5)
+        >>> b.add_queries([0, 1] * 50, [0, 1] * 30 + [1, 1] * 20)
+        >>> ecm.compare(a, b).episodes_for(gap=0.05)
+        687
         """
         from episodic_cm.stats.planning import draws_for_gap
 
@@ -109,6 +135,14 @@ class Comparison:
         -------
         str
             Plain text, which cites only the methods that were used.
+
+        Examples
+        --------
+        >>> a, b = ecm.EpisodeAggregator(), ecm.EpisodeAggregator()
+        >>> a.add_queries([0, 1] * 50, [0, 1] * 45 + [1, 1] * 5)
+        >>> b.add_queries([0, 1] * 50, [0, 1] * 30 + [1, 1] * 20)
+        >>> ecm.compare(a, b).describe()[:46]
+        'The accuracy was 95.00% for a and 80.00% for b'
         """
         from episodic_cm.report import methods
 
@@ -138,6 +172,13 @@ class Comparison:
         Returns
         -------
         Axes
+
+        Examples
+        --------
+        >>> a, b = ecm.EpisodeAggregator(), ecm.EpisodeAggregator()
+        >>> a.add_queries([0, 1] * 50, [0, 1] * 45 + [1, 1] * 5)
+        >>> b.add_queries([0, 1] * 50, [0, 1] * 30 + [1, 1] * 20)
+        >>> ax = ecm.compare(a, b).plot()
         """
         from episodic_cm.plots import dots
 
@@ -168,6 +209,13 @@ class Comparison:
         Returns
         -------
         Axes
+
+        Examples
+        --------
+        >>> a, b = ecm.EpisodeAggregator(), ecm.EpisodeAggregator()
+        >>> a.add_queries([0, 1] * 50, [0, 1] * 45 + [1, 1] * 5)
+        >>> b.add_queries([0, 1] * 50, [0, 1] * 30 + [1, 1] * 20)
+        >>> ax = ecm.compare(a, b).plot_matrix()
         """
         from episodic_cm.plots import heatmap, view
 
@@ -183,6 +231,13 @@ class Comparison:
         ----------
         path : str or path
             The file to write, atomically.
+
+        Examples
+        --------
+        >>> a, b = ecm.EpisodeAggregator(), ecm.EpisodeAggregator()
+        >>> a.add_queries([0, 1] * 50, [0, 1] * 45 + [1, 1] * 5)
+        >>> b.add_queries([0, 1] * 50, [0, 1] * 30 + [1, 1] * 20)
+        >>> ecm.compare(a, b).to_html("comparison.html")
         """
         from episodic_cm.report.pages import write_comparison_page
 
@@ -262,7 +317,6 @@ def compare(
 
     Examples
     --------
-    >>> import episodic_cm as ecm
     >>> a, b = ecm.EpisodeAggregator(2), ecm.EpisodeAggregator(2)
     >>> for errors in ([0, 1], [1, 1], [0, 0], [1, 0]):
     ...     a.add_episode([0, 1], [0, 1], [0, 1])

@@ -26,6 +26,13 @@ def all_gather(agg: EpisodeAggregator, group: Any = None) -> EpisodeAggregator:
     -------
     EpisodeAggregator
         The merge in rank order, or a copy of `agg` if no process group is running.
+
+    Examples
+    --------
+    >>> agg = ecm.EpisodeAggregator()
+    >>> agg.add_episode([7, 3], gt=[0, 0, 1], pred=[0, 1, 1])
+    >>> ecm.distributed.all_gather(agg)  # at the end of the loop, on every rank
+    <EpisodeAggregator: 2 classes, 1 episode>
     """
     # A program that has not imported torch has no process group.
     dist = sys.modules.get("torch.distributed")

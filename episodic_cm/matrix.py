@@ -37,7 +37,7 @@ class ConfusionMatrix(Results):
 
     Examples
     --------
-    >>> cm = ConfusionMatrix([[3, 1], [0, 4]], class_names=["cat", "dog"])
+    >>> cm = ecm.ConfusionMatrix([[3, 1], [0, 4]], class_names=["cat", "dog"])
     >>> cm.normalized()
     array([[0.75, 0.25],
            [0.  , 1.  ]])
@@ -100,7 +100,7 @@ class ConfusionMatrix(Results):
 
         Examples
         --------
-        >>> cm = ConfusionMatrix.from_labels(["a", "b", "b"], ["a", "a", "b"])
+        >>> cm = ecm.ConfusionMatrix.from_labels(["a", "b", "b"], ["a", "a", "b"])
         >>> cm.matrix
         array([[1, 0],
                [1, 1]])
@@ -173,6 +173,13 @@ def load_log(
     ------
     ValueError
         If the file is damaged or ambiguous, with the line and the cause.
+
+    Examples
+    --------
+    >>> cm = ecm.ConfusionMatrix([[3, 1], [0, 4]], class_names=["cat", "dog"])
+    >>> cm.save_log("matrix.txt")
+    >>> ecm.load_log("matrix.txt") == cm
+    True
     """
     check_choice(rows, "rows", "true", "pred")
     run = log.load_log(path, encoding, rows)

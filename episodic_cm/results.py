@@ -169,6 +169,13 @@ class Results(ABC):
         -------
         ndarray of shape (N, N)
             NaN where the divisor is zero.
+
+        Examples
+        --------
+        >>> cm = ecm.ConfusionMatrix([[3, 1], [0, 4]], class_names=["cat", "dog"])
+        >>> cm.normalized("pred")
+        array([[1. , 0.2],
+               [0. , 0.8]])
         """
         from episodic_cm.stats.pair_sums import normalized
 
@@ -186,6 +193,15 @@ class Results(ABC):
         -------
         DataFrame
             A name that several classes share is followed by the id.
+
+        Examples
+        --------
+        >>> cm = ecm.ConfusionMatrix([[3, 1], [0, 4]], class_names=["cat", "dog"])
+        >>> cm.to_frame()
+        predicted  cat  dog
+        true
+        cat          3    1
+        dog          0    4
         """
         import pandas as pd
 
@@ -196,7 +212,7 @@ class Results(ABC):
         )
 
     def metrics(self) -> dict[str, float]:
-        """Return the headline figures, flat, for a logger.
+        """Return the headline metrics, flat, for a logger.
 
         Returns
         -------
@@ -204,17 +220,23 @@ class Results(ABC):
             ``accuracy`` over all queries, and the ``macro_`` and ``weighted_``
             ``precision``, ``recall`` and ``f1``, and ``macro_iou``. As in scikit-learn,
             averages run over the classes that occur, and an undefined term counts as
-            0. With groups, ``harmonic_group_recall`` is the base/novel figure. An
+            0. With groups, ``harmonic_group_recall`` is the base/novel score. An
             aggregator adds ``episode_accuracy`` and ``episode_accuracy_ci95``,
             the half-width of its interval. With `no_answer`, there is its
             ``no_answer_rate``.
+
+        Examples
+        --------
+        >>> cm = ecm.ConfusionMatrix([[3, 1], [0, 4]], class_names=["cat", "dog"])
+        >>> cm.metrics()["accuracy"]
+        0.875
         """
         return all_metrics(self._run)
 
     def per_class(
         self, confidence: float = 0.95, *, over: ClassScope | None = None
     ) -> pd.DataFrame:
-        """Return the figures of each class.
+        """Return the rates of each class.
 
         Parameters
         ----------
@@ -233,6 +255,15 @@ class Results(ABC):
             queries of the class), ``recall_low`` and ``recall_high``, which are NaN
             where the data are too few. ``attrs["over"]`` says what they are over. With
             `no_answer`, the column of that name counts the queries that got none.
+
+        Examples
+        --------
+        >>> cm = ecm.ConfusionMatrix([[3, 1], [0, 4]], class_names=["cat", "dog"])
+        >>> cm.per_class()[["name", "precision", "recall"]]
+           name  precision  recall
+        id
+        0   cat        1.0    0.75
+        1   dog        0.8    1.00
         """
         from episodic_cm.stats import frames
 
@@ -241,7 +272,7 @@ class Results(ABC):
     def per_group(
         self, confidence: float = 0.95, *, over: ClassScope | None = None
     ) -> pd.DataFrame:
-        """Return the figures of each of the `class_groups`, such as base and novel.
+        """Return the rates of each of the `class_groups`, such as base and novel.
 
         Parameters
         ----------
@@ -257,6 +288,15 @@ class Results(ABC):
             queries that got their own class) and ``to_other_groups`` (the share that
             got a class of another group). An aggregator adds ``recall_low`` and
             ``recall_high``.
+
+        Examples
+        --------
+        >>> cm = ecm.ConfusionMatrix([[3, 1], [0, 4]], class_groups=["base", "novel"])
+        >>> cm.per_group()[["recall", "to_other_groups"]]
+               recall  to_other_groups
+        group
+        base     0.75             0.25
+        novel    1.00             0.00
         """
         from episodic_cm.stats import frames
 
@@ -286,6 +326,16 @@ class Results(ABC):
             ``low`` to ``high``, and sorts by ``low`` over episodes. Quote
             ``estimate``: the raw ``pair_rate`` is too high at the top of the list.
             It describes this test set; for new samples it tends to be too high.
+
+        Examples
+        --------
+        >>> agg = ecm.EpisodeAggregator()
+        >>> for episode in ecm.datasets.omniglot_episodes(100, classes=range(8)):
+        ...     agg.add_episode(*episode)
+        >>> agg.top_confusions(2)[["true", "pred", "count", "exposure"]]
+           true  pred  count  exposure
+        0     6     1    225       570
+        1     2     0    233       600
         """
         from episodic_cm.stats import frames
 
@@ -299,6 +349,12 @@ class Results(ABC):
         Report
             Prints as text, shows as HTML in a notebook, and has `to_dict` and
             `to_html`.
+
+        Examples
+        --------
+        >>> cm = ecm.ConfusionMatrix([[3, 1], [0, 4]], class_names=["cat", "dog"])
+        >>> cm.report().to_dict()["protocol"]
+        '2 classes, 8 queries'
         """
         from episodic_cm.report.report import Report
 
@@ -370,6 +426,12 @@ class Results(ABC):
         -------
         Axes
             Save it with ``ax.figure.savefig(path)``.
+
+        Examples
+        --------
+        >>> cm = ecm.ConfusionMatrix([[3, 1], [0, 4]], class_names=["cat", "dog"])
+        >>> ax = cm.plot(fmt=".0%", width=3.3)
+        >>> ax.figure.savefig("heatmap.pdf")
         """
         from episodic_cm.plots import heatmap, view
 
@@ -419,6 +481,13 @@ class Results(ABC):
         Returns
         -------
         Axes
+
+        Examples
+        --------
+        >>> agg = ecm.EpisodeAggregator()
+        >>> for episode in ecm.datasets.omniglot_episodes(100, classes=range(8)):
+        ...     agg.add_episode(*episode)
+        >>> ax = agg.plot_recall(5)
         """
         from episodic_cm.plots import dots
 
@@ -454,6 +523,13 @@ class Results(ABC):
         Returns
         -------
         Axes
+
+        Examples
+        --------
+        >>> agg = ecm.EpisodeAggregator()
+        >>> for episode in ecm.datasets.omniglot_episodes(100, classes=range(8)):
+        ...     agg.add_episode(*episode)
+        >>> ax = agg.plot_confusions(5)
         """
         from episodic_cm.plots import dots
 
@@ -484,6 +560,11 @@ class Results(ABC):
         ------
         ImportError
             If plotly, the extra ``html``, is not installed.
+
+        Examples
+        --------
+        >>> cm = ecm.ConfusionMatrix([[3, 1], [0, 4]], class_names=["cat", "dog"])
+        >>> figure = cm.plot_interactive()
         """
         from episodic_cm.plots import interactive, view
 
@@ -501,6 +582,11 @@ class Results(ABC):
             ``.csv`` and ``.tsv`` give a labelled table for spreadsheets. Any other
             text suffix gives rows of integers under a ``#`` header with the ids,
             names and groups, which ``np.loadtxt(path, dtype=int)`` reads too.
+
+        Examples
+        --------
+        >>> cm = ecm.ConfusionMatrix([[3, 1], [0, 4]], class_names=["cat", "dog"])
+        >>> cm.save_log("matrix.csv")
         """
         log.save_log(self._run, path)
 
@@ -543,7 +629,6 @@ def merge(parts: Iterable[_Same]) -> _Same:
 
     Examples
     --------
-    >>> import episodic_cm as ecm
     >>> a, b = ecm.EpisodeAggregator(), ecm.EpisodeAggregator()
     >>> a.add_episode([7, 3], [0, 1], [0, 0])
     >>> b.add_episode([3, 9], [0, 1], [0, 1])

@@ -16,18 +16,27 @@ if TYPE_CHECKING:
     from episodic_cm.stats.table_cells import Cell, TableSpec
 
 Keys: TypeAlias = str | Sequence[str]
-_FIGURES = "mean", "low", "high", "n", "over"
+_ESTIMATE_COLUMNS = "mean", "low", "high", "n", "over"
 
 
 class Table:
-    """Results by method and setting. Made by `table`; print it, or show it."""
+    """Results by method and setting. Made by `table`; print it, or show it.
+
+    Examples
+    --------
+    >>> agg = ecm.EpisodeAggregator(metadata={"model": "ProtoNet"})
+    >>> agg.add_queries([0, 1] * 50, [0, 1] * 45 + [1, 1] * 5)
+    >>> ecm.table([agg], rows="model").cells[["model", "mean", "over"]]
+          model  mean     over
+    0  ProtoNet  0.95  samples
+    """
 
     def __init__(self, cells: list[Cell], spec: TableSpec) -> None:
         self._cells, self._spec = cells, spec
 
     @property
     def cells(self) -> pd.DataFrame:
-        """A row for each cell: its keys, and then its figures.
+        """A row for each cell: its keys, and then its estimate.
 
         Those are ``mean``, ``low``, ``high``, ``n``, ``over`` (what the interval is
         over, and `n` counts) and ``best``.
@@ -45,7 +54,8 @@ class Table:
             for c in self._cells
         ]
         return pd.DataFrame(
-            rows, columns=[*self._spec.rows, *self._spec.columns, *_FIGURES, "best"]
+            rows,
+            columns=[*self._spec.rows, *self._spec.columns, *_ESTIMATE_COLUMNS, "best"],
         )
 
     def to_latex(
@@ -72,6 +82,12 @@ class Table:
         Returns
         -------
         str
+
+        Examples
+        --------
+        >>> agg = ecm.EpisodeAggregator(metadata={"model": "ProtoNet"})
+        >>> agg.add_queries([0, 1] * 50, [0, 1] * 45 + [1, 1] * 5)
+        >>> latex = ecm.table([agg], rows="model").to_latex(label="tab:main")
         """
         if label is not None and not re.fullmatch(r"[\w:.-]+", label):
             raise ValueError(f"label must be a key such as 'tab:main', not {label!r}")
@@ -88,6 +104,12 @@ class Table:
         Returns
         -------
         str
+
+        Examples
+        --------
+        >>> agg = ecm.EpisodeAggregator(metadata={"model": "ProtoNet"})
+        >>> agg.add_queries([0, 1] * 50, [0, 1] * 45 + [1, 1] * 5)
+        >>> markdown = ecm.table([agg], rows="model").to_markdown(digits=1)
         """
         return self._render("table.md", caption, digits)
 
@@ -98,6 +120,12 @@ class Table:
         -------
         str
             Plain text, which cites only the methods that were used.
+
+        Examples
+        --------
+        >>> agg = ecm.EpisodeAggregator(metadata={"model": "ProtoNet"})
+        >>> agg.add_queries([0, 1] * 50, [0, 1] * 45 + [1, 1] * 5)
+        >>> paragraph = ecm.table([agg], rows="model").describe()
         """
         from episodic_cm.report import methods
 
@@ -180,7 +208,6 @@ def table(
 
     Examples
     --------
-    >>> import episodic_cm as ecm
     >>> runs = [ecm.EpisodeAggregator(metadata={"model": name}) for name in "AB"]
     >>> runs[0].add_episode([0, 1], gt=[0, 1], pred=[0, 1])
     >>> runs[1].add_episode([0, 1], gt=[0, 1], pred=[0, 0])
@@ -196,7 +223,7 @@ def table(
     keys = row_keys + column_keys + across_keys
     if not row_keys or len(set(keys)) < len(keys):
         raise ValueError("rows needs a metadata key, and no key may be given twice")
-    if taken := {*_FIGURES, "best"} & {*row_keys, *column_keys}:
+    if taken := {*_ESTIMATE_COLUMNS, "best"} & {*row_keys, *column_keys}:
         raise ValueError(
             f"the key {taken.pop()!r} is a column of Table.cells; rename it"
         )

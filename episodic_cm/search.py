@@ -52,7 +52,7 @@ class ConfusionSearch:
 
     Examples
     --------
-    >>> import numpy as np, episodic_cm as ecm
+    >>> import numpy as np
     >>> search = ecm.ConfusionSearch(np.repeat(range(9), 4), queries=3, episodes=400)
     >>> for episode in search:
     ...     seen_as = np.where(episode.classes == 7, 2, episode.classes)  # the model
@@ -119,6 +119,14 @@ class ConfusionSearch:
         ----------
         episode, pred, label_space
             As for `EpisodeAggregator.add`.
+
+        Examples
+        --------
+        >>> search = ecm.ConfusionSearch(list("aabbcc"), way=2, queries=1, episodes=9)
+        >>> for episode in search:
+        ...     search.add(episode, pred=[0, 0])
+        >>> search.num_episodes
+        9
         """
         for episode_id in ids_of(episode):
             number = episode_id.rpartition(":")[2]
@@ -151,6 +159,14 @@ class ConfusionSearch:
         DataFrame
             As from `EpisodeAggregator.top_confusions`, but without ``row_rate``,
             which would depend on the episodes that the search chose.
+
+        Examples
+        --------
+        >>> search = ecm.ConfusionSearch(list("aabbcc"), way=2, queries=1, episodes=9)
+        >>> for episode in search:
+        ...     search.add(episode, pred=[0, 0])
+        >>> len(search.top_confusions(k=2))
+        2
         """
         table = self._answers.top_confusions(
             self._k if k is None else k, confidence, over=over
@@ -179,6 +195,13 @@ class ConfusionSearch:
         Returns
         -------
         Axes
+
+        Examples
+        --------
+        >>> search = ecm.ConfusionSearch(list("aabbcc"), way=2, queries=1, episodes=9)
+        >>> for episode in search:
+        ...     search.add(episode, pred=[0, 0])
+        >>> ax = search.plot_confusions()
         """
         from episodic_cm.plots import dots
 
@@ -188,13 +211,48 @@ class ConfusionSearch:
         )
 
     def mistakes(self, true: Id | None = None, pred: Id | None = None) -> pd.DataFrame:
-        """Return the wrong queries, as `EpisodeAggregator.mistakes` does."""
+        """Return the wrong queries, with the supports that they were compared to.
+
+        Parameters
+        ----------
+        true, pred : class id, optional
+            As in `EpisodeAggregator.mistakes`.
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> search = ecm.ConfusionSearch(list("aabbcc"), way=2, queries=1, episodes=9)
+        >>> for episode in search:
+        ...     search.add(episode, pred=[0, 0])
+        >>> len(search.mistakes())
+        9
+        """
         return self._answers.mistakes(true, pred)
 
     def plot_samples(
         self, show: Callable[[Any], object], k: int = 12, **options: Any
     ) -> Array:
-        """Draw the samples behind errors, as `EpisodeAggregator.plot_samples` does."""
+        """Draw the samples behind the errors.
+
+        Parameters
+        ----------
+        show, k, **options
+            As in `EpisodeAggregator.plot_samples`.
+
+        Returns
+        -------
+        ndarray of Axes
+
+        Examples
+        --------
+        >>> search = ecm.ConfusionSearch(list("aabbcc"), way=2, queries=1, episodes=9)
+        >>> for episode in search:
+        ...     search.add(episode, pred=[0, 0])
+        >>> axes = search.plot_samples(str, k=2)
+        """
         return self._answers.plot_samples(show, k, **options)
 
     @property
@@ -216,7 +274,11 @@ class ConfusionSearch:
 
 
 class _Planner:
-    """How often each pair of classes was planned to meet, and which are in doubt."""
+    """How often each pair of classes was planned to meet, and which are in doubt.
+
+    This greedy rule is ours, and benchmarks/calibrate_search.py is the evidence for it.
+    Classes are matrix positions, and the tables have shape (N, N).
+    """
 
     def __init__(self, size: int, way: int, seed: int) -> None:
         self._way, self._rng = way, np.random.default_rng(seed)
@@ -250,6 +312,7 @@ class _Planner:
         return chosen
 
     def _best_pairs(self, doubt: Array) -> list[int]:
+        """Pick disjoint pairs greedily. As priorities only fall, few rows are read."""
         chosen: list[int] = []
         bounds = self._row_best.copy()
         while len(chosen) + 2 <= self._way:

@@ -1,6 +1,5 @@
 import re
 
-import matplotlib.pyplot as plt
 import pytest
 from helpers import collect
 
@@ -21,13 +20,6 @@ def pytest_collection_modifyitems(items):
         needs = SLOW_FIXTURES.intersection(item.fixturenames)
         if needs or topic in SLOW_TOPICS or re.search("torch|jax", item.name):
             item.add_marker("slow")
-
-
-@pytest.fixture(autouse=True)
-def _in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    yield
-    plt.close("all")
 
 
 @pytest.fixture(scope="session")

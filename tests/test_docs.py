@@ -1,3 +1,4 @@
+import inspect
 import re
 
 import nbclient
@@ -6,6 +7,7 @@ import pytest
 from helpers import ROOT, python_blocks
 
 import episodic_cm as ecm
+from episodic_cm.report.report import Report
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # test_recipes.py supplies the loops that the recipes need.
@@ -43,17 +45,33 @@ def test_links_lead_somewhere(page):
             ], link
 
 
-def test_the_reference_names_all_that_is_public():
+def public_calls():
+    """Yield the name and the object of each public class, function and method."""
+    found = {name: getattr(ecm, name) for name in ecm.__all__}
+    found |= {f"datasets.{n}": getattr(ecm.datasets, n) for n in ecm.datasets.__all__}
+    found |= {"distributed.all_gather": ecm.distributed.all_gather, "Report": Report}
+    for name, value in found.items():
+        if callable(value):
+            yield name, value
+        for method, call in inspect.getmembers(value, inspect.isroutine):
+            is_ours = "episodic_cm" in (getattr(call, "__module__", None) or "")
+            if inspect.isclass(value) and is_ours and not method.startswith("_"):
+                yield f"{name}.{method}", call
+
+
+def test_each_public_call_has_an_example_and_a_page():
+    calls, api = dict(public_calls()), (ROOT / "docs/api.rst").read_text("utf-8")
+    assert {"Table.to_latex", "ConfusionMatrix.from_labels", "merge"} <= calls.keys()
+    assert [name for name, call in calls.items() if ">>>" not in call.__doc__] == []
+    for name in calls:
+        is_method = name.rpartition(".")[0] in calls  # which its class's page lists
+        assert is_method or re.search(rf"[ .]{name}$", api, re.MULTILINE), name
+
+
+def test_the_reference_names_the_keys_of_a_report():
     reference = (ROOT / "docs/reference.md").read_text("utf-8")
-    agg = ecm.EpisodeAggregator()
-    names = [
-        *ecm.__all__,
-        *dir(agg),
-        *dir(ecm.ConfusionMatrix),
-        *agg.report().to_dict(),
-    ]
-    public = [name for name in names if not name.startswith("_")]
-    assert [name for name in public if not re.search(rf"[`.]{name}\b", reference)] == []
+    keys = ecm.EpisodeAggregator().report().to_dict()
+    assert [key for key in keys if f"`{key}`" not in reference] == []
 
 
 def pictures(notebook):

@@ -408,3 +408,15 @@ def test_mean_and_rank_across_data_sets():
     assert_array_equal(summary["rank"], [1.5, 2, np.nan])
     means = [run.episode_accuracy().mean for run in runs[:2]]
     assert summary["mean"]["a"] == pytest.approx(np.mean(means))
+
+
+def test_cached_features(torch):
+    labels = np.arange(80) % 8
+    x = np.random.default_rng(0).normal(size=(80, 8)) + 2 * np.eye(8)[labels]
+    made = cook("Cached features", torch=torch, x=torch.tensor(x), labels=labels)
+    episodes = []
+    for each in made["sampler"]:
+        supports = (each.support_ids[each.support_labels == k] for k in range(5))
+        distances = cdist(x[each.query_ids], [x[ids].mean(axis=0) for ids in supports])
+        episodes.append((each.classes, each.gt, distances.argmin(axis=1)))
+    assert_counts(made["agg"], episodes)

@@ -1,6 +1,7 @@
 """The formulas of docs/statistics.md, against plain loops and scipy.stats."""
 
 import itertools
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -197,3 +198,18 @@ def test_intervals_cover_a_known_recall_when_queries_are_correlated():
     assert 0.92 < len(table.query("recall_low <= 0.8 <= recall_high")) / size < 0.99
     naive = 1.96 * np.sqrt(0.8 * 0.2 / table["queries"])
     assert np.mean(abs(table["recall"] - 0.8) < naive) < 0.75
+
+
+@pytest.mark.parametrize("queries", [300, 40])
+def test_confusions_of_episodes_that_offer_most_classes(queries):
+    episodes = random_episodes(0, 12, range(400), way=120, queries=queries)
+    agg, counts, exposure = collect(episodes, num_classes=400), Counter(), Counter()
+    for classes, gt, pred in episodes:
+        for true, answer in zip(gt, pred, strict=True):
+            counts[classes[true], classes[answer]] += 1
+            exposure.update((classes[true], other) for other in classes)
+    top = agg.top_confusions(1000)
+    pairs = list(zip(top["true"], top["pred"], strict=True))
+    assert len(pairs) == min(sum(i != j for i, j in counts), 1000)
+    assert top["count"].tolist() == [counts[pair] for pair in pairs]
+    assert top["exposure"].tolist() == [exposure[pair] for pair in pairs]

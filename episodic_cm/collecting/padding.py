@@ -7,9 +7,9 @@ import numpy as np
 from episodic_cm.core import Array, Id
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.fingerprints import (
+    hashed,
     list_fingerprints,
     result_fingerprints,
-    scrambled,
     task_fingerprints,
 )
 from episodic_cm.core.queries import Queries
@@ -44,7 +44,7 @@ def _padding_by_content(episodes: Episodes, num_ranks: int) -> Array:
     # Known samples identify a task even if the model answers it in another way.
     knows_samples = len(roles_of(episodes)) == 2
     content = (task_fingerprints if knows_samples else result_fingerprints)(episodes)
-    by_rank = scrambled(content, list_fingerprints(episodes)).reshape(num_ranks, -1)
+    by_rank = hashed(content, list_fingerprints(episodes)).reshape(num_ranks, -1)
 
     # These all have shape (steps, ranks), whose flat order is that of handing out.
     keys = by_rank.T

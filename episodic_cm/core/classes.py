@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from episodic_cm.core import Array, Id
+from episodic_cm.core import Id, Positions
 from episodic_cm.core.text import one_line, preview, printable
 
 NAME_WIDTH = 22  # terminal columns
@@ -55,7 +55,7 @@ class Classes:
         """Groups in matrix order, or None if no group was given."""
         return tuple(map(self.group_of.get, self.ids)) if self.group_of else None
 
-    def positions(self, ids: Iterable[Id], name: str) -> Array:
+    def positions(self, ids: Iterable[Id], name: str) -> Positions:
         """Look ids up, refusing unknown ones."""
         try:
             return np.fromiter(map(self.position_of.__getitem__, ids), np.int64)

@@ -24,13 +24,13 @@ def task_fingerprints(episodes: Episodes, roles: Sequence[str] | None = None) ->
     if "tasks" not in episodes.derived:
         episodes.derived["tasks"] = episodes.by_chunk(_query_counts)
     samples = (sample_fingerprints(episodes, role) for role in roles)
-    return scrambled(episodes.derived["tasks"], *samples)
+    return hashed(episodes.derived["tasks"], *samples)
 
 
 def class_fingerprints(episodes: Episodes) -> Array:
     """Hash the classes on offer, in whatever order."""
     return episodes.by_chunk(
-        lambda c: c.offers.sum(_scrambled_column(c.offers["classes"]))
+        lambda c: c.offers.sum(_hashed_column(c.offers["classes"]))
     )
 
 
@@ -38,7 +38,7 @@ def sample_fingerprints(episodes: Episodes, role: str) -> Array:
     """Hash the ids of the "queries" or of the "supports", in whatever order."""
     if role not in episodes.derived:
         episodes.derived[role] = episodes.by_chunk(
-            lambda c: c.tables[role].sum(_scrambled_column(c.samples(role)))
+            lambda c: c.tables[role].sum(_hashed_column(c.samples(role)))
         )
     return episodes.derived[role]
 
@@ -46,12 +46,12 @@ def sample_fingerprints(episodes: Episodes, role: str) -> Array:
 def try_fingerprints(episodes: Episodes) -> Array:
     """Hash what the tries of one task share: its queries, and any supports."""
     roles = roles_of(episodes)
-    return scrambled(*(sample_fingerprints(episodes, role) for role in roles))
+    return hashed(*(sample_fingerprints(episodes, role) for role in roles))
 
 
 def result_fingerprints(episodes: Episodes) -> Array:
     """Hash what was asked and what was answered."""
-    return scrambled(task_fingerprints(episodes), episodes.by_chunk(_answers))
+    return hashed(task_fingerprints(episodes), episodes.by_chunk(_answers))
 
 
 def list_fingerprints(episodes: Episodes) -> Array:
@@ -61,7 +61,7 @@ def list_fingerprints(episodes: Episodes) -> Array:
 
 def _query_counts(episodes: Episodes) -> Array:
     offers = episodes.offers
-    return offers.sum(scrambled(offers["classes"], episodes.offer_queries))
+    return offers.sum(hashed(offers["classes"], episodes.offer_queries))
 
 
 def _answers(episodes: Episodes) -> Array:
@@ -72,26 +72,29 @@ def _answers(episodes: Episodes) -> Array:
     errors = cells.where(wrong)
     if "queries" not in episodes.tables:
         true = episodes.classes_of("true")[wrong]
-        return errors.sum(scrambled(true, pred, count[wrong]))
+        return errors.sum(hashed(true, pred, count[wrong]))
     mistaken = episodes.tables["queries"].where(wrong.repeat(count))
-    return mistaken.sum(scrambled(mistaken["query"], pred.repeat(count[wrong])))
+    return mistaken.sum(hashed(mistaken["query"], pred.repeat(count[wrong])))
 
 
 def _class_lists(episodes: Episodes) -> Array:
     offers = episodes.offers
-    return offers.sum(scrambled(offers["classes"], offers.places))
+    return offers.sum(hashed(offers["classes"], offers.places))
 
 
-def _scrambled_column(values: Array) -> Array:
+def _hashed_column(values: Array) -> Array:
     """Hash each distinct value once, if they are few."""
     span = int(values.max(initial=0)) + 1
     if span < len(values):
-        return scrambled(np.arange(span)).take(values)
-    return scrambled(values)
+        return hashed(np.arange(span)).take(values)
+    return hashed(values)
 
 
-def scrambled(*columns: Array) -> Array:
-    """Hash each row of some integer columns, with the mixing step of SplitMix64."""
+def hashed(*columns: Array) -> Array:
+    """Hash each row of some integer columns, which broadcast to one shape, as uint64.
+
+    This is the mixing step of SplitMix64 (Steele, Lea and Flood, 2014).
+    """
     state = np.zeros(np.broadcast(*columns).shape, np.uint64)
     for column in columns:
         state += column.astype(np.uint64) + _GOLDEN_RATIO

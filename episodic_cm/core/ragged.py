@@ -186,7 +186,11 @@ def ranges(firsts: Array, sizes: Array) -> Array:
 
 
 def tally(keys: Array, span: int, *weights: Array) -> list[Array]:
-    """Return the distinct keys in range(span), their counts, and sums of weights."""
+    """Return the distinct keys in range(span), their counts, and sums of weights.
+
+    `keys` and each of `weights` have shape (n,). Counting beats sorting several times
+    over, unless the span is far larger than n.
+    """
     if span <= 4 * len(keys):
         counts = np.bincount(keys)
         used = np.flatnonzero(counts > 0)
@@ -204,7 +208,10 @@ def union_of(sorted_arrays: list[Array]) -> Array:
 
 
 def renumbered(keys: Array, span: int) -> tuple[Array, Array]:
-    """Return the distinct keys in range(span), and the place of each key among them."""
+    """Return the distinct keys in range(span), and the place of each key among them.
+
+    That is ``np.unique(keys, return_inverse=True)``, without its sort for a small span.
+    """
     if span > 4 * len(keys):
         distinct, places = np.unique(keys, return_inverse=True)
         return distinct, places
@@ -226,6 +233,6 @@ def chunks_at(starts: Array) -> Iterator[tuple[int, int]]:
 
 def first_places(keys: Array) -> Array:
     """Return, for each key, the first place at which it stands."""
-    _, firsts, kind = np.unique(keys, return_index=True, return_inverse=True)
-    places: Array = firsts[kind]
+    _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    places: Array = firsts[inverse]
     return places

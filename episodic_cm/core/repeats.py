@@ -15,13 +15,13 @@ import numpy as np
 from episodic_cm.core import Array
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.fingerprints import (
+    hashed,
     list_fingerprints,
     result_fingerprints,
-    scrambled,
     try_fingerprints,
 )
 from episodic_cm.core.ragged import first_places
-from episodic_cm.core.run import Run, kept_on_run
+from episodic_cm.core.run import Run, cached_on_run
 from episodic_cm.core.samples import roles_of
 
 # So many different episodes with errors never come again, in order, by chance.
@@ -146,7 +146,7 @@ def without_repeats(run: Run) -> Run:
     return _first_occurrences(run) if has_repeats else run
 
 
-@kept_on_run
+@cached_on_run
 def _first_occurrences(run: Run) -> Run:
     episodes = run.episodes.without(repeats_among(run.episodes))
     episodes.derived["repeats"] = np.zeros(len(episodes), bool)  # the rule applies once
@@ -159,7 +159,7 @@ def restart_of(episodes: Episodes) -> int | None:
         return None
     is_new = ~repeats_among(episodes)
     lists = episodes.by_chunk(
-        lambda c: list_fingerprints(c) + c.offers.sum(scrambled(c.offer_queries))
+        lambda c: list_fingerprints(c) + c.offers.sum(hashed(c.offer_queries))
     )[is_new]
     again = _stretch_sources(lists, np.ones(len(lists), bool)) >= 0
     return int(np.flatnonzero(is_new)[again.argmax()]) if again.any() else None

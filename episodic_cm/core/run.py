@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
-from episodic_cm.core import Array, Id
+from episodic_cm.core import Array, Id, Positions
 from episodic_cm.core.classes import Classes, check_no_answer
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.limits import check_dense
@@ -76,7 +76,7 @@ class Run:
         """The episodes, whose classes are numbered in matrix order."""
         if not isinstance(self.source, Episodes):
             raise ValueError(
-                "these figures need episodes, which a bare matrix lacks; "
+                "these results need episodes, which a bare matrix lacks; "
                 "keep the run with save() and read it with load()"
             )
         return self.source
@@ -87,7 +87,7 @@ class Run:
         return roles_of(self.episodes) if self.has_episodes else ()
 
     @cached_property
-    def sample_classes(self) -> Array:
+    def sample_classes(self) -> Positions:
         """The class of each of `sample_ids`."""
         return sample_classes(self.episodes, len(self.sample_ids))
 
@@ -147,6 +147,7 @@ class Run:
 
     @cached_property
     def _margins(self) -> list[Array]:
+        """The queries, the predictions and the hits of each class, each as (N,)."""
         # Not from the matrix, which can take more memory than the episodes do.
         margins = np.zeros((3, len(self.classes)), np.int64)
         for true, pred, count in self.cell_chunks():
@@ -171,7 +172,7 @@ class Run:
             task += f" {self.shot}-shot"
         return f"{task}, {counted(len(self.episodes), 'episode')}"
 
-    def cell_chunks(self) -> Iterator[tuple[Array, Array, Array]]:
+    def cell_chunks(self) -> Iterator[tuple[Positions, Positions, Array]]:
         """Yield true class, predicted class and count; a cell may come many times."""
         if not self.has_episodes:
             cells = self.counts.tocoo()
@@ -187,7 +188,7 @@ class Run:
         """Return some episodes, less the samples and undeclared classes of others."""
         episodes, classes = self.episodes.take(positions), self.classes
         used = sample_classes(episodes, len(self.sample_ids)) >= 0
-        episodes = episodes.with_samples(used.cumsum() - used)
+        episodes = episodes.with_samples(used.cumsum() - used)  # their new positions
         sample_ids = self.sample_ids[used]
         if not classes.declared:
             used = np.bincount(episodes.offers["classes"], minlength=len(classes)) > 0
@@ -218,13 +219,13 @@ def bare_run(
     return Run(classes, counts, no_answer=no_answer, bare_no_answers=missing)
 
 
-def _answered_cells(episodes: Episodes) -> tuple[Array, Array, Array]:
+def _answered_cells(episodes: Episodes) -> tuple[Positions, Positions, Array]:
     true, pred = episodes.classes_of("true"), episodes.classes_of("pred")
     kept = pred >= 0 if len(episodes.unanswered) else slice(None)
     return true[kept], pred[kept], episodes.cells["count"][kept]
 
 
-def kept_on_run(
+def cached_on_run(
     function: Callable[Concatenate[Run, _Options], _Result],
 ) -> Callable[Concatenate[Run, _Options], _Result]:
     """Make a function of a run, and of hashable options, remember its results."""
@@ -241,7 +242,7 @@ def kept_on_run(
 
 
 def count_matrix(
-    true: Array, pred: Array, count: Array, size: int
+    true: Positions, pred: Positions, count: Array, size: int
 ) -> csr_array[np.int64]:
     """Build a sparse matrix in which repeated cells add up."""
     from scipy.sparse import coo_array

@@ -65,7 +65,7 @@ def require_ids_for_subjects(roles: tuple[str, ...]) -> None:
 
 
 def claims(episodes: Episodes) -> tuple[Array, Array]:
-    """Return each use of a sample, and the class that it was used for."""
+    """Return the sample and the class of each query and support, both as (uses,)."""
     classes = []
     offered = episodes.offers.columns["classes"]
     if "queries" in episodes.tables:
@@ -91,7 +91,9 @@ def check_one_class_each(
     class_of = sample_classes(episodes, len(sample_ids))
     for chunk in episodes.chunks():
         samples, classes = claims(chunk)
-        for use in np.flatnonzero(class_of[samples] != classes)[:1]:
+        is_conflict = class_of[samples] != classes
+        if is_conflict.any():
+            use = is_conflict.argmax()
             both = class_ids[class_of[samples[use]]], class_ids[classes[use]]
             raise two_classes_error(sample_ids.item(samples[use]), *both)
 

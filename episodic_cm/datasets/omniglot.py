@@ -26,6 +26,11 @@ class Omniglot(NamedTuple):
         Such as "Latin o", "Greek ο" and "Korean 07".
     class_groups : dict of int to str
         The alphabet of each class.
+
+    Examples
+    --------
+    >>> ecm.datasets.load_omniglot().writers[0]
+    'Balinese writer 01'
     """
 
     embeddings: Array
@@ -57,7 +62,7 @@ def load_omniglot(checkpoint: Checkpoint = "final") -> Omniglot:
 
     Examples
     --------
-    >>> data = load_omniglot()
+    >>> data = ecm.datasets.load_omniglot()
     >>> data.class_names[102], data.class_groups[102]
     ('Latin o', 'Latin')
     """
@@ -87,7 +92,7 @@ def omniglot_image(sample_id: int) -> Array:
 
     Examples
     --------
-    >>> omniglot_image(20 * 102).shape
+    >>> ecm.datasets.omniglot_image(20 * 102).shape
     (105, 105)
     """
     drawings = _packed_drawings()
@@ -138,7 +143,7 @@ def omniglot_episodes(
 
     Examples
     --------
-    >>> episode_classes, gt, pred = next(omniglot_episodes(way=3, queries=2))
+    >>> classes, gt, pred = next(ecm.datasets.omniglot_episodes(way=3, queries=2))
     >>> gt
     array([0, 0, 1, 1, 2, 2])
     """

@@ -205,7 +205,7 @@ def infer_classes(local_labels: object, global_labels: object) -> list[Any]:
 
     Examples
     --------
-    >>> infer_classes([1, 1, 0, 0, 2, 2], [83, 83, 97, 97, 80, 80])
+    >>> ecm.infer_classes([1, 1, 0, 0, 2, 2], [83, 83, 97, 97, 80, 80])
     [97, 83, 80]
     """
     refuse_shuffled_rows(local_labels=local_labels, global_labels=global_labels)

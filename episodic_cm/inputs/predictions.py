@@ -10,7 +10,7 @@ import numpy as np
 from episodic_cm.core import Array, Id
 from episodic_cm.core.classes import Classes, check_no_answer
 from episodic_cm.core.episodes import Episodes
-from episodic_cm.core.fingerprints import scrambled
+from episodic_cm.core.fingerprints import hashed
 from episodic_cm.core.limits import check_class_count, check_way
 from episodic_cm.core.queries import Queries, as_test_set
 from episodic_cm.core.ragged import Ragged, first_places, starts_of, tally
@@ -200,7 +200,7 @@ def _episodes(frame: Any, keys: list[Hashable]) -> tuple[Array, Sequence[Id | No
         return np.zeros(len(frame), np.int64), [None]
     if len(columns) == 1:
         return columns[0].places, columns[0].ids
-    firsts = first_places(scrambled(*(column.places for column in columns)))
+    firsts = first_places(hashed(*(column.places for column in columns)))
     rows, places = np.unique(firsts, return_inverse=True)
     return places, [str(tuple(c.ids[c.places[row]] for c in columns)) for row in rows]
 

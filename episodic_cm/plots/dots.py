@@ -81,7 +81,7 @@ def confusions(
         xlabel += " when both are on offer" if run.is_episodic else ""
         xlabel += _interval_note(rows, confidence).replace(", ", ",\n", 1)
         rows["value"] = rows["estimate"]
-        provisional = survey_of(without_repeats(run)).coverage.provisional
+        provisional = survey_of(without_repeats(run)).meeting_counts.provisional
         if searched:  # which leaves most pairs alone on purpose
             usual = f"Search: {usual}"
             provisional = bool((rows["meetings"] < FEW_MEETINGS).any())

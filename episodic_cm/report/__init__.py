@@ -1,1 +1,1 @@
-"""Reports: first the figures, then their wording, then text or HTML."""
+"""Reports: first the numbers, then their wording, then text or HTML."""

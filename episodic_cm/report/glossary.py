@@ -15,7 +15,7 @@ SPECIFICITY = (
     "among those that could be."
 )
 MACRO = (
-    "Macro figures are means over the classes, and F1 is the harmonic mean of a "
+    "Macro scores are means over the classes, and F1 is the harmonic mean of a "
     "class's precision and recall."
 )
 ACCURACY = (

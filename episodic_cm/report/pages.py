@@ -30,8 +30,8 @@ from episodic_cm.report.sections import Naming, Section, interval_text
 from episodic_cm.report.summary import summarize
 from episodic_cm.stats import frames
 from episodic_cm.stats.confusions import errors_of_rows
+from episodic_cm.stats.exhibits import exhibits_of_cells, suspects_of_classes
 from episodic_cm.stats.findings import Findings
-from episodic_cm.stats.mistakes import exhibits_of_cells, suspects_of_classes
 
 MAX_ROWS = 3_000  # a longer table makes a browser slow
 # Past the first number of classes, the heatmap zooms in on at most the second.
@@ -236,25 +236,25 @@ def _class_table(
         words["id"] = list(map(str, ids))
     if classes.groups:
         words["group"] = [classes.group_of.get(class_id, "") for class_id in ids]
-    figures = {"recall": list(map(percent, per_class["recall"]))}
+    numbers = {"recall": list(map(percent, per_class["recall"]))}
     if over:
         ends = per_class["recall_low"], per_class["recall_high"]
-        figures[run_wording.scope_heading(summary, names)] = list(
+        numbers[run_wording.scope_heading(summary, names)] = list(
             map(interval_text, *ends)
         )
-    figures["precision"] = list(map(percent, per_class["precision"]))
-    figures["specificity"] = [percent(rate, 2) for rate in per_class["specificity"]]
-    figures["queries"] = [f"{count:,}" for count in per_class["queries"]]
+    numbers["precision"] = list(map(percent, per_class["precision"]))
+    numbers["specificity"] = [percent(rate, 2) for rate in per_class["specificity"]]
+    numbers["queries"] = [f"{count:,}" for count in per_class["queries"]]
     if "no_answer" in per_class:
         counts = per_class["no_answer"]
         shares = zip(counts / per_class["queries"], counts, strict=True)
-        figures[NO_ANSWER] = [f"{percent(rate)} ({count:,})" for rate, count in shares]
+        numbers[NO_ANSWER] = [f"{percent(rate)} ({count:,})" for rate, count in shares]
     note = run_wording.units_note(summary)
     if left_out := len(classes) - len(ids):
         note += " This table holds the weakest classes and those in the heatmap. "
         note += f"It leaves out {counted(left_out, 'class')}."
     return Section.of_columns(
-        words | figures,
+        words | numbers,
         words=len(words),
         note=note.strip(),
         optional=["specificity"],
@@ -266,7 +266,7 @@ def _class_table(
 
 
 def _estimates(summary: dict[str, Any], names: Naming) -> list[list[object]]:
-    """Return the table's figures for each top confusion, to repeat beside its cell."""
+    """Return the table's numbers for each top confusion, to repeat beside its cell."""
     return [
         [
             *names.link(row["true"], row["pred"]),

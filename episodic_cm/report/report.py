@@ -16,7 +16,6 @@ class Report:
 
     Examples
     --------
-    >>> import episodic_cm as ecm
     >>> report = ecm.ConfusionMatrix([[3, 1], [0, 4]]).report()
     >>> report.to_dict()["metrics"]["accuracy"]
     0.875
@@ -27,12 +26,18 @@ class Report:
         self._summary = summarize(run)
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the figures, unrounded.
+        """Return the numbers, unrounded.
 
         Returns
         -------
         dict
-            Valid JSON: an undefined figure is None.
+            Valid JSON: an undefined number is None.
+
+        Examples
+        --------
+        >>> cm = ecm.ConfusionMatrix([[3, 1], [0, 4]], class_names=["cat", "dog"])
+        >>> cm.report().to_dict()["num_queries"]
+        8
         """
         return copy.deepcopy(self._summary)
 
@@ -43,6 +48,14 @@ class Report:
         -------
         str
             Plain text, which cites only the methods that were used.
+
+        Examples
+        --------
+        >>> agg = ecm.EpisodeAggregator()
+        >>> for episode in ecm.datasets.omniglot_episodes(100, classes=range(8)):
+        ...     agg.add_episode(*episode)
+        >>> agg.report().describe()[:51]
+        'The mean accuracy was 62.99% (5-way, 100 episodes).'
         """
         return methods.of_run(self._run)
 
@@ -67,6 +80,11 @@ class Report:
             If plotly, the extra ``html``, is not installed.
         ValueError
             If `show` fails for a sample, or the run has no sample ids.
+
+        Examples
+        --------
+        >>> cm = ecm.ConfusionMatrix([[3, 1], [0, 4]], class_names=["cat", "dog"])
+        >>> cm.report().to_html("report.html")
         """
         from episodic_cm.report.pages import write_run_page
 

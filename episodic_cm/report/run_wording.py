@@ -32,7 +32,7 @@ _IF_BELOW_CHANCE = (
 
 
 def sections(summary: dict[str, Any], names: Naming) -> list[Section]:
-    """Put the figures of `summarize` into words and tables."""
+    """Put the numbers of `summarize` into words and tables."""
     found = parts(summary, names)
     openers = [
         found.pop(key, Section())
@@ -86,7 +86,7 @@ def _repeats(summary: dict[str, Any]) -> list[tuple[str, str]]:
     facts = []
     others = summary["num_episodes"] - summary["num_repeats"]
     if repeats := summary["num_repeats"]:
-        text = f"{counted(repeats, 'episode')} came before. The figures here are those "
+        text = f"{counted(repeats, 'episode')} came before. The numbers here are those "
         facts.append(("Repeats", f"{text}of the other {others:,}."))
     if (tasks := summary["num_tasks"]) < others:
         text = (
@@ -141,9 +141,9 @@ def _accuracy(summary: dict[str, Any], names: Naming) -> list[tuple[str, str]]:
     return [("Accuracy", accuracy), *wider, *caution, ("Macro", macro)]
 
 
-def _estimate(figures: dict[str, Any]) -> Estimate:
+def _estimate(numbers: dict[str, Any]) -> Estimate:
     """Undo what `summarize` made of an estimate."""
-    values = {name: math.nan if v is None else v for name, v in figures.items()}
+    values = {name: math.nan if v is None else v for name, v in numbers.items()}
     ends = values.pop("low"), values.pop("high")
     estimate = Estimate(**values)  # type: ignore[arg-type]
     is_centred = ends == (estimate.low, estimate.high)

@@ -1,4 +1,4 @@
-"""The figures of a report, as JSON values."""
+"""The numbers of a report, as JSON values."""
 
 import math
 from itertools import compress
@@ -16,7 +16,7 @@ from episodic_cm.core.repeats import (
     restart_of,
     without_repeats,
 )
-from episodic_cm.core.run import Run, kept_on_run
+from episodic_cm.core.run import Run, cached_on_run
 from episodic_cm.stats import frames, mistakes
 from episodic_cm.stats.confusions import survey_of
 from episodic_cm.stats.design import choose_over, knows_samples
@@ -28,7 +28,7 @@ from episodic_cm.stats.rates import class_rates, summary_metrics
 _CLASSES, _CONFUSIONS, _EPISODES, _SAMPLES = 5, 10, 3, 5
 
 
-@kept_on_run
+@cached_on_run
 def summarize(whole: Run) -> dict[str, Any]:
     """Compute all that a report says; docs/reference.md lists the keys."""
     run = without_repeats(whole)
@@ -67,13 +67,13 @@ def _weakest_classes(run: Run) -> pd.DataFrame:
 
 def _about_episodes(whole: Run) -> dict[str, Any]:
     run, repeats = without_repeats(whole), repeats_among(whole.episodes)
-    classes, episodes, coverage = run.classes, run.episodes, survey_of(run).coverage
+    classes, episodes, met = run.classes, run.episodes, survey_of(run).meeting_counts
     accuracy = episodes.accuracy
     drawn = episodes.sum_by_class(np.ones(len(episodes)), len(classes))
     worst = np.argsort(accuracy, kind="stable")[:_EPISODES]
     worst = np.flatnonzero(~repeats)[worst[accuracy[worst] < 1]]
-    pairs, provisional = coverage.pairs, coverage.provisional and len(episodes) > 1
-    needed = coverage.episodes_needed(len(episodes)) if provisional else None
+    pairs, provisional = met.pairs, met.provisional and len(episodes) > 1
+    needed = met.episodes_needed(len(episodes)) if provisional else None
     worst_episodes = frames.episode_table(whole, worst).reset_index(names="position")
     return {
         "num_episodes": len(whole.episodes),
@@ -88,9 +88,9 @@ def _about_episodes(whole: Run) -> dict[str, Any]:
         "accuracy_over_classes": _accuracy(run, "classes"),
         **_about_samples(run),
         "classes_never_drawn": [classes.ids[i] for i in np.flatnonzero(drawn == 0)],
-        "pairs_never_met": (pairs - coverage.pairs_met) / pairs if pairs else None,
-        "pairs_are_sampled": not coverage.is_exact,
-        "median_meetings": coverage.median if pairs else None,
+        "pairs_never_met": (pairs - met.pairs_met) / pairs if pairs else None,
+        "pairs_are_sampled": not met.is_exact,
+        "median_meetings": met.median if pairs else None,
         "provisional": provisional,
         "episodes_needed": needed,
         "worst_episodes": worst_episodes,
@@ -110,7 +110,7 @@ def _may_be_batches(run: Run) -> bool:
 
 
 def _about_samples(run: Run) -> dict[str, Any]:
-    """Return the figures that need sample ids or subjects, or None for each."""
+    """Return the numbers that need sample ids or subjects, or None for each."""
     over = choose_over(None, run)
     suspects = weakest = twice = None
     if "queries" in run.roles:
@@ -156,10 +156,10 @@ def _units_per_class(run: Run, over: str) -> Array:
 def _accuracy(run: Run, over: str | None) -> dict[str, Any]:
     estimate = estimate_of(run, ACCURACY, over, 0.95)
     names = "mean", "half_width", "std", "n", "confidence", "over", "low", "high"
-    figures = {
+    numbers = {
         name: getattr(estimate, name) for name in (*names, "with_these_supports")
     }
-    return figures | {"units": estimate.units or estimate.n}
+    return numbers | {"units": estimate.units or estimate.n}
 
 
 def _spread(values: Any) -> dict[str, float] | None:

@@ -45,7 +45,6 @@ class Episode(NamedTuple):
 
     Examples
     --------
-    >>> import episodic_cm as ecm
     >>> episode = ecm.EpisodeSampler(list("aabbcc"), way=2, queries=1)[0]
     >>> len(episode.classes), episode.support_ids.shape, episode.query_ids.shape
     (2, (2,), (2,))
@@ -241,7 +240,11 @@ class Pool:
         return [values[each % len(values)] for each in numbers]
 
     def _queries(self, number: int, classes: Sequence[int]) -> list[int]:
-        """Return the queries of each class."""
+        """Return the queries of each class.
+
+        Dirichlet proportions (Veilleux et al., 2021, "Realistic evaluation of
+        transductive few-shot learning") are rounded by the largest remainder.
+        """
         if self._dirichlet is None:
             return [self.queries] * len(classes)
         from scipy.special import gammaincinv

@@ -40,7 +40,10 @@ def shuffled(start: int, stop: int, numbers: list[int]) -> list[int]:
 
 
 def shuffled_rows(sizes: Array, numbers: Array) -> Array:
-    """Return ``shuffled(0, size, row)`` for each size and row of numbers."""
+    """Return ``shuffled(0, size, row)`` for each size and row of numbers.
+
+    `sizes` has shape (rows,) or (1,), and `numbers` and the result (rows, picks).
+    """
     steps = np.arange(numbers.shape[1])[:, None]
     offsets = numbers.T % (sizes - steps).astype(np.uint64)
     places = steps + offsets.astype(np.int64, order="C")

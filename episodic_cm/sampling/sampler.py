@@ -46,7 +46,6 @@ class EpisodeSampler(Sequence[Episode]):
 
     Examples
     --------
-    >>> import episodic_cm as ecm
     >>> sampler = ecm.EpisodeSampler(list("aabbcc"), way=2, queries=1, episodes=30)
     >>> agg = ecm.EpisodeAggregator()
     >>> for episode in sampler:
@@ -110,7 +109,7 @@ class EpisodeSampler(Sequence[Episode]):
 
         Examples
         --------
-        >>> sampler = EpisodeSampler(list("aabbcc"), way=2, queries=1, episodes=30)
+        >>> sampler = ecm.EpisodeSampler(list("aabbcc"), way=2, queries=1, episodes=30)
         >>> [batch.query_ids.shape for batch in sampler.batches(25)]
         [(25, 2), (5, 2)]
         """

@@ -24,7 +24,7 @@ Numbers: TypeAlias = Array | float
 
 @dataclass(frozen=True, repr=False)
 class Estimate:
-    """A figure, such as a mean over episodes, and its confidence interval.
+    """A statistic, such as a mean over episodes, and its confidence interval.
 
     Attributes
     ----------
@@ -51,13 +51,13 @@ class Estimate:
     method : {"Student", "logit", "Wilson", "McNemar"}
         How the interval was made.
     is_difference : bool
-        Whether this is one figure less another, which prints in points.
+        Whether this is one statistic less another, which prints in points.
     why_none : str
         Why there is no interval, if `half_width` is NaN.
 
     Examples
     --------
-    >>> estimate = Estimate(mean=0.9545, half_width=0.0044, std=0.055, n=600)
+    >>> estimate = ecm.Estimate(mean=0.9545, half_width=0.0044, std=0.055, n=600)
     >>> print(estimate)
     95.45% ± 0.44% (95% CI over 600 episodes)
     >>> f"{estimate:.0%}"
@@ -149,9 +149,9 @@ class Moments:
     """Exact running sums of a value of each episode, and of their queries."""
 
     n: int = 0
-    total: int = 0
+    total: int = 0  # in fixed point
     squares: int = 0
-    perfect: int = 0
+    perfect: int = 0  # the values that are 1
     queries: int = 0
 
     def plus(self, values: Array, queries: Array | int = 0, sign: int = 1) -> Moments:

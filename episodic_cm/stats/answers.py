@@ -12,14 +12,14 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from episodic_cm.core import Array
+from episodic_cm.core import Array, Positions
 from episodic_cm.core.ragged import Ragged, chunk_bounds, narrowed, ranges
 from episodic_cm.core.run import Run
 from episodic_cm.stats.pair_sums import offers_by_class
 
 # From the statistic, the true class and the predicted class of some answers to their
-# y. Classes are matrix positions, and -1 is no answer.
-Score: TypeAlias = Callable[[Array, Array, Array], Array]
+# y, all of one length. A predicted class of -1 is no answer.
+Score: TypeAlias = Callable[[Array, Positions, Positions], Array]
 
 
 class Statistics(NamedTuple):
@@ -34,11 +34,11 @@ class Statistics(NamedTuple):
 
 
 class Answers(NamedTuple):
-    """A table whose rows each stand for some answers to queries of one offer."""
+    """Rows that each stand for some answers to one offer. Each field is (rows,)."""
 
     statistic: Array  # counted from the first that was asked for
     episode: Array
-    true: Array  # the class, as a matrix position
+    true: Positions
     source: Array  # the row's offer, cell or sample, by the function that listed it
     size: Array  # how many answers the row stands for
     weight: Array  # of each of them; 1 on average
@@ -78,7 +78,7 @@ def recalls(run: Run, group_of: Array | None = None, size: int = 0) -> Statistic
     return Statistics(_with_queries(run, offers))
 
 
-def pair_rates(run: Run, true: Array, pred: Array) -> Statistics:
+def pair_rates(run: Run, true: Positions, pred: Positions) -> Statistics:
     """Return how often each class `true` was taken for `pred`, when on offer."""
     by_class = offers_by_class(run)
     is_offered, offered = by_class.astype(bool), np.diff(by_class.indptr)

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from episodic_cm.core import Array
+from episodic_cm.core import Array, Positions
 from episodic_cm.core.ragged import renumbered, tally
 from episodic_cm.stats import answers
 from episodic_cm.stats.accuracy import error_level
-from episodic_cm.stats.confusions import commonest, meetings_of, prior_of
+from episodic_cm.stats.confusions import largest_of_rows, meetings_of, prior_of
 from episodic_cm.stats.design import Design, Part
 from episodic_cm.stats.differences import benjamini_hochberg, differences_of
 from episodic_cm.stats.mistakes import mistakes_of
@@ -23,8 +23,8 @@ FEWEST_DIFFERENT_DRAWS = 5
 class Changes(NamedTuple):
     """The pairs of classes that are listed, the largest change first."""
 
-    true: Array  # (pairs,), as matrix positions
-    pred: Array
+    true: Positions  # (pairs,)
+    pred: Positions
     rates: Array  # (2, pairs): the estimates of a and of b
     counts: Array  # (2, pairs), summed over a side's trainings
     meetings: Array  # (2, pairs), likewise
@@ -50,7 +50,7 @@ class Changes(NamedTuple):
         direction = self.direction
         ends = (np.flatnonzero(direction == sign)[:k] for sign in (1, -1))
         size = direction * (self.rates[0] - self.rates[1])
-        of_classes = commonest(self.true, size, of_each_class)
+        of_classes = largest_of_rows(self.true, size, of_each_class)
         return np.unique(np.concatenate([*ends, of_classes[size[of_classes] > 0]]))
 
 

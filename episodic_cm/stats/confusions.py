@@ -1,14 +1,15 @@
 """The strongest confusions, and whether pairs met often enough to rank them."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
-from episodic_cm.core import Array
-from episodic_cm.core.run import Run, kept_on_run
+from episodic_cm.core import Array, Positions
+from episodic_cm.core.run import Run, cached_on_run
 from episodic_cm.stats.design import is_one_test_set, knows_samples
 from episodic_cm.stats.intervals import RateSums, rate_interval
 from episodic_cm.stats.pair_sums import Meetings, PairSums
@@ -24,7 +25,7 @@ _MOST_MEETINGS, _MOST_MEETINGS_EACH = 40_000_000, 20
 
 
 @dataclass(frozen=True)
-class Coverage:
+class MeetingCounts:
     """How many ordered pairs of different classes met 0, 1, 2, ... times."""
 
     histogram: Array
@@ -72,10 +73,10 @@ class Survey(NamedTuple):
 
     pairs: PairSums
     weight: float  # the rows that each one stands for
-    coverage: Coverage
+    meeting_counts: MeetingCounts
 
 
-@kept_on_run
+@cached_on_run
 def survey_of(run: Run) -> Survey:
     """Look at the pairs of a run as a whole."""
     meetings, size = meetings_of(run), len(run.classes)
@@ -95,10 +96,10 @@ def survey_of(run: Run) -> Survey:
         found = np.bincount(pairs.sums.draws.astype(np.int64), minlength=1)
         histogram, is_exact = (found * size // max(count, 1)), weight == 1
     histogram[0] = size * (size - 1) - histogram.sum()
-    return Survey(pairs, weight, Coverage(histogram, is_exact))
+    return Survey(pairs, weight, MeetingCounts(histogram, is_exact))
 
 
-@kept_on_run
+@cached_on_run
 def prior_of(run: Run) -> Prior:
     """Learn how the pair rates of a run are spread."""
     survey = survey_of(run)
@@ -114,16 +115,16 @@ def pairs_that_met(run: Run) -> PairSums:
     return PairSums.join(list(meetings_of(run).all_pairs(np.arange(len(run.classes)))))
 
 
-def errors_of_rows(run: Run, classes: Array, k: int) -> dict[str, Array]:
+def errors_of_rows(run: Run, classes: Positions, k: int) -> dict[str, Array]:
     """Return the k commonest errors of each of some classes, the commonest first."""
     if not run.is_episodic:
         cells = run.counts[classes].tocoo()
         true = classes[cells.row]
-        kept = commonest(true, cells.data * (true != cells.col), k)
+        kept = largest_of_rows(true, cells.data * (true != cells.col), k)
         return {"true": true[kept], "pred": cells.col[kept], "count": cells.data[kept]}
     true, pred, sums = PairSums.join(
         [
-            pairs.where(commonest(pairs.true, pairs.sums.x, k))
+            pairs.where(largest_of_rows(pairs.true, pairs.sums.x, k))
             for pairs in meetings_of(run).all_pairs(classes)
         ]
     )
@@ -133,26 +134,34 @@ def errors_of_rows(run: Run, classes: Array, k: int) -> dict[str, Array]:
     }
 
 
-def commonest(row: Array, count: Array, k: int) -> Array:
-    """Index the k largest positive counts of each row."""
+def largest_of_rows(row: Array, count: Array, k: int) -> Array:
+    """Index the k largest positive counts of each row, given two (cells,) arrays."""
     order = np.flatnonzero(count)
     order = order[np.lexsort((-count[order], row[order]))]
     rank = np.arange(len(order)) - row[order].searchsorted(row[order])
     return order[rank < k]
 
 
-def adjusted(run: Run, alpha: float) -> float:
-    """Return an error level that allows for picking the largest of many noisy rates."""
-    return alpha * min(1, _LIST_LENGTH / max(survey_of(run).coverage.pairs_met, 1))
+def selection_adjusted(run: Run, alpha: float) -> float:
+    """Return an error level that allows for picking the largest of many noisy rates.
+
+    It is Bonferroni's correction, loosened by the length of the list. The rule is ours,
+    and benchmarks/calibrate_episodes.py checks it.
+    """
+    return alpha * min(
+        1, _LIST_LENGTH / max(survey_of(run).meeting_counts.pairs_met, 1)
+    )
 
 
-@kept_on_run
+@cached_on_run
 def strongest_pairs(run: Run, k: int, alpha: float) -> PairSums:
     """Return the k confusions with the highest lower bounds at an error level."""
     survey = survey_of(run)
     best = survey.pairs.where(np.zeros(0, int))
-    whole = [[survey.pairs.where(survey.pairs.sums.x > 0)]]
-    for [pairs] in whole if survey.weight == 1 else meetings_of(run).confused_pairs():
+    blocks: Iterable[list[PairSums]] = meetings_of(run).confused_pairs()
+    if survey.weight == 1:  # it holds all pairs already
+        blocks = [[survey.pairs.where(survey.pairs.sums.x > 0)]]
+    for [pairs] in blocks:
         best = PairSums.join([best, pairs])
         low = lowest_rates(run, best.sums, alpha)
         best = best.where(_largest(k, low, best.sums.x, best.true, best.pred))
@@ -168,10 +177,10 @@ def lowest_rates(run: Run, sums: RateSums, alpha: float) -> Array:
 
 def strongest_cells(
     run: Run, k: int, alpha: float = 0.05
-) -> tuple[Array, Array, Array]:
+) -> tuple[Positions, Positions, Array]:
     """Return true, pred and count of the top confusions; by row share if need be."""
     if run.has_episodes:
-        true, pred, sums = strongest_pairs(run, k, adjusted(run, alpha))
+        true, pred, sums = strongest_pairs(run, k, selection_adjusted(run, alpha))
         return true, pred, sums.x.astype(np.int64)
     cells = run.counts.tocoo()
     wrong = cells.row != cells.col
@@ -180,7 +189,7 @@ def strongest_cells(
     return true[top], pred[top], count[top]
 
 
-@kept_on_run
+@cached_on_run
 def meetings_of(run: Run) -> Meetings:
     """Index the offers of a run by class."""
     return Meetings(run)
@@ -194,19 +203,18 @@ def _largest(k: int, score: Array, count: Array, true: Array, pred: Array) -> Ar
 
 
 def top_probabilities(run: Run, k: int) -> Array:
-    """Return P(rate > c) for all pairs, where c is such that these add up to k."""
+    """Return each pair's P(rate > c), as (N, N), with c such that they add up to k."""
     pairs, prior, size = pairs_that_met(run), prior_of(run), len(run.classes)
-    posteriors, kind_of = prior.posterior(pairs.sums)
-    # The last kind is that of the pairs that never met.
+    posteriors, inverse = prior.posterior(pairs.sums)
+    # The last row is that of the pairs that never met.
     masses = np.vstack([posteriors, softmax(prior.log_mass)])
-    times = np.append(np.bincount(kind_of), size * (size - 1) - len(kind_of))
-    tails = np.pad(
-        masses[:, ::-1].cumsum(axis=1), ((0, 0), (1, 0))
-    )  # from the top down
+    times = np.append(np.bincount(inverse), size * (size - 1) - len(inverse))
+    # The mass above each point of the grid, from the top down.
+    tails = np.pad(masses[:, ::-1].cumsum(axis=1), ((0, 0), (1, 0)))
     place = np.interp(k, times @ tails, np.arange(tails.shape[1]))
     step = min(int(place), tails.shape[1] - 2)
     between = tails[:, step : step + 2] @ [step + 1 - place, place - step]
     probability = np.clip(between, 0, 1)
     matrix = np.full((size, size), probability[-1], np.float32)
-    matrix[pairs.true, pairs.pred] = probability[kind_of]
+    matrix[pairs.true, pairs.pred] = probability[inverse]
     return matrix

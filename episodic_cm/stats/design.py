@@ -18,12 +18,12 @@ from episodic_cm.core import Array
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.fingerprints import (
     class_fingerprints,
+    hashed,
     sample_fingerprints,
-    scrambled,
     try_fingerprints,
 )
 from episodic_cm.core.repeats import first_tries
-from episodic_cm.core.run import Run, kept_on_run
+from episodic_cm.core.run import Run, cached_on_run
 from episodic_cm.inputs.arrays import check_choice
 from episodic_cm.stats.mistakes import uses_of
 
@@ -133,7 +133,7 @@ def design_of(
     runs = [(run, side) for side, own in enumerate(sides) for run in own]
     groups = [runs]
     if not shares_draws:
-        groups = [[each for each in runs if each[1] == side] for side in (0, 1)]
+        groups = [[(run, side) for run in own] for side, own in enumerate(sides)]
     parts, num_draws = [], 0
     for group in groups:
         for part in _parts(group, over, is_in_step):
@@ -202,15 +202,17 @@ def _keys(episodes: Episodes, ids: Array | None) -> Array:
     """
     positions = np.arange(len(episodes))
     labels = positions if ids is None else ids
-    keys = np.full((6, len(episodes)), _UNKNOWN)
+    classes, unknown = class_fingerprints(episodes), np.full(len(episodes), _UNKNOWN)
+
+    def under_one_id(fingerprints: Array) -> Array:
+        return np.where(labels >= 0, hashed(fingerprints, labels), _UNKNOWN)
+
+    by_samples = [unknown] * 4
     if "queries" in episodes.tables:
         tasks = try_fingerprints(episodes)
         queries = sample_fingerprints(episodes, "queries")
-        keys[:4] = scrambled(tasks, labels), tasks, scrambled(queries, labels), queries
-    classes = class_fingerprints(episodes)
-    keys[4:] = scrambled(classes, labels), scrambled(classes, positions)
-    keys[::2, labels < 0] = _UNKNOWN
-    return keys
+        by_samples = [under_one_id(tasks), tasks, under_one_id(queries), queries]
+    return np.array([*by_samples, under_one_id(classes), hashed(classes, positions)])
 
 
 def _match_in_order(first: Array, second: Array) -> tuple[Array, Array]:
@@ -218,7 +220,7 @@ def _match_in_order(first: Array, second: Array) -> tuple[Array, Array]:
     if np.array_equal(first, second):
         return np.arange(len(first)), np.arange(len(second))
     numbered = (
-        scrambled(keys, pd.Series(keys).groupby(keys, sort=False).cumcount().to_numpy())
+        hashed(keys, pd.Series(keys).groupby(keys, sort=False).cumcount().to_numpy())
         for keys in (first, second)
     )
     _, in_first, in_second = np.intersect1d(
@@ -257,9 +259,9 @@ def choose_over(over: str | None, *runs: Run, classes: bool = False) -> str:
     return over
 
 
-@kept_on_run
+@cached_on_run
 def has_fixed_supports(run: Run) -> Array:
-    """Tell, for each class, whether its supports count as part of the model.
+    """Tell, as (N,), whether the supports of each class count as part of the model.
 
     They do if they are unknown, or the same in every episode.
     """

@@ -39,7 +39,7 @@ def differences_of(
     `are_many` says that their p-values will be adjusted for multiple tests.
     """
     variance = variance_of(design, statistics)
-    # Equal figures that were summed in other orders are still equal.
+    # Equal statistics that were summed in other orders are still equal.
     difference = np.round(variance.values[0] - variance.values[1], 14) + 0.0
     half_width, p_value = t_test(difference, *variance.total, confidence)
     if are_many and design.has_trainings:
@@ -72,7 +72,10 @@ def has_one_answer_each(design: Design) -> bool:
 
 
 def benjamini_hochberg(p_values: Array) -> Array:
-    """Adjust p-values for a false-discovery rate (1995); a NaN is no test."""
+    """Adjust (S,) p-values for a false-discovery rate; a NaN is no test.
+
+    That is the step-up procedure of Benjamini and Hochberg (1995).
+    """
     # scipy.stats has this too, but takes half a second to import.
     tested = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))][::-1]
     scaled = p_values[tested] * len(tested) / np.arange(len(tested), 0, -1)

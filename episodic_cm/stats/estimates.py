@@ -14,7 +14,7 @@ from scipy.special import expit, logit, ndtr, stdtrit
 from episodic_cm.core import Array
 from episodic_cm.core.ragged import tally
 from episodic_cm.core.repeats import count_tasks
-from episodic_cm.core.run import Run, kept_on_run
+from episodic_cm.core.run import Run, cached_on_run
 from episodic_cm.stats import variance
 from episodic_cm.stats.accuracy import (
     Estimate,
@@ -63,7 +63,7 @@ def usual_over(run: Run) -> str:
     return choose_over(None, run) if is_one_test_set(run) else "episodes"
 
 
-@kept_on_run
+@cached_on_run
 def estimate_of(run: Run, metric: str, over: str | None, confidence: float) -> Estimate:
     """Return a key of `metrics()`, with its interval."""
     over = usual_over(run) if over is None else choose_over(over, run, classes=True)
@@ -93,6 +93,7 @@ def estimate_of(run: Run, metric: str, over: str | None, confidence: float) -> E
     half_width = t_half_width(*found.total, confidence)
     if (metric, over) == (ACCURACY, "episodes"):  # the ± of papers
         return around(estimate, half_width)
+    # The delta method on the logit scale, which keeps the ends between 0 and 1.
     step = half_width / (mean * (1 - mean))
     return between(
         estimate, expit(logit(mean) - step), expit(logit(mean) + step), "logit"
@@ -128,7 +129,7 @@ def why_no_interval(design: Design, metric: str) -> str:
     """Return what speaks against an interval or a test before any is tried, or ""."""
     for run in design.runs:
         if math.isnan(value_of(run, metric)):
-            return "the figure is undefined" if len(run.episodes) else "too few data"
+            return "the metric is undefined" if len(run.episodes) else "too few data"
     if design.has_trainings:
         return ""
     for part in design.parts:
@@ -158,7 +159,11 @@ def _needs_rate_interval(design: Design) -> bool:
 
 
 def rates_of(design: Design, statistics: Sequence[Statistics]) -> Rates:
-    """Return Wilson's intervals for some rates of one run, over its draws and units."""
+    """Return Wilson's intervals for some rates of one run, over its draws and units.
+
+    The variance over units enters as a design effect. Its pull toward a usual value is
+    ours: see calibrate_samples.py and calibrate_subjects.py in benchmarks/.
+    """
     sums = variance.rate_sums(design, statistics)
     extra, with_these_supports = variance.over_units(design, statistics)
     if not design.has_units:
@@ -195,9 +200,12 @@ def _population(run: Run, over: str, statistics: Statistics) -> Array:
     return np.bincount(keys // size, members[keys % size], len(offers))
 
 
-@kept_on_run
+@cached_on_run
 def _class_sizes(run: Run) -> Array:
-    """Estimate the size of each class from how often its samples recur."""
+    """Estimate the size of each class, as (N,), from how often its samples recur.
+
+    As in capture-recapture, two draws from m samples are the same one time in m.
+    """
     episodes, uses, size = run.episodes, uses_of(run), len(run.classes)
     class_of, offered = np.maximum(run.sample_classes, 0), episodes.offers["classes"]
     drawn, times = episodes.offer_queries.astype(float), uses.queries.astype(float)

@@ -5,18 +5,18 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from episodic_cm.core import Array
+from episodic_cm.core import Array, Positions
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.limits import check_dense
 from episodic_cm.core.repeats import copies_among, without_repeats
-from episodic_cm.core.run import Run, count_matrix, kept_on_run
+from episodic_cm.core.run import Run, cached_on_run, count_matrix
 from episodic_cm.inputs.arrays import as_int
 from episodic_cm.stats import answers
 from episodic_cm.stats.accuracy import error_level
 from episodic_cm.stats.confusions import (
-    adjusted,
     lowest_rates,
     prior_of,
+    selection_adjusted,
     strongest_cells,
     strongest_pairs,
 )
@@ -50,7 +50,7 @@ def with_scope(
     return table
 
 
-@kept_on_run
+@cached_on_run
 def _design(run: Run, over: str | None) -> Design:
     """Return the design of one run; by default over the most that is known."""
     over = choose_over(over, run)
@@ -82,7 +82,7 @@ def per_class(
     return table if rows is None else table.iloc[list(rows)]
 
 
-@kept_on_run
+@cached_on_run
 def _recalls(run: Run, over: str, rows: tuple[int, ...] | None) -> tuple[Array, Rates]:
     """Return the episodes with queries of each class, and its recall."""
     size, listed = len(run.classes), None
@@ -103,7 +103,7 @@ def top_confusions(
     table["count"], table["row_rate"] = count, count / run.true_totals[true]
     if not run.has_episodes and over is None:
         return table
-    design, strict = _design(run, over), adjusted(run, alpha)
+    design, strict = _design(run, over), selection_adjusted(run, alpha)
     sums = strongest_pairs(run, k, strict).sums
     rates = rates_of(design, [answers.pair_rates(run, true, pred)])
     # Picking the largest rates biases them upward, so only `low` allows for it.
@@ -122,11 +122,11 @@ def top_confusions(
 
 def ranking_bounds(run: Run, k: int, alpha: float = 1 - 0.95) -> Array:
     """Return the lower bounds by which `top_confusions` is sorted."""
-    strict = adjusted(run, alpha)
+    strict = selection_adjusted(run, alpha)
     return lowest_rates(run, strongest_pairs(run, k, strict).sums, strict)
 
 
-def pair_table(classes: Classes, true: Array, pred: Array) -> pd.DataFrame:
+def pair_table(classes: Classes, true: Positions, pred: Positions) -> pd.DataFrame:
     """Return the ids and the names of some pairs of classes."""
     return pd.DataFrame(
         {
@@ -164,7 +164,7 @@ def episode_table(run: Run, rows: Array | None = None) -> pd.DataFrame:
 def per_group(
     run: Run, confidence: float = 0.95, over: str | None = None
 ) -> pd.DataFrame:
-    """Return the figures of each group."""
+    """Return the statistics of each group."""
     run, alpha = without_repeats(run), error_level(confidence)
     (group, names), (queries, recall) = groups_of(run), group_recalls(run)
     size, strayed = len(names), np.zeros(len(names))

@@ -2,7 +2,8 @@
 
 A macro F1 is no mean over answers. But near the counts of a run it changes as the mean
 of a score does: the metric's gradient in the answer's cell. That is the delta method,
-or Taylor linearisation (Woodruff, 1971).
+or Taylor linearisation: Woodruff (1971), "A simple method for approximating the
+variance of a complicated estimate", Journal of the American Statistical Association 66.
 """
 
 import numpy as np

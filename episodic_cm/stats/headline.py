@@ -1,4 +1,4 @@
-"""The headline figures of a run."""
+"""The headline metrics of a run."""
 
 from episodic_cm.core.repeats import without_repeats
 from episodic_cm.core.run import Run

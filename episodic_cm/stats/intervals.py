@@ -11,12 +11,12 @@ from episodic_cm.stats.rates import ratio
 class RateSums(NamedTuple):
     """For many rates at once, sums over draws of n queries with x hits."""
 
-    draws: Array
-    n: Array
-    nn: Array
-    x: Array
-    xx: Array
-    xn: Array
+    draws: Array  # Σ1, of shape (rates,) like the others
+    n: Array  # Σn
+    nn: Array  # Σn²
+    x: Array  # Σx
+    xx: Array  # Σx²
+    xn: Array  # Σx·n
 
     @property
     def rate(self) -> Array:
@@ -43,7 +43,9 @@ def rate_interval(
     """Return Wilson's interval, with the trials divided by a design effect.
 
     That is the interval of Wilson (1927), at the effective sample size of Kish (1965).
-    `extra` is a further variance, as a share of rate * (1 - rate).
+    The pull of few draws toward the worst case is ours: see calibrate_episodes.py in
+    benchmarks/. `extra` is a further variance, as a share of rate * (1 - rate). All
+    arrays have an entry for each rate.
     """
     worst = ratio(sums.nn, sums.n)  # if the queries of a draw always agreed
     observed = ratio(sums.clustered_variance, sums.binomial_variance)

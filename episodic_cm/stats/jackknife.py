@@ -5,8 +5,11 @@ of a draw that shares it as a support or as a class on offer. This jackknife del
 unit at a time, with the answers that it touches. It leaves out the products within one
 draw, which the variance over draws holds already.
 
-It is a small-sample form of multiway clustering (Cameron, Gelbach and Miller, 2011).
-The form is our own, and benchmarks/calibration.py is the evidence for it.
+It is a small-sample form of multiway clustering [1]. The form is our own, and
+benchmarks/calibrate_designs.py is the evidence for it.
+
+[1] Cameron, Gelbach and Miller (2011), "Robust inference with multiway clustering",
+    Journal of Business & Economic Statistics 29.
 """
 
 from __future__ import annotations
@@ -61,10 +64,10 @@ class Jackknife:
     ) -> None:
         self._size = size
         statistic = answers.statistic
-        draw_statistic, draws, self._draw = _copies(statistic, answers.draw)
+        draw_statistic, draws, self._draw = _nested(statistic, answers.draw)
         sharing = shared[draws]
         sharing_statistic = draw_statistic.repeat(np.diff(sharing.indptr))
-        unit_statistic, units, unit = _copies(
+        unit_statistic, units, unit = _nested(
             np.concatenate([statistic, sharing_statistic]),
             np.concatenate([answers.unit, sharing.indices]),
         )
@@ -72,18 +75,18 @@ class Jackknife:
         self._shared = Ragged(sharing.indptr, {}).sparse(
             np.ones(sharing.nnz), unit[len(statistic) :], len(units)
         )
-        self._stratum_statistic, _, self._stratum = _copies(
+        self._stratum_statistic, _, self._stratum = _nested(
             unit_statistic, stratum[units]
         )
-        _, _, self._class = _copies(statistic, answers.true)
+        _, _, self._class = _nested(statistic, answers.true)
 
         weight = np.abs(answers.weight)
-        _, _, group = _copies(self._class, answers.run)
+        _, _, group = _nested(self._class, answers.run)
         means = np.bincount(group, weight * answers.y) / np.bincount(group, weight)
         self._residual = answers.weight * (answers.y - means[group])
         self._weight = weight / np.bincount(statistic, weight)[statistic]
         # Each unit with each class that it has answers of, and each answer's pair.
-        self._pairs = _copies(self._unit, self._class)
+        self._pairs = _nested(self._unit, self._class)
 
     def without_sharing(self) -> tuple[Array, Array]:
         """Return the variance and the freedom if units touch only their own answers."""
@@ -97,6 +100,11 @@ class Jackknife:
         return self._spread(self._shared)
 
     def _spread(self, shared: csr_array) -> tuple[Array, Array]:
+        """Return the variance and the freedom, each of shape (size,).
+
+        Deleting a unit moves a statistic by the sum of the residuals that it touches,
+        over 1 - leverage. The variance is the sum of the squares of those moves.
+        """
         draw, unit, stratum = self._draw, self._unit, self._stratum
         num_strata = len(self._stratum_statistic)
         # Whether an answer's unit touches it alone, and not its whole draw.
@@ -158,7 +166,7 @@ class Jackknife:
         if shared.nnz:
             shape = shared.shape[1], len(class_weight)
             unit_by_class = csr_array((pair_weight, (pair_unit, pair_class)), shape)
-            offer_draw, offer_class, offer = _copies(self._draw, self._class)
+            offer_draw, offer_class, offer = _nested(self._draw, self._class)
             through_draw = np.ravel((shared @ unit_by_class)[offer_draw, offer_class])
             reach += np.bincount(offer_class, through_draw * np.bincount(offer, weight))
         class_stratum = np.empty(len(class_weight), np.int64)
@@ -167,15 +175,15 @@ class Jackknife:
         return np.bincount(class_stratum, reach / class_weight, num_strata)
 
 
-def _copies(owner: Array, values: Array) -> tuple[Array, Array, Array]:
-    """Give each owner its own copy of the values that it has.
+def _nested(owner: Array, values: Array) -> tuple[Array, Array, Array]:
+    """Find the distinct pairs in two arrays of shape (n,): values within owners.
 
-    Returns the owner and the value of each copy, and the copy of each entry.
+    Returns the owner and the value of each pair, and the pair of each of the n entries.
     """
     span = int(values.max()) + 1
     keys = owner.astype(np.int64, copy=False) * span + values
-    distinct, copy = renumbered(keys, (int(owner.max()) + 1) * span)
-    return distinct // span, distinct % span, copy
+    distinct, pair = renumbered(keys, (int(owner.max()) + 1) * span)
+    return distinct // span, distinct % span, pair
 
 
 def _across_draws(
@@ -185,7 +193,7 @@ def _across_draws(
 
     That is (Σx)² − Σx², where x is the sum of one draw in that column.
     """
-    _, column, cell = _copies(draws, columns)
+    _, column, cell = _nested(draws, columns)
     sums = [np.bincount(cell, each) for each in values]
     return [
         np.bincount(column, x, size) ** 2 - np.bincount(column, x**2, size)

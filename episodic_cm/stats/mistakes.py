@@ -8,30 +8,29 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from episodic_cm.core import Array
+from episodic_cm.core import Array, OfferIndices, Positions
 from episodic_cm.core.episodes import Episodes
-from episodic_cm.core.ragged import Ragged, chunk_bounds, ranges, starts_of, tally
-from episodic_cm.core.run import Run, kept_on_run
+from episodic_cm.core.ragged import Ragged, ranges, starts_of, tally
+from episodic_cm.core.run import Run, cached_on_run
 from episodic_cm.inputs.arrays import as_id
 from episodic_cm.stats.rates import ratio
 
 # A sample's error rate leans toward the run's by this many queries.
 _PRIOR_QUERIES = 2
-_SUPPORTS = 2
 
 
 class Mistakes(NamedTuple):
-    """Every wrong query, in the order of the episodes."""
+    """Every wrong query, in the order of the episodes. Each field is (mistakes,)."""
 
     episode: Array
     sample: Array
-    true_offer: Array
-    pred_offer: Array  # meaningless for no answer
-    pred: Array  # the class, or -1 for no answer
+    true_offer: OfferIndices
+    pred_offer: OfferIndices  # meaningless for no answer
+    pred: Positions  # or -1 for no answer
 
 
 class Uses(NamedTuple):
-    """How often each sample was a query, a wrong one, and a support."""
+    """How often each sample was a query, a wrong one, and a support, as (samples,)."""
 
     queries: Array
     errors: Array
@@ -47,7 +46,7 @@ def require_query_ids(run: Run) -> None:
         )
 
 
-@kept_on_run
+@cached_on_run
 def mistakes_of(run: Run) -> Mistakes:
     """Return the wrong queries of a run."""
     parts, episodes_done, offers_done = [], 0, 0
@@ -71,7 +70,7 @@ def mistakes_of(run: Run) -> Mistakes:
     return Mistakes(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-@kept_on_run
+@cached_on_run
 def uses_of(run: Run) -> Uses:
     """Count the uses of each sample."""
     size = len(run.sample_ids)
@@ -87,7 +86,7 @@ def most_suspect_first(uses: Uses) -> Array:
     return np.argsort(-score, kind="stable")
 
 
-def commonest(groups: Array, values: Array, size: int) -> Array:
+def mode_of_groups(groups: Array, values: Array, size: int) -> Array:
     """Return the most common class in each group, the lowest on a tie; -1 if none."""
     groups, values = groups[values >= 0], values[values >= 0]
     span = int(values.max(initial=0)) + 1
@@ -101,7 +100,11 @@ def commonest(groups: Array, values: Array, size: int) -> Array:
 
 
 def support_effects(run: Run) -> Array:
-    """Return how much better its class did while each sample was a support."""
+    """Return how much better its class did while each sample was a support.
+
+    The measure is ours: the right answers of those episodes, less what the same queries
+    get on average. It has shape (samples,).
+    """
     episodes, uses, size = run.episodes, uses_of(run), len(run.sample_ids)
     if "supports" not in run.roles:
         return np.full(size, np.nan)
@@ -179,7 +182,7 @@ def episodes_with_a_subject_twice(run: Run) -> int:
     (ids, subject), count = run.subjects, 0
     for chunk in run.episodes.chunks():
         asked, shown = (
-            _by_episode(chunk.tables[role], subject[samples], len(ids))
+            by_episode(chunk.tables[role], subject[samples], len(ids))
             for role, samples in zip(run.roles, chunk.sample_columns, strict=True)
         )
         count += int(np.count_nonzero(np.diff(asked.multiply(shown).tocsr().indptr)))
@@ -196,7 +199,7 @@ def suspects(run: Run, k: int) -> pd.DataFrame:
     # Here no answer may be the commonest error, and is then None.
     own = np.isin(found.sample, chosen)
     sample, pred, size = found.sample[own], found.pred[own], len(run.sample_ids)
-    usual = commonest(sample, pred + 1, size) - 1
+    usual = mode_of_groups(sample, pred + 1, size) - 1
     table.loc[usual[chosen] < 0, "taken_for"] = None
     table["times"] = np.bincount(sample[pred == usual[sample]], minlength=size)[chosen]
     return table
@@ -219,7 +222,7 @@ def mistakes(run: Run, true: object, pred: object) -> pd.DataFrame:
             "true": class_ids[class_of[found.true_offer]],
             "pred": answers[found.pred],
             "true_support": _support_lists(run, found.true_offer),
-            "pred_support": _support_lists(run, _answer_offers(found)),
+            "pred_support": _support_lists(run, answer_offers(found)),
         }
     )
 
@@ -245,11 +248,12 @@ def answer_position(run: Run, pred: object) -> int:
     return int(run.classes.positions([answer], "pred")[0])
 
 
-def _answer_offers(found: Mistakes) -> Array:
+def answer_offers(found: Mistakes) -> OfferIndices:
+    """Return the offer that each mistake named, or -1 for no answer."""
     return np.where(found.pred < 0, -1, found.pred_offer)
 
 
-def supports_of(run: Run, offers: Array) -> Ragged:
+def supports_of(run: Run, offers: OfferIndices) -> Ragged:
     """Return the supports of some offers, as a row for each. Offer -1 has none."""
     if "supports" not in run.roles:
         return Ragged.from_sizes(np.zeros_like(offers), support=offers[:0])
@@ -260,7 +264,7 @@ def supports_of(run: Run, offers: Array) -> Ragged:
     return Ragged.from_sizes(sizes, support=support).take(offers % len(sizes))
 
 
-def _support_lists(run: Run, offers: Array) -> pd.Series:
+def _support_lists(run: Run, offers: OfferIndices) -> pd.Series:
     supports = supports_of(run, offers)
     ids = run.sample_ids[supports["support"]].tolist()
     # These lists hold no cycle, but searching them for one would triple the time.
@@ -279,7 +283,9 @@ def _sample_table(run: Run, chosen: Array) -> pd.DataFrame:
     is_chosen = np.zeros(len(run.sample_ids), bool)
     is_chosen[chosen] = True
     own = is_chosen[found.sample]
-    taken_for = commonest(found.sample[own], found.pred[own], len(is_chosen))[chosen]
+    taken_for = mode_of_groups(found.sample[own], found.pred[own], len(is_chosen))[
+        chosen
+    ]
     index = pd.Index(run.sample_ids[chosen], name="id")
     class_of = run.sample_classes[chosen]
     return pd.DataFrame(
@@ -299,110 +305,6 @@ def _sample_table(run: Run, chosen: Array) -> pd.DataFrame:
     )
 
 
-class Exhibit(NamedTuple):
-    """A mistaken sample. Samples and classes are positions in the run's lists."""
-
-    sample: int
-    errors: int  # among the chosen mistakes
-    chances: int  # the queries in which it could have made one of those
-    taken_for: int
-    supports: list[tuple[int, int]]  # each support that drew it, and how often
-
-
-def exhibits(run: Run, k: int, true: object, pred: object) -> list[Exhibit]:
-    """Return the most suspect samples, or the most mistaken in a row, column or cell.
-
-    Only those of a cell come with supports.
-    """
-    found = chosen_mistakes(run, true, pred)
-    if pred is None:
-        return _most_suspect(run, found, k)
-    chosen = _most_mistaken(run, found, k)[:k]
-    return [e._replace(supports=[]) for e in chosen] if true is None else chosen
-
-
-def exhibits_of_cells(
-    run: Run, true: Array, pred: Array, k: int
-) -> dict[tuple[int, int], list[Exhibit]]:
-    """Return the k most mistaken samples of each of some cells, in their order."""
-    found, size = chosen_mistakes(run, None, None), len(run.classes)
-    class_of = run.episodes.offers["classes"]
-    cells = class_of[found.true_offer] * (size + 1) + found.pred
-    wanted = np.isin(cells, true.astype(np.int64) * (size + 1) + pred)
-    by_cell: dict[tuple[int, int], list[Exhibit]] = {
-        cell: [] for cell in zip(true.tolist(), pred.tolist(), strict=True)
-    }
-    for each in _most_mistaken(run, Mistakes(*(c[wanted] for c in found)), k):
-        by_cell[int(run.sample_classes[each.sample]), each.taken_for].append(each)
-    return by_cell
-
-
-def suspects_of_classes(run: Run, k: int) -> dict[int, list[list[int]]]:
-    """Return up to k samples of each class, with their errors and queries.
-
-    The samples, and so the classes, come with the most suspect first.
-    """
-    uses = uses_of(run)
-    order = most_suspect_first(uses)
-    order = order[uses.errors[order] > 0]
-    rows = pd.DataFrame({"of": run.sample_classes[order], "sample": order})
-    found: dict[int, list[list[int]]] = {}
-    for true, sample in rows.groupby("of").head(k).to_numpy().tolist():
-        counts = uses.errors.item(sample), uses.queries.item(sample)
-        found.setdefault(true, []).append([sample, *counts])
-    return found
-
-
-def _most_suspect(run: Run, found: Mistakes, k: int) -> list[Exhibit]:
-    uses, size = uses_of(run), len(run.sample_ids)
-    errors = np.bincount(found.sample, minlength=size)
-    order = most_suspect_first(uses)
-    chosen = order[errors[order] > 0][:k]
-    columns = errors, uses.queries, commonest(found.sample, found.pred, size)
-    rows = np.column_stack([chosen, *(column[chosen] for column in columns)]).tolist()
-    return [Exhibit._make([*row, []]) for row in rows]
-
-
-def _most_mistaken(run: Run, found: Mistakes, k: int) -> list[Exhibit]:
-    """Return up to k samples for each cell: most errors first, then fewest chances."""
-    wrong = pd.DataFrame({"sample": found.sample, "pred": found.pred})
-    table = wrong.groupby(["sample", "pred"]).size().reset_index(name="errors")
-    sample, pred = table["sample"].to_numpy(), table["pred"].to_numpy()
-    table["true"] = run.sample_classes[sample]
-    table["chances"] = _queries_beside(run, sample, pred)
-    table = table.sort_values(["errors", "chances"], ascending=[False, True])
-    table = table.groupby(["true", "pred"]).head(k)
-    chosen = {
-        (sample, pred): Exhibit(sample, errors, chances, pred, [])
-        for sample, pred, errors, _, chances in table.to_numpy().tolist()
-    }
-
-    wrong = wrong.assign(offer=_answer_offers(found)).merge(table[["sample", "pred"]])
-    supports = supports_of(run, wrong["offer"].to_numpy())
-    drew = wrong.iloc[supports.rows].assign(support=supports["support"])
-    times = drew.groupby(["sample", "pred", "support"], sort=False).size()
-    times = times.sort_values(ascending=False, kind="stable")
-    times = times.groupby(["sample", "pred"]).head(_SUPPORTS)
-    for *key, support, count in times.reset_index().to_numpy().tolist():
-        chosen[key[0], key[1]].supports.append((support, count))
-    return list(chosen.values())
-
-
-def _queries_beside(run: Run, sample: Array, rival: Array) -> Array:
-    """Count the queries of each sample, in order, in which its rival was on offer."""
-    episodes, num_samples = run.episodes, len(run.sample_ids)
-    queries, offers = episodes.tables["queries"], episodes.offers
-    asked = _by_episode(queries, queries.columns["query"], num_samples).T.tocsr()
-    offered = _by_episode(offers, offers.columns["classes"], len(run.classes))
-    distinct, row = np.unique(sample, return_inverse=True)
-    work = uses_of(run).queries[distinct] * int(episodes.ways.max(initial=0))
-    counts = np.zeros(len(sample), np.int64)
-    for start, stop in chunk_bounds(work):
-        own = slice(*row.searchsorted([start, stop]))
-        beside = asked[distinct[start:stop]] @ offered
-        counts[own] = beside[row[own] - start, rival[own]]
-    return np.where(rival < 0, uses_of(run).queries[sample], counts)
-
-
-def _by_episode(table: Ragged, values: Array, size: int) -> csr_array:
+def by_episode(table: Ragged, values: Array, size: int) -> csr_array:
+    """Count a value of each item, in range(size), as (episodes, size)."""
     return table.sparse(np.ones(len(values), np.int32), values, size)

@@ -27,7 +27,7 @@ from episodic_cm.core.ragged import (
     tally,
     union_of,
 )
-from episodic_cm.core.run import Run, kept_on_run
+from episodic_cm.core.run import Run, cached_on_run
 from episodic_cm.stats.intervals import RateSums
 from episodic_cm.stats.rates import ratio
 
@@ -227,7 +227,7 @@ class Meetings:
         return asked.sparse(values, asked["episode"], len(self._episodes))
 
 
-@kept_on_run
+@cached_on_run
 def offers_by_class(run: Run) -> csr_array:
     """Return each offer's number, counted from 1, by its class and episode."""
     offers = run.episodes.offers

@@ -1,6 +1,7 @@
 """How long a test must be, judged by a pilot (docs/statistics.md).
 
-These are the usual sample sizes for a mean, with the spread that the pilot shows.
+These are the usual sample sizes for a mean, with the spread that the pilot shows:
+n = (z s / half-width)², and (z + z_power)² s² / gap² for a test.
 """
 
 import math
@@ -23,9 +24,8 @@ POWER = 0.8
 
 def draws_for_half_width(run: Run, half_width: float, confidence: float) -> int:
     """Return the episodes, or samples, that give the accuracy such an interval."""
-    error = as_fraction(half_width, "half_width") / ndtri(
-        1 - error_level(confidence) / 2
-    )
+    quantile = ndtri(1 - error_level(confidence) / 2)
+    error = as_fraction(half_width, "half_width") / quantile
     episodes, spread = run.episodes, math.nan
     if len(episodes):
         design = design_of([run], over=usual_over(run))
@@ -101,9 +101,8 @@ def _split(design: Design, variance: Variance) -> tuple[float, float]:
         shrinking += variance.of_units.item()
     else:
         lasting += variance.of_units.item()
-    return shrinking / float(
-        np.mean([1 / part.length for part in design.parts])
-    ), lasting
+    length = 1 / float(np.mean([1 / part.length for part in design.parts]))  # harmonic
+    return shrinking * length, lasting
 
 
 def _standard_errors(confidence: float, freedom: float) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from episodic_cm.core import Array
-from episodic_cm.core.run import Run, kept_on_run
+from episodic_cm.core.run import Run, cached_on_run
 
 NO_GROUP = "(no group)"
 
@@ -18,7 +18,7 @@ def ratio(numerator: Array | float, denominator: Array | float) -> Array:
 
 
 def class_rates(run: Run) -> dict[str, Array]:
-    """Return the precision, recall, F1 and IoU of each class."""
+    """Return the precision, recall, F1 and IoU of each class, each as (N,)."""
     correct = run.correct_totals.astype(float)
     true = run.true_totals.astype(float)
     pred = run.pred_totals.astype(float)
@@ -43,13 +43,13 @@ def specificities(run: Run) -> Array:
 
 
 def number_groups(groups: Sequence[str | None]) -> tuple[Array, list[str]]:
-    """Return each class's group number, and the groups in order of appearance."""
+    """Return the group number of each class, and the groups in order of appearance."""
     number_of = {group: n for n, group in enumerate(dict.fromkeys(groups))}
     names = [NO_GROUP if group is None else group for group in number_of]
     return np.array([number_of[group] for group in groups], int), names
 
 
-@kept_on_run
+@cached_on_run
 def groups_of(run: Run) -> tuple[Array, list[str]]:
     """Return `number_groups` for a run, which must have some."""
     if run.classes.groups is None:

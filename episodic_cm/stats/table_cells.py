@@ -57,13 +57,11 @@ def make_cells(runs: Sequence[Run], spec: TableSpec) -> list[Cell]:
         row, column = _values(run, spec.rows), _values(run, spec.columns)
         by_cell.setdefault((place_of(row), place_of(column)), []).append(run)
     cells = [_cell(each, spec) for each in by_cell.values()]
-    contests: list[list[int]] = []
+    contests: dict[int, list[int]] = {}  # the cells that compete, by the first of them
     for number, cell in enumerate(cells):
-        contest = next((c for c in contests if _are_rivals(cells[c[0]], cell)), None)
-        if contest is None:
-            contests.append(contest := [])
-        contest.append(number)
-    for contest in contests:
+        rivals = (first for first in contests if _are_rivals(cells[first], cell))
+        contests.setdefault(next(rivals, number), []).append(number)
+    for contest in contests.values():
         judged = _judged([cells[number] for number in contest], spec)
         for number, cell in zip(contest, judged, strict=True):
             cells[number] = cell

@@ -5,6 +5,15 @@ Stack the answers of all runs, with a sign for each side. Then
     variance = draws + units + trainings.
 
 Every function takes a `Design` and, for each of its runs, the same S `Statistics`.
+The way in which the three parts combine, and the floors under them, are our own.
+benchmarks/calibrate_designs.py is the evidence for them.
+
+Liang and Zeger (1986), "Longitudinal data analysis using generalized linear models",
+    Biometrika 73.
+Satterthwaite (1946), "An approximate distribution of estimates of variance components",
+    Biometrics Bulletin 2.
+Sellam et al. (2022), "The MultiBERTs: BERT reproductions for robustness analysis",
+    ICLR.
 """
 
 from __future__ import annotations
@@ -17,7 +26,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from episodic_cm.core import Array
-from episodic_cm.core.fingerprints import scrambled
+from episodic_cm.core.fingerprints import hashed
 from episodic_cm.core.ragged import Ragged, chunk_bounds, renumbered
 from episodic_cm.core.run import Run
 from episodic_cm.stats import answers
@@ -159,6 +168,7 @@ def _in_draws(
 def _summed(
     design: Design, listed: list[tuple[Answers, Array]], size: int, is_pooled_rate: bool
 ) -> _DrawSums:
+    """Sum the answers of `size` statistics, given each run's and the draw of each."""
     weights = [rows.size * rows.weight for rows, _ in listed]
     totals = np.array(
         [
@@ -391,8 +401,10 @@ def _sampled(part: Part, statistics: Statistics, over: str) -> Statistics:
         # A statistic with more offers than there are episodes is taken to be in all.
         _FEWEST_EPISODES / np.clip(offers.sizes, 1, len(episodes)),
     )
-    luck = (scrambled(part.draws) / 2.0**64).astype(np.float32)
-    is_read = luck[offers.columns["episode"]] < offers.spread(share.astype(np.float32))
+    uniform = (hashed(part.draws) / 2.0**64).astype(np.float32)
+    is_read = uniform[offers.columns["episode"]] < offers.spread(
+        share.astype(np.float32)
+    )
     return statistics._replace(offers=offers.where(is_read))
 
 
