@@ -72,6 +72,13 @@ def add_one_by_one(case):
     return agg.episode_accuracy()
 
 
+def add_in_batches(case):
+    agg, (true, pred) = ecm.EpisodeAggregator(), case.frame[["y", "guess"]].T.to_numpy()
+    for start in range(0, len(true), 64):
+        agg.add_queries(true[start : start + 64], pred[start : start + 64])
+    return agg.episode_accuracy()
+
+
 def answer(source, sink):
     for episode in source:
         sink.add(episode, np.where(episode.query_ids % 7, episode.gt, 0))
@@ -103,9 +110,13 @@ CALLS = {
     "add_episodes, sample ids": lambda c: ecm.EpisodeAggregator().add_episodes(
         *c.batch, **c.ids
     ),
+    "add_queries, batches of 64": add_in_batches,
     "infer_classes": lambda c: ecm.infer_classes(c.ids["support_labels"], c.batch[0]),
     "EpisodeSampler and add": lambda c: answer(
         ecm.EpisodeSampler(c.labels, **c.protocol), ecm.EpisodeAggregator()
+    ),
+    "the same in batches of 100": lambda c: answer(
+        ecm.EpisodeSampler(c.labels, **c.protocol).batches(100), ecm.EpisodeAggregator()
     ),
     "EpisodeSampler, subjects": lambda c: list(
         ecm.EpisodeSampler(c.labels, subjects=c.subjects, **c.protocol)
@@ -124,6 +135,10 @@ CALLS = {
     "metrics": lambda c: c.agg.metrics(),
     "episode_accuracy over samples": lambda c: c.agg.episode_accuracy(over="samples"),
     "episode_accuracy over classes": lambda c: c.agg.episode_accuracy(over="classes"),
+    "estimate macro_f1 over samples": lambda c: c.agg.estimate(
+        "macro_f1", over="samples"
+    ),
+    "episodes_for": lambda c: c.agg.episodes_for(0.001),
     "per_class": lambda c: c.agg.per_class(),
     "per_group, group_rates": lambda c: (c.agg.per_group(), c.agg.group_rates()),
     "top_confusions": lambda c: c.agg.top_confusions(),
@@ -137,6 +152,9 @@ CALLS = {
     "compare, one test set": lambda c: str(ecm.compare(*c.test_sets)),
     "to_html": lambda c: c.agg.report().to_html("page.html", show=picture),
     "compare": lambda c: str(ecm.compare(c.agg, c.other)),
+    "compare macro_f1, describe": lambda c: ecm.compare(
+        c.agg, c.other, metric="macro_f1"
+    ).describe(),
     "compare trainings": lambda c: str(ecm.compare(c.models[::2], c.models[1::2])),
     "top_changes": lambda c: ecm.compare(c.agg, c.other).top_changes(),
     "Comparison.to_html": lambda c: ecm.compare(c.agg, c.other).to_html("both.html"),

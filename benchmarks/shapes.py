@@ -31,6 +31,18 @@ def reports(size, way, offers=600_000):
     return ratio(first_report(wide), first_report(narrow))
 
 
+def intervals(size, over):
+    """Time the interval of the macro F1 against that of the accuracy."""
+    batch = episodes(size, 10_000)
+    agg = ecm.EpisodeAggregator(size)
+    agg.add_episodes(*batch, **sample_ids(batch[0], 100))
+    copies = [copy.copy(agg) for _ in range(6)]
+    return ratio(
+        lambda: copies.pop().estimate("macro_f1", over=over),
+        lambda: copies.pop().estimate("episode_accuracy", over=over),
+    )
+
+
 def second_read():
     agg = collected(1000, 5000, way=50)
     return ratio(agg._repr_html_, first_report(agg))
@@ -90,12 +102,19 @@ def main():
     rows = {
         "merge: 4,000 parts / 400": ratio(merging(4000), merging(400)),
         "report, 2,000 classes: 1,000-way / 5-way": reports(2000, 1000),
+        "the same, of a tenth as many episodes": reports(2000, 1000, 60_000),
+        "report, 5,200 classes: 1,000-way / 5-way": reports(5200, 1000),
         "report, 20,000 classes: 1,000-way / 5-way": reports(20_000, 1000),
         "report, 50,000 classes: 50,000-way / 5-way": reports(50_000, 50_000, 50_000),
         "progress bar, 8,000 episodes / 800: a cycle of 100": cycling(100, 0, False),
         "the same, with a cycle of 10": cycling(10, 0, False),
         "the same, 100 with 2% new answers": cycling(100, 0.02, False),
         "the same, 100 with new answers and query ids": cycling(100, 1, True),
+        **{
+            f"macro F1 / accuracy, over {over}, {size:,} classes": intervals(size, over)
+            for over in ("episodes", "samples")
+            for size in (20, 1623)
+        },
         "showing a run again / the first time": second_read(),
         "from_predictions / pd.crosstab, a million rows": predictions(),
     }

@@ -202,7 +202,7 @@ def test_intervals_cover_a_known_recall_when_queries_are_correlated():
 
 @pytest.mark.parametrize("queries", [300, 40])
 def test_confusions_of_episodes_that_offer_most_classes(queries):
-    episodes = random_episodes(0, 12, range(400), way=120, queries=queries)
+    episodes = random_episodes(0, 30, range(400), way=120, queries=queries)
     agg, counts, exposure = collect(episodes, num_classes=400), Counter(), Counter()
     for classes, gt, pred in episodes:
         for true, answer in zip(gt, pred, strict=True):

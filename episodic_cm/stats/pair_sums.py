@@ -34,8 +34,9 @@ from episodic_cm.stats.rates import ratio
 # Looking one pair up in one episode costs as much as summing this many for all pairs.
 _LOOKUP_COST = 3
 # Where episodes offer this many classes, and this share of all, a dense table of the
-# offers makes a report up to six times as fast. It has at most so many entries.
-_DENSE_WAY, _DENSE_SHARE, _DENSE_SIZE = 50, 0.2, 2**24
+# offers makes a report up to six times as fast. It has at most so many entries. It
+# visits every pair of classes, so there must be few of those for each offer.
+_DENSE_WAY, _DENSE_SHARE, _DENSE_SIZE, _DENSE_PAIRS = 50, 0.2, 2**24, 50
 
 
 class PairSums(NamedTuple):
@@ -80,7 +81,8 @@ class Meetings:
         self._row_work = self._offered * int(way)  # the size of a row's temporaries
         self._dense_offers = None  # or else of shape (episodes, classes)
         is_dense = way >= _DENSE_WAY and len(queries) >= _DENSE_SHARE * entries
-        if is_dense and entries <= _DENSE_SIZE:
+        has_few_pairs = self._size**2 <= _DENSE_PAIRS * len(queries)
+        if is_dense and has_few_pairs and entries <= _DENSE_SIZE:
             self._dense_offers = 1.0 * (self._by_class.T.toarray(order="C") > 0)
             self._row_work = self._offered + self._size
 
