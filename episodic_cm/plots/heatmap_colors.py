@@ -165,7 +165,7 @@ def draw_other(ax: Axes, view: View, *, is_flat: bool) -> PolyCollection | None:
     if OTHER not in view.extra_columns or view.is_difference:
         return None
     shades = [_NEUTRAL[0]] * 2 if is_flat else _NEUTRAL
-    cmap = LinearSegmentedColormap.from_list("neutral", shades)
+    cmap = LinearSegmentedColormap.from_list("neutral", list(shades))
     rows, columns = np.arange(len(view)), np.full(len(view), len(view))
     top = float(np.nanmax(view.values[rows, columns], initial=0)) or 1
     return _cover(ax, view, rows, columns, cmap, Normalize(0, top))
