@@ -34,12 +34,12 @@ class Statistics(NamedTuple):
 
 
 class Answers(NamedTuple):
-    """Rows that each stand for some answers to one offer. Each field is (rows,)."""
+    """Rows that each stand for some answers of an episode. Each field is (rows,)."""
 
     statistic: Array  # counted from the first that was asked for
     episode: Array
     true: Positions
-    source: Array  # the row's offer, cell or sample, by the function that listed it
+    source: Array  # its episode, offer, cell or sample, by the function that listed it
     size: Array  # how many answers the row stands for
     weight: Array  # of each of them; 1 on average
     y: Array  # their mean score
@@ -104,6 +104,18 @@ def pair_rates(run: Run, true: Positions, pred: Positions) -> Statistics:
 def _with_queries(run: Run, offers: Ragged) -> Ragged:
     has_queries = run.episodes.narrow_offer_queries[offers.columns["offer"]] > 0
     return offers if has_queries.all() else offers.where(has_queries)
+
+
+def by_episode(run: Run, statistics: Statistics, start: int, stop: int) -> Answers:
+    """List the answers of an `accuracy`, with a row for each episode and no class.
+
+    That halves the peak memory of a report on a long run.
+    """
+    episodes = run.episodes
+    episode, zeros = np.arange(len(episodes)), np.broadcast_to(0, len(episodes))
+    weight = _weights(run, statistics, episode)
+    size, y = episodes.queries, episodes.accuracy
+    return Answers(zeros, episode, zeros, episode, size, weight, y)
 
 
 def by_offer(run: Run, statistics: Statistics, start: int, stop: int) -> Answers:

@@ -11,13 +11,19 @@ import numpy as np
 
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.fingerprints import try_fingerprints
-from episodic_cm.core.repeats import StretchFinder, evidence_of, repeats_among
+from episodic_cm.core.repeats import (
+    StretchFinder,
+    count_tasks,
+    evidence_of,
+    repeats_among,
+)
 from episodic_cm.stats.accuracy import (
     ONE,
     Estimate,
     Moments,
     around,
     is_near_ceiling,
+    moments_of,
     t_half_width,
 )
 
@@ -28,6 +34,7 @@ class RunningAccuracy:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._sums: _Sums | None = None
+        self._first_length = 0
 
     def of(self, episodes: Episodes, confidence: float) -> Estimate | None:
         """Return the accuracy of episodes that begin with those of the last call.
@@ -35,11 +42,21 @@ class RunningAccuracy:
         Returns None where the sums are not enough for an interval over episodes.
         """
         with self._lock:
+            # Most runs are read only at their end, and need not hold sums for that.
+            self._first_length = self._first_length or len(episodes)
+            if len(episodes) == self._first_length and _are_independent(episodes):
+                return moments_of(episodes).accuracy(confidence)
             # An interrupt leaves None here, and not sums that are half updated.
             sums, self._sums = self._sums or _Sums(), None
             sums.catch_up(episodes)
             self._sums = sums
             return sums.estimate(confidence)
+
+
+def _are_independent(episodes: Episodes) -> bool:
+    """Tell whether there are several episodes, with no tries or repeats among them."""
+    has_tries = count_tasks(episodes) < len(episodes)
+    return len(episodes) > 1 and not has_tries and not repeats_among(episodes).any()
 
 
 class _Sums:
@@ -74,9 +91,6 @@ class _Sums:
     def _new_repeats(self, episodes: Episodes) -> list[int]:
         """Return the positions of the repeats that were not known at the last read."""
         if self._all_have_ids:
-            return []
-        # Most runs are read once, at the end, and the finder is slow for a long one.
-        if not self._read and not repeats_among(episodes).any():
             return []
         unread = episodes.between(self._found_until, len(episodes))
         self._found_until, ids = len(episodes), episodes.ids

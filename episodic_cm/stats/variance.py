@@ -158,7 +158,8 @@ def _in_draws(
 ) -> tuple[Answers, Array]:
     """List answers so that no row has two draws, and return each row's draw."""
     if part.drawn == "episodes":
-        listed = answers.by_offer(part.run, statistics, start, stop)
+        lister = answers.by_episode if statistics.by_episode else answers.by_offer
+        listed = lister(part.run, statistics, start, stop)
         return listed, part.draws[listed.episode]
     lister = answers.by_query if part.drawn == "samples" else answers.by_outcome
     listed = lister(part.run, statistics, start, stop)
