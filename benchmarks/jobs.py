@@ -54,7 +54,7 @@ JOBS = {
     "bare": COUNT_ONCE + LOG_AND_DRAW.format(False),
     "import": "import seaborn",  # no job that draws with it can be faster
 }
-RATIOS = [("usual", "ours"), ("bare", "ours"), ("usual", "import")]
+RATIOS = [("usual", "ours"), ("bare", "ours")]
 
 
 def run(script, folder):
@@ -69,7 +69,8 @@ def measure(size, count, folder):
     ours = ecm.load_log(folder / "ours.txt").matrix
     assert np.array_equal(ours, np.loadtxt(folder / "peer.txt"))
     ratios = (f"{seconds[a] / seconds[b]:.1f}" for a, b in RATIOS)
-    return [size, f"{count:,}", f"{seconds['ours']:.2f}", *ratios]
+    usual, own = (seconds[name] - seconds["import"] for name in ("usual", "ours"))
+    return [size, f"{count:,}", f"{seconds['ours']:.2f}", *ratios, f"{usual / own:.1f}"]
 
 
 def main():
@@ -78,7 +79,8 @@ def main():
     sizes = [(20, 600), (20, 10_000), (77, 600), (77, 6_000)]
     with tempfile.TemporaryDirectory() as folder:
         rows = [measure(*each, Path(folder)) for each in sizes]
-    print_table(["Classes", "Episodes", "ours, s", *map(" / ".join, RATIOS)], rows)
+    ratios = [*map(" / ".join, RATIOS), "usual / ours, less the import"]
+    print_table(["Classes", "Episodes", "ours, s", *ratios], rows)
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ def collect(size, stream):
                 support_ids=supports,
                 support_labels=labels,
             )
-    agg.episode_accuracy()  # counts the episodes that are still waiting
+    agg.episode_accuracy()  # counts the episodes that are still buffered
     return agg
 
 

@@ -49,6 +49,9 @@ class ClassNumbers:
 
     def numbers_of_labels(self, labels: Array, first: bool, name: str) -> StoreNumbers:
         """Do the same for a flat array in which ids repeat."""
+        own = copy_if_in_range(labels, self._own_numbers)
+        if own is not None:
+            return own.astype(np.int32)
         numbers = self.numbers_of(labels.tolist(), first, name) if len(labels) else []
         return np.array(numbers, np.int32)
 
@@ -119,17 +122,17 @@ class SampleNumbers:
         """
         if batch.queries and batch.supports:
             _refuse_leaks(batch.queries, batch.supports)
-        class_of_offer = np.array(classes, np.int32)
-        queries, supports = (
-            self.claimed(given.ids, class_of_offer[given.offers]) if given else None
-            for given in (batch.queries, batch.supports)
-        )
+        class_of_offer, queries, supports = np.array(classes, np.int32), None, None
+        if asked := batch.queries:
+            queries = self.claimed(asked.ids, class_of_offer.take(asked.offers))
+        if shown := batch.supports:
+            supports = self.claimed(shown.ids, class_of_offer.take(shown.offers))
         return queries, supports
 
     def claimed(self, ids: Array, classes: StoreNumbers) -> StoreNumbers:
         """Return the numbers of some ids, if each may be of its class. All are (n,)."""
         numbers = self.numbers_of(ids)
-        known = self._class_of[numbers]
+        known = self._class_of.take(numbers)
         if not np.count_nonzero(known != classes):
             return numbers
         is_new = known == _UNCLAIMED

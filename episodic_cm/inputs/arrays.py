@@ -196,9 +196,10 @@ def copy_if_in_range(values: Array, stop: int) -> Array | None:
     of a check of the type, the minimum and the maximum.
     """
     try:
-        return np.asarray(np.ravel_multi_index((values,), (stop,)), np.int64)
+        copy: Array = np.ravel_multi_index((values,), (stop,))
     except (TypeError, ValueError):
         return None
+    return copy
 
 
 def as_ids(values: object, name: str) -> Array:

@@ -44,8 +44,8 @@ class RunningAccuracy:
         with self._lock:
             # Most runs are read only at their end, and need not hold sums for that.
             self._first_length = self._first_length or len(episodes)
-            if len(episodes) == self._first_length and _are_independent(episodes):
-                return moments_of(episodes).accuracy(confidence)
+            if len(episodes) == self._first_length:
+                return _if_independent(episodes, confidence)
             # An interrupt leaves None here, and not sums that are half updated.
             sums, self._sums = self._sums or _Sums(), None
             sums.catch_up(episodes)
@@ -53,10 +53,12 @@ class RunningAccuracy:
             return sums.estimate(confidence)
 
 
-def _are_independent(episodes: Episodes) -> bool:
-    """Tell whether there are several episodes, with no tries or repeats among them."""
+def _if_independent(episodes: Episodes, confidence: float) -> Estimate | None:
+    """Return the accuracy of several episodes that have no tries and no repeats."""
     has_tries = count_tasks(episodes) < len(episodes)
-    return len(episodes) > 1 and not has_tries and not repeats_among(episodes).any()
+    if len(episodes) < 2 or has_tries or repeats_among(episodes).any():
+        return None
+    return moments_of(episodes).accuracy(confidence)
 
 
 class _Sums:
