@@ -1,5 +1,6 @@
 """What a reviewer asks: other metrics, a test's length, changes, and the methods."""
 
+import itertools
 import math
 import re
 from collections import Counter
@@ -14,6 +15,7 @@ from sklearn.metrics import f1_score, multilabel_confusion_matrix
 
 import episodic_cm as ecm
 from episodic_cm.cli import main
+from episodic_cm.stats import changes as changes_module
 
 OPTIONS = {"num_classes": 5, "class_groups": list("xxyyy"), "no_answer": -1}
 METRICS = [
@@ -434,3 +436,36 @@ def test_no_change_is_listed_against_its_counts():
     assert len(changes) > 50
     more_errors = changes["count_a"] - changes["count_b"]
     assert (np.sign(more_errors) == np.sign(changes["difference"])).all()
+
+
+def test_changes_on_a_test_set_are_marked_by_exact_tests():
+    rng, true = np.random.default_rng(1), np.arange(3000) % 6
+    runs, answers = [ecm.EpisodeAggregator(6) for _ in "ab"], []
+    for run, slips in zip(runs, ([1, 2, 3, 4], [1, 1, 2, 3]), strict=True):
+        wrong = (true + rng.choice(slips, 3000)) % 6
+        answers.append(np.where(rng.random(3000) < 0.8, true, wrong))
+        run.add_queries(true, answers[-1], query_ids=np.arange(3000))
+    p_values = {}
+    for pair in itertools.permutations(range(6), 2):
+        a, b = ((true == pair[0]) & (each == pair[1]) for each in answers)
+        if (differing := int(np.sum(a != b))) >= 5:
+            p_values[pair] = stats.binomtest(int(np.sum(a & ~b)), differing).pvalue
+    is_marked = stats.false_discovery_control(list(p_values.values())) < 0.05
+    expected = {pair for pair, mark in zip(p_values, is_marked, strict=True) if mark}
+    marked = ecm.compare(*runs).top_changes(30).query("significant")
+    assert set(zip(marked["true"], marked["pred"], strict=True)) == expected
+    assert 5 < len(expected) < len(p_values)
+
+
+@pytest.mark.parametrize("skill", [0.6, 0.68, 0.7])
+def test_testing_changes_in_blocks_gives_the_verdicts_of_all_at_once(
+    skill, monkeypatch
+):
+    a, b = (
+        collect(random_episodes(0, 2500, skill=each)) for each in (0.7, skill - 0.01)
+    )
+    monkeypatch.setattr(changes_module, "_FIRST_BLOCK", 10**6)
+    expected = ecm.compare(a, b).top_changes(40)["significant"].tolist()
+    monkeypatch.setattr(changes_module, "_FIRST_BLOCK", 2)
+    for k in 3, 40:
+        assert ecm.compare(a, b).top_changes(k)["significant"].tolist() == expected[:k]

@@ -7,17 +7,22 @@ from scipy.special import ndtr
 
 from episodic_cm.core import Array, Positions
 from episodic_cm.core.ragged import renumbered, tally
-from episodic_cm.stats import answers
+from episodic_cm.stats import answers, mcnemar
 from episodic_cm.stats.accuracy import error_level
 from episodic_cm.stats.confusions import largest_of_rows, meetings_of, prior_of
 from episodic_cm.stats.design import Design, Part
-from episodic_cm.stats.differences import benjamini_hochberg, differences_of
+from episodic_cm.stats.differences import (
+    benjamini_hochberg,
+    differences_of,
+    has_one_answer_each,
+)
 from episodic_cm.stats.mistakes import mistakes_of
 from episodic_cm.stats.rates import ratio
 from episodic_cm.stats.variance import variance_of
 
 # A pair whose counts differ in fewer draws than this is neither listed nor tested.
 FEWEST_DIFFERENT_DRAWS = 5
+_FIRST_BLOCK = 32
 
 
 class Changes(NamedTuple):
@@ -57,7 +62,7 @@ class Changes(NamedTuple):
 def changes_of(design: Design) -> Changes:
     """List the pairs that met on both sides and differ in enough draws."""
     runs, size = design.runs, len(design.runs[0].classes)
-    listed = _differing_pairs(design)
+    listed, _ = _differing_pairs(design)
     side_of = np.array([part.side for part in design.parts])
     blocks = [[np.zeros(0, np.int64)] * 2 + [np.zeros((2, 0))] * 4]
     others = map(meetings_of, runs[1:])
@@ -79,27 +84,67 @@ def changes_of(design: Design) -> Changes:
     return changes.where((-change).argsort(kind="stable")[: np.sum(change >= 0)])
 
 
-def are_significant(design: Design, changes: Changes, confidence: float) -> Array:
-    """Test all listed pairs, at a false-discovery rate of 1 - confidence."""
+def are_significant(
+    design: Design, changes: Changes, chosen: Array, confidence: float
+) -> Array:
+    """Tell which chosen pairs differ, at a false-discovery rate over all listed pairs.
 
-    def pair_rates(pairs: Changes) -> list[answers.Statistics]:
-        return [answers.pair_rates(r, pairs.true, pairs.pred) for r in design.runs]
-
-    # Units cost far more time than draws, and can only raise a p-value. So a pair that
-    # is not significant without them, and on the normal scale, needs no closer look.
+    Testing them all can take far longer than the rest of a comparison. But a verdict of
+    Benjamini and Hochberg's that holds for the lowest and for the highest p-values that
+    the untested pairs could have is final. So pairs are tested in growing blocks.
+    """
     alpha = error_level(confidence)
-    found = variance_of(design, pair_rates(changes), with_units=False)
+    if has_one_answer_each(design):
+        return np.asarray(benjamini_hochberg(_exact_p(design, changes))[chosen] < alpha)
+
+    lowest, highest = np.zeros(len(changes.true)), np.ones(len(changes.true))
+    untested, size = _largest_of_both_directions_first(changes), _FIRST_BLOCK
+    while True:
+        surely, maybe = (benjamini_hochberg(p) < alpha for p in (highest, lowest))
+        if np.array_equal(surely[chosen], maybe[chosen]) or not len(untested):
+            return np.asarray(surely[chosen])
+        block, untested, size = untested[:size], untested[size:], 2 * size
+        lowest[block] = _lowest_p(design, changes.where(block))
+        block = block[benjamini_hochberg(lowest)[block] < alpha]
+        if len(block):
+            rates = _pair_rates(design, changes.where(block))
+            tests = differences_of(design, rates, confidence, are_many=True)
+            lowest[block] = highest[block] = np.nan_to_num(tests.p_value, nan=1)
+
+
+def _largest_of_both_directions_first(changes: Changes) -> Array:
+    """Return an order of the pairs that does not depend on which are asked for."""
+    rose = changes.direction > 0
+    rank_in_direction = np.where(rose, rose.cumsum(), (~rose).cumsum())
+    return rank_in_direction.argsort(kind="stable")
+
+
+def _pair_rates(design: Design, pairs: Changes) -> list[answers.Statistics]:
+    return [answers.pair_rates(run, pairs.true, pairs.pred) for run in design.runs]
+
+
+def _lowest_p(design: Design, pairs: Changes) -> Array:
+    """Return p-values without units, which cost most time and can only raise them."""
+    found = variance_of(design, _pair_rates(design, pairs), with_units=False)
     gap = abs(found.values[0] - found.values[1])
     p_values = 2 * ndtr(-gap / np.sqrt(found.total.variance))
-    if (is_open := benjamini_hochberg(p_values) < alpha).any():
-        rates = pair_rates(changes.where(is_open))
-        tests = differences_of(design, rates, confidence, are_many=True)
-        p_values[is_open] = np.nan_to_num(tests.p_value, nan=1)
-    return np.asarray(benjamini_hochberg(p_values) < alpha)
+    return np.asarray(np.nan_to_num(p_values, nan=1))
 
 
-def _differing_pairs(design: Design) -> Array:
-    """Return true * N + pred of the pairs whose counts differ in enough draws."""
+def _exact_p(design: Design, changes: Changes) -> Array:
+    """Return McNemar's p-values, which need only the errors, not each whole class."""
+    listed, differing = _differing_pairs(design)
+    keys = changes.true * len(design.runs[0].classes) + changes.pred
+    differing = differing[listed.searchsorted(keys)]
+    wins = (differing + changes.counts[0] - changes.counts[1]) / 2
+    return mcnemar.p_value_of(wins, differing - wins)
+
+
+def _differing_pairs(design: Design) -> tuple[Array, Array]:
+    """Return the pairs whose counts differ in enough draws, and in how many.
+
+    A pair is given as true * N + pred, and they are sorted.
+    """
     size = len(design.runs[0].classes)
     errors = []
     for part in design.parts:
@@ -116,7 +161,8 @@ def _differing_pairs(design: Design) -> Array:
     )
     differing = (abs(gain) > 1e-9) * copies / rows
     draws = np.bincount(keys // design.num_draws, differing, len(pairs))
-    return np.asarray(pairs[draws >= FEWEST_DIFFERENT_DRAWS - 1e-9])
+    is_listed = draws >= FEWEST_DIFFERENT_DRAWS - 1e-9
+    return pairs[is_listed], draws[is_listed]
 
 
 def _errors(part: Part) -> tuple[Array, Array, Array, Array]:

@@ -158,7 +158,9 @@ class Findings:
             count_b=counts[1].astype(np.int64),
             meetings_a=meetings[0].astype(np.int64),
             meetings_b=meetings[1].astype(np.int64),
-            significant=self._significant_changes[chosen],
+            significant=are_significant(
+                self.class_design, self._changes, chosen, self.confidence
+            ),
         )
 
     def count_changes(self, sign: int) -> int:
@@ -181,10 +183,6 @@ class Findings:
     @cached_property
     def _changes(self) -> Changes:
         return changes_of(self.class_design)
-
-    @cached_property
-    def _significant_changes(self) -> Array:
-        return are_significant(self.class_design, self._changes, self.confidence)
 
     def _over(self, over: str) -> "Findings":
         return self if over == self.over else replace(self, over=over)

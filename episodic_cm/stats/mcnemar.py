@@ -13,6 +13,12 @@ _NODES, _BISECTIONS = 12, 16
 _NEARLY_ZERO = 1e-9  # a beta distribution with this parameter is a point at 0 or at 1
 
 
+def p_value_of(wins: Array, losses: Array) -> Array:
+    """Return the two-sided p-value: that of so many heads and tails of a coin."""
+    tosses = np.round(wins + losses).astype(np.int64)
+    return np.asarray(np.minimum(2 * bdtr(np.minimum(wins, losses), tosses, 0.5), 1))
+
+
 def exact_test(
     wins: Array, losses: Array, n: Array, alpha: float
 ) -> tuple[Array, Array, Array]:
@@ -24,7 +30,7 @@ def exact_test(
     """
     tests, test_of = np.unique([wins, losses, n], axis=1, return_inverse=True)
     wins, losses, n = tests.astype(np.int64)
-    p_value = np.minimum(2 * bdtr(np.minimum(wins, losses), wins + losses, 0.5), 1)
+    p_value = p_value_of(wins, losses)
     differs = p_value < alpha
     low = _lower_end(wins, losses, n, differs & (wins > losses), alpha / 2)
     high = -_lower_end(losses, wins, n, differs & (losses > wins), alpha / 2)
