@@ -464,8 +464,10 @@ def test_testing_changes_in_blocks_gives_the_verdicts_of_all_at_once(
     a, b = (
         collect(random_episodes(0, 2500, skill=each)) for each in (0.7, skill - 0.01)
     )
-    monkeypatch.setattr(changes_module, "_FIRST_BLOCK", 10**6)
-    expected = ecm.compare(a, b).top_changes(40)["significant"].tolist()
+    with monkeypatch.context() as plain:
+        plain.setattr(changes_module, "_FIRST_BLOCK", 10**6)
+        plain.setattr(changes_module, "_p_bound_from_errors", lambda _, c: 0.0 * c.true)
+        expected = ecm.compare(a, b).top_changes(40)["significant"].tolist()
     monkeypatch.setattr(changes_module, "_FIRST_BLOCK", 2)
     for k in 3, 40:
         assert ecm.compare(a, b).top_changes(k)["significant"].tolist() == expected[:k]

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from episodic_cm.core import Array, Positions
+from episodic_cm.core.fingerprints import task_fingerprints
 from episodic_cm.core.ragged import renumbered, tally
 from episodic_cm.stats import answers, mcnemar
 from episodic_cm.stats.accuracy import error_level
@@ -97,15 +98,17 @@ def are_significant(
     if has_one_answer_each(design):
         return np.asarray(benjamini_hochberg(_exact_p(design, changes))[chosen] < alpha)
 
-    lowest, highest = np.zeros(len(changes.true)), np.ones(len(changes.true))
+    lowest, highest = _p_bound_from_errors(design, changes), np.ones(len(changes.true))
     untested, size = _largest_of_both_directions_first(changes), _FIRST_BLOCK
     while True:
         surely, maybe = (benjamini_hochberg(p) < alpha for p in (highest, lowest))
         if np.array_equal(surely[chosen], maybe[chosen]) or not len(untested):
             return np.asarray(surely[chosen])
         block, untested, size = untested[:size], untested[size:], 2 * size
-        lowest[block] = _lowest_p(design, changes.where(block))
-        block = block[benjamini_hochberg(lowest)[block] < alpha]
+        block = block[maybe[block]]
+        if len(block):
+            lowest[block] = _p_without_units(design, changes.where(block))
+            block = block[benjamini_hochberg(lowest)[block] < alpha]
         if len(block):
             rates = _pair_rates(design, changes.where(block))
             tests = differences_of(design, rates, confidence, are_many=True)
@@ -123,7 +126,7 @@ def _pair_rates(design: Design, pairs: Changes) -> list[answers.Statistics]:
     return [answers.pair_rates(run, pairs.true, pairs.pred) for run in design.runs]
 
 
-def _lowest_p(design: Design, pairs: Changes) -> Array:
+def _p_without_units(design: Design, pairs: Changes) -> Array:
     """Return p-values without units, which cost most time and can only raise them."""
     found = variance_of(design, _pair_rates(design, pairs), with_units=False)
     gap = abs(found.values[0] - found.values[1])
@@ -133,17 +136,44 @@ def _lowest_p(design: Design, pairs: Changes) -> Array:
 
 def _exact_p(design: Design, changes: Changes) -> Array:
     """Return McNemar's p-values, which need only the errors, not each whole class."""
-    listed, differing = _differing_pairs(design)
-    keys = changes.true * len(design.runs[0].classes) + changes.pred
-    differing = differing[listed.searchsorted(keys)]
+    differing = _squared_gains(design, changes)  # since each gain is 1, 0 or -1
     wins = (differing + changes.counts[0] - changes.counts[1]) / 2
     return mcnemar.p_value_of(wins, differing - wins)
 
 
-def _differing_pairs(design: Design) -> tuple[Array, Array]:
-    """Return the pairs whose counts differ in enough draws, and in how many.
+def _p_bound_from_errors(design: Design, changes: Changes) -> Array:
+    """Return lower bounds on the p-values of two runs on the same episodes, or zeros.
 
-    A pair is given as true * N + pred, and they are sorted.
+    In an episode, a makes g more errors than b on a pair's n queries. The variance of
+    the sum is at least Σ(g - n·Σg/Σn)², and the triangle inequality bounds that by Σg².
+    """
+    a, b = design.parts[0], design.parts[-1]
+    is_plain = not design.has_trainings and a.drawn == b.drawn == "episodes"
+    if not (
+        is_plain
+        and np.array_equal(a.draws, b.draws)
+        and len(np.unique(a.draws)) == len(a.draws)  # there are no tries
+        and np.array_equal(*(task_fingerprints(r.episodes, []) for r in design.runs))
+    ):
+        return np.zeros(len(changes.true))
+    gap = abs(changes.counts[0] - changes.counts[1])
+    most_queries = int(a.run.episodes.narrow_offer_queries.max())
+    centring = gap * np.sqrt(most_queries / changes.exposure[0])
+    error = np.maximum(np.sqrt(_squared_gains(design, changes)) - centring, 1e-9)
+    return np.asarray(2 * ndtr(-gap / error))
+
+
+def _squared_gains(design: Design, changes: Changes) -> Array:
+    listed, squares = _differing_pairs(design)
+    keys = changes.true * len(design.runs[0].classes) + changes.pred
+    return np.asarray(squares[listed.searchsorted(keys)])
+
+
+def _differing_pairs(design: Design) -> tuple[Array, Array]:
+    """Return the pairs whose counts differ in enough draws, and Σg² for each.
+
+    A pair is given as true * N + pred, and they are sorted. Its gain g in a draw is a's
+    errors less b's.
     """
     size = len(design.runs[0].classes)
     errors = []
@@ -162,7 +192,8 @@ def _differing_pairs(design: Design) -> tuple[Array, Array]:
     differing = (abs(gain) > 1e-9) * copies / rows
     draws = np.bincount(keys // design.num_draws, differing, len(pairs))
     is_listed = draws >= FEWEST_DIFFERENT_DRAWS - 1e-9
-    return pairs[is_listed], draws[is_listed]
+    squares = np.bincount(keys // design.num_draws, gain**2, len(pairs))
+    return pairs[is_listed], squares[is_listed]
 
 
 def _errors(part: Part) -> tuple[Array, Array, Array, Array]:
