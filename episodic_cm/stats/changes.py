@@ -153,7 +153,9 @@ def _p_bound_from_errors(design: Design, changes: Changes) -> Array:
         is_plain
         and np.array_equal(a.draws, b.draws)
         and len(np.unique(a.draws)) == len(a.draws)  # there are no tries
-        and np.array_equal(*(task_fingerprints(r.episodes, []) for r in design.runs))
+        and np.array_equal(
+            task_fingerprints(a.run.episodes, []), task_fingerprints(b.run.episodes, [])
+        )
     ):
         return np.zeros(len(changes.true))
     gap = abs(changes.counts[0] - changes.counts[1])
