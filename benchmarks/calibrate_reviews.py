@@ -181,10 +181,9 @@ def changes(runs, population):
     rows = []
     for name, test in settings.items():
         tables = [ecm.compare(*test()).top_changes(10**6) for _ in range(runs)]
-        listed = np.mean(list(map(len, tables)))
         marked = np.mean([table["significant"].any() for table in tables])
-        rows.append([name, f"{listed:.0f}", f"{marked:.1%}"])
-    print_table(["Equal models", "Pairs listed", "A pair is marked"], rows)
+        rows.append([name, f"{marked:.1%}"])
+    print_table(["Equal models", "A pair is marked"], rows)
 
 
 def main(runs):
