@@ -162,8 +162,6 @@ export async function drawHeatmap() {
   ];
   layout.paper_bgcolor = "transparent";
   layout.modebar.remove.push("autoScale2d", "resetScale2d");
-  plot.style.minWidth = `${data.heatmap.narrowest}px`;
-  plot.style.height = `${layout.height}px`;
   await Plotly.newPlot(plot, traces, layout, {
     responsive: true,
     displaylogo: false,

@@ -53,7 +53,8 @@ function addressOf(values) {
 export function update(changes, { replace, reveal } = {}) {
   const next = { ...state, ...changes };
   const isNewStep = !replace && addressOf(next) !== addressOf(state);
-  history[isNewStep ? "pushState" : "replaceState"](true, "", addressOf(next));
+  const step = isNewStep ? "pushState" : "replaceState";
+  history[step]({ top: scrollY }, "", addressOf(next));
   draw(next, reveal);
 }
 
@@ -108,13 +109,15 @@ function drawLists() {
   }
 }
 
+const notePlace = () => history.replaceState({ top: scrollY }, "");
+
 // On a step that the reader has seen before, the browser restores their place.
 function followAddress() {
   const isNewLink = !history.state;
   opener = undefined;
   draw(stateInAddress(), false);
   if (!isNewLink) return;
-  history.replaceState(true, "");
+  notePlace();
   const link = chosen().join(" ");
   if (!link) return;
   drawChoice(true);
@@ -196,7 +199,11 @@ export function start(ownPage) {
   for (const each of [panel, ...document.querySelectorAll(".controls")]) {
     each.hidden = false;
   }
+  const place = history.state;
   drawTable(state);
   followAddress();
+  // After a reload, Firefox may not find the reader's place in a page that was drawn late.
+  if (place && "onscrollend" in window) scrollTo(0, place.top);
+  addEventListener("scrollend", notePlace);
   document.body.classList.add("ready");
 }
