@@ -35,6 +35,7 @@ class Changes(NamedTuple):
     counts: Array  # (2, pairs), summed over a side's trainings
     meetings: Array  # (2, pairs), likewise
     exposure: Array  # (2, pairs), likewise
+    squared_gains: Array  # (pairs,): the Σg² of `_differing_pairs`
 
     @property
     def direction(self) -> Array:
@@ -63,7 +64,7 @@ class Changes(NamedTuple):
 def changes_of(design: Design) -> Changes:
     """List the pairs that met on both sides and differ in enough draws."""
     runs, size = design.runs, len(design.runs[0].classes)
-    listed, _ = _differing_pairs(design)
+    listed, squared_gains = _differing_pairs(design)
     side_of = np.array([part.side for part in design.parts])
     blocks = [[np.zeros(0, np.int64)] * 2 + [np.zeros((2, 0))] * 4]
     others = map(meetings_of, runs[1:])
@@ -80,7 +81,11 @@ def changes_of(design: Design) -> Changes:
         mean_rates = ratio(by_side @ rates, by_side @ has_met)
         totals = by_side @ totals.swapaxes(0, 1)  # (3, sides, pairs)
         blocks.append([found[0].true, found[0].pred, mean_rates, *totals])
-    changes = Changes(*(np.concatenate(c, axis=-1) for c in zip(*blocks, strict=True)))
+    true, pred, rates, counts, meetings, exposure = (
+        np.concatenate(column, axis=-1) for column in zip(*blocks, strict=True)
+    )
+    squared_gains = squared_gains[listed.searchsorted(true * size + pred)]
+    changes = Changes(true, pred, rates, counts, meetings, exposure, squared_gains)
     change = abs(changes.rates[0] - changes.rates[1])
     return changes.where((-change).argsort(kind="stable")[: np.sum(change >= 0)])
 
@@ -96,7 +101,7 @@ def are_significant(
     """
     alpha = error_level(confidence)
     if has_one_answer_each(design):
-        return np.asarray(benjamini_hochberg(_exact_p(design, changes))[chosen] < alpha)
+        return np.asarray(benjamini_hochberg(_exact_p(changes))[chosen] < alpha)
 
     lowest, highest = _p_bound_from_errors(design, changes), np.ones(len(changes.true))
     untested, size = _largest_of_both_directions_first(changes), _FIRST_BLOCK
@@ -134,9 +139,9 @@ def _p_without_units(design: Design, pairs: Changes) -> Array:
     return np.asarray(np.nan_to_num(p_values, nan=1))
 
 
-def _exact_p(design: Design, changes: Changes) -> Array:
+def _exact_p(changes: Changes) -> Array:
     """Return McNemar's p-values, which need only the errors, not each whole class."""
-    differing = _squared_gains(design, changes)  # since each gain is 1, 0 or -1
+    differing = changes.squared_gains  # since each gain is 1, 0 or -1
     wins = (differing + changes.counts[0] - changes.counts[1]) / 2
     return mcnemar.p_value_of(wins, differing - wins)
 
@@ -161,14 +166,8 @@ def _p_bound_from_errors(design: Design, changes: Changes) -> Array:
     gap = abs(changes.counts[0] - changes.counts[1])
     most_queries = int(a.run.episodes.narrow_offer_queries.max())
     centring = gap * np.sqrt(most_queries / changes.exposure[0])
-    error = np.maximum(np.sqrt(_squared_gains(design, changes)) - centring, 1e-9)
+    error = np.maximum(np.sqrt(changes.squared_gains) - centring, 1e-9)
     return np.asarray(2 * ndtr(-gap / error))
-
-
-def _squared_gains(design: Design, changes: Changes) -> Array:
-    listed, squares = _differing_pairs(design)
-    keys = changes.true * len(design.runs[0].classes) + changes.pred
-    return np.asarray(squares[listed.searchsorted(keys)])
 
 
 def _differing_pairs(design: Design) -> tuple[Array, Array]:

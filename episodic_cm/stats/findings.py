@@ -149,7 +149,7 @@ class Findings:
         That is, also the largest changes of each true class. The largest come first.
         """
         chosen = self._changes.largest(k, of_each_class)
-        true, pred, rates, counts, meetings, _ = self._changes.where(chosen)
+        true, pred, rates, counts, meetings, *_ = self._changes.where(chosen)
         return frames.pair_table(self.classes, true, pred).assign(
             rate_a=rates[0],
             rate_b=rates[1],
