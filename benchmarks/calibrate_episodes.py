@@ -13,8 +13,8 @@ from workload import print_table
 import episodic_cm as ecm
 from episodic_cm.datasets import omniglot_episodes
 from episodic_cm.results import run_of
-from episodic_cm.stats.confusions import strongest_pairs
-from episodic_cm.stats.intervals import rate_interval
+from episodic_cm.stats.inference.intervals import rate_interval
+from episodic_cm.stats.pairs.confusions import strongest_pairs
 
 CLASSES, QUERIES = 114, 15
 seeds = count(1)

@@ -13,7 +13,7 @@ from episodic_cm.results_table import Table, table
 from episodic_cm.sampling.pool import Episode
 from episodic_cm.sampling.sampler import EpisodeSampler
 from episodic_cm.search import ConfusionSearch
-from episodic_cm.stats.accuracy import Estimate
+from episodic_cm.stats.inference.estimate import Estimate
 
 __version__ = "0.4.0"
 

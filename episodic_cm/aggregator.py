@@ -35,8 +35,8 @@ from episodic_cm.io import run_file
 from episodic_cm.matrix import ConfusionMatrix
 from episodic_cm.results import Results, Scope, from_run, run_of
 from episodic_cm.sampling.pool import Episode
-from episodic_cm.stats.accuracy import Estimate
-from episodic_cm.stats.running import RunningAccuracy
+from episodic_cm.stats.inference.estimate import Estimate
+from episodic_cm.stats.inference.running import RunningAccuracy
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -337,14 +337,14 @@ class EpisodeAggregator(Results):
     @property
     def exposure(self) -> Array:
         """The queries of class i while j was on offer, as an (N, N) int64 array."""
-        from episodic_cm.stats.pair_sums import pair_counts
+        from episodic_cm.stats.pairs.exposure import pair_counts
 
         return pair_counts(self._run, meetings=False)
 
     @property
     def meetings(self) -> Array:
         """The episodes with queries of i and j on offer, as an (N, N) int64 array."""
-        from episodic_cm.stats.pair_sums import pair_counts
+        from episodic_cm.stats.pairs.exposure import pair_counts
 
         return pair_counts(self._run, meetings=True)
 
@@ -410,7 +410,7 @@ class EpisodeAggregator(Results):
         >>> print(agg.estimate("macro_f1"))
         89.90%, 82.06% to 94.54% (95% CI over 100 samples)
         """
-        from episodic_cm.stats.estimates import estimate_of
+        from episodic_cm.stats.inference.estimating import estimate_of
 
         return estimate_of(without_repeats(self._run), metric, over, confidence)
 
@@ -443,7 +443,7 @@ class EpisodeAggregator(Results):
         >>> agg.episodes_for(half_width=0.02)
         601
         """
-        from episodic_cm.stats.planning import draws_for_half_width
+        from episodic_cm.stats.comparing.planning import draws_for_half_width
 
         return draws_for_half_width(without_repeats(self._run), half_width, confidence)
 
@@ -494,7 +494,7 @@ class EpisodeAggregator(Results):
         30         3       0      None
         70         7       0      None
         """
-        from episodic_cm.stats import mistakes
+        from episodic_cm.stats.samples import mistakes
 
         return mistakes.per_sample(self._run)
 
@@ -517,7 +517,7 @@ class EpisodeAggregator(Results):
         p1             2       0.5
         p2             1       1.0
         """
-        from episodic_cm.stats import mistakes
+        from episodic_cm.stats.samples import mistakes
 
         return mistakes.per_subject(self._run)
 
@@ -545,7 +545,7 @@ class EpisodeAggregator(Results):
            sample  true  pred
         0      71     7     3
         """
-        from episodic_cm.stats import mistakes
+        from episodic_cm.stats.samples import mistakes
 
         return mistakes.mistakes(self._run, true, pred)
 

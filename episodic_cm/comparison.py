@@ -12,14 +12,14 @@ from episodic_cm.aggregator import EpisodeAggregator, tested_runs
 from episodic_cm.core import PathLike
 from episodic_cm.inputs.arrays import as_int, as_switch
 from episodic_cm.results import Order, Scope
-from episodic_cm.stats.accuracy import Estimate
+from episodic_cm.stats.inference.estimate import Estimate
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
     from episodic_cm.report.sections import Section
-    from episodic_cm.stats.findings import Findings
+    from episodic_cm.stats.comparing.findings import Findings
 
 
 class Comparison:
@@ -124,7 +124,7 @@ class Comparison:
         >>> ecm.compare(a, b).episodes_for(gap=0.05)
         687
         """
-        from episodic_cm.stats.planning import draws_for_gap
+        from episodic_cm.stats.comparing.planning import draws_for_gap
 
         return draws_for_gap(self._findings, gap)
 
@@ -325,8 +325,8 @@ def compare(
     >>> result.difference.mean
     0.5
     """
-    from episodic_cm.stats.findings import findings_of
-    from episodic_cm.stats.pairing import check_one_method, refuse_copies
+    from episodic_cm.stats.comparing.findings import findings_of
+    from episodic_cm.stats.comparing.pairing import check_one_method, refuse_copies
 
     is_list = isinstance(names, list | tuple | np.ndarray)
     if not is_list or [isinstance(name, str) for name in names] != [True, True]:

@@ -25,7 +25,6 @@ from episodic_cm.inputs.class_lists import (
     with_names,
 )
 from episodic_cm.io import log, run_file
-from episodic_cm.stats.headline import all_metrics
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -177,7 +176,7 @@ class Results(ABC):
         array([[1. , 0.2],
                [0. , 0.8]])
         """
-        from episodic_cm.stats.pair_sums import normalized
+        from episodic_cm.stats.pairs.exposure import normalized
 
         return normalized(self._run, by)
 
@@ -231,6 +230,8 @@ class Results(ABC):
         >>> cm.metrics()["accuracy"]
         0.875
         """
+        from episodic_cm.stats.inference.estimating import all_metrics
+
         return all_metrics(self._run)
 
     def per_class(

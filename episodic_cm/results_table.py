@@ -13,7 +13,7 @@ from episodic_cm.results import Scope
 if TYPE_CHECKING:
     import pandas as pd
 
-    from episodic_cm.stats.table_cells import Cell, TableSpec
+    from episodic_cm.stats.comparing.table_cells import Cell, TableSpec
 
 Keys: TypeAlias = str | Sequence[str]
 _ESTIMATE_COLUMNS = "mean", "low", "high", "n", "over"
@@ -216,7 +216,7 @@ def table(
     0     A   1.0   True
     1     B   0.5  False
     """
-    from episodic_cm.stats.table_cells import TableSpec, make_cells
+    from episodic_cm.stats.comparing.table_cells import TableSpec, make_cells
 
     given = {"rows": rows, "columns": columns, "across": across}
     row_keys, column_keys, across_keys = (_keys(given[name], name) for name in given)

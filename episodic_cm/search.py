@@ -265,7 +265,7 @@ class ConfusionSearch:
         return f"{SEARCH_MARK}{self._pool.name}-{classes:08x}:{number}"
 
     def _plan_next(self) -> None:
-        from episodic_cm.stats.confusions import top_probabilities
+        from episodic_cm.stats.pairs.confusions import top_probabilities
 
         if len(self._plan) >= self._next_refit and self.num_episodes:
             self._planner.focus(top_probabilities(self._run, self._k))

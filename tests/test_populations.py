@@ -154,7 +154,7 @@ def test_a_sample_of_a_long_runs_episodes_gives_nearly_the_same(monkeypatch):
     episodes = sampled_episodes(0, 3000)
     whole = collect(episodes)
     expected = whole.episode_accuracy(over="samples"), whole.per_class()
-    monkeypatch.setattr("episodic_cm.stats.variance._MOST_QUERIES", 8000)
+    monkeypatch.setattr("episodic_cm.stats.inference.units._MOST_QUERIES", 8000)
     part = collect(episodes)
     found = part.episode_accuracy(over="samples")
     assert found != expected[0]
@@ -184,7 +184,7 @@ def test_the_weakest_classes_of_a_long_report_are_rows_of_per_class(has_subjects
 def test_a_sample_of_a_long_run_keeps_its_accuracy_and_width(monkeypatch, over, limit):
     episodes = list(ecm.datasets.omniglot_episodes(3000, with_ids=True))
     expected = collect(episodes).episode_accuracy(over=over)
-    monkeypatch.setattr("episodic_cm.stats.variance._MOST_QUERIES", limit)
+    monkeypatch.setattr("episodic_cm.stats.inference.units._MOST_QUERIES", limit)
     found = collect(episodes).episode_accuracy(over=over)
     assert (found.mean, found.n) == (expected.mean, expected.n)
     assert found.half_width != expected.half_width

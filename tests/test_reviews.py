@@ -15,7 +15,7 @@ from sklearn.metrics import f1_score, multilabel_confusion_matrix
 
 import episodic_cm as ecm
 from episodic_cm.cli import main
-from episodic_cm.stats import changes as changes_module
+from episodic_cm.stats.comparing import changes as changes_module
 
 OPTIONS = {"num_classes": 5, "class_groups": list("xxyyy"), "no_answer": -1}
 METRICS = [

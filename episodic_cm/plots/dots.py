@@ -26,9 +26,8 @@ from episodic_cm.plots.typography import (
     whole_names,
 )
 from episodic_cm.stats import frames
-from episodic_cm.stats.confusions import FEW_MEETINGS, survey_of
-from episodic_cm.stats.findings import Findings
-from episodic_cm.stats.gradients import ACCURACY, metric_name
+from episodic_cm.stats.comparing.findings import Findings
+from episodic_cm.stats.pairs.confusions import FEW_MEETINGS, survey_of
 
 # Blue and vermilion stay apart in all common kinds of colour blindness.
 _BLUE, _VERMILION = "#0072b2", "#d55e00"
@@ -115,8 +114,8 @@ def differences(
     clearest = table.iloc[np.lexsort((-table["value"].abs(), table["p_adjusted"]))]
     rows = _first(clearest, k).sort_values("value", ascending=False, kind="stable")
     usual = f"{a} − {b}: {points(overall.mean).replace('-', '−')} points"
-    if findings.metric != ACCURACY:
-        usual += f" of {metric_name(findings.metric)}"
+    if not findings.metric.by_episode:
+        usual += f" of {findings.metric.name}"
     if len(rows) < len(table):
         usual += f"\nclearest {len(rows)} of {counted(len(table), 'class')}"
     xlabel = f"Recall of {a} − recall of {b}"

@@ -18,8 +18,8 @@ from episodic_cm.inputs.arrays import as_id, as_int
 from episodic_cm.inputs.pictures import picture_of
 from episodic_cm.plots.figure import BORDER, new_figure, room_for
 from episodic_cm.plots.typography import LINE, SMALLEST, Typography, escape
-from episodic_cm.stats.exhibits import Exhibit, exhibits
-from episodic_cm.stats.mistakes import answer_position
+from episodic_cm.stats.samples.exhibits import Exhibit, exhibits
+from episodic_cm.stats.samples.mistakes import answer_position
 
 _MAX_SAMPLES, _PIXELS, _MOST_LINES = 100, 400, 8
 _GAP = 6  # points

@@ -14,8 +14,8 @@ from episodic_cm.core.ragged import starts_of
 from episodic_cm.core.run import Run
 from episodic_cm.inputs.arrays import as_int, check_choice, is_default_index
 from episodic_cm.inputs.class_lists import id_list
-from episodic_cm.stats.confusions import FEW_MEETINGS, strongest_cells
-from episodic_cm.stats.pair_sums import denominators, exposure_among
+from episodic_cm.stats.pairs.confusions import FEW_MEETINGS, strongest_cells
+from episodic_cm.stats.pairs.exposure import denominators, exposure_among
 from episodic_cm.stats.rates import class_rates, number_groups, ratio
 
 OTHER = "other"

@@ -11,12 +11,11 @@ from episodic_cm.core.text import counted, level, percent, points, scope_text
 from episodic_cm.report import glossary
 from episodic_cm.report.sections import Naming, Section, interval_heading
 from episodic_cm.report.terms import p_text, reach_of, test_name
-from episodic_cm.stats import planning
-from episodic_cm.stats.accuracy import Estimate
-from episodic_cm.stats.changes import FEWEST_DIFFERENT_DRAWS
-from episodic_cm.stats.findings import Findings
-from episodic_cm.stats.gradients import metric_name
-from episodic_cm.stats.mistakes import episodes_with_a_subject_twice
+from episodic_cm.stats.comparing import planning
+from episodic_cm.stats.comparing.changes import FEWEST_DIFFERENT_DRAWS
+from episodic_cm.stats.comparing.findings import Findings
+from episodic_cm.stats.inference.estimate import Estimate
+from episodic_cm.stats.samples.mistakes import episodes_with_a_subject_twice
 
 CHANGES = 5  # in each direction
 _MAX_ROWS = 10
@@ -80,7 +79,7 @@ def summary(findings: Findings, names: Naming) -> Section:
         verdict = f"{first} against {second} was not tested"
     elif findings.winner is None:
         verdict = f"The data cannot tell whether {first} or {second} is better"
-    heading = f"{verdict}: {ours} against {theirs} {metric_name(findings.metric)}."
+    heading = f"{verdict}: {ours} against {theirs} {findings.metric.name}."
 
     facts = [("Gap", f"{first} minus {second}: {told_difference(findings)}")]
     design = findings.design

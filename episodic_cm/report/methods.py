@@ -13,15 +13,14 @@ from episodic_cm.report.terms import (
     reach_of,
     test_name,
 )
-from episodic_cm.stats import planning
-from episodic_cm.stats.accuracy import Estimate
-from episodic_cm.stats.design import Design, choose_over, design_of
-from episodic_cm.stats.estimates import estimate_of
-from episodic_cm.stats.findings import Findings
-from episodic_cm.stats.gradients import ACCURACY, NO_ANSWER_RATE, RATES, metric_name
-from episodic_cm.stats.mistakes import uses_of
-from episodic_cm.stats.rates import summary_metrics
-from episodic_cm.stats.table_cells import Cell, TableSpec
+from episodic_cm.stats.comparing import planning
+from episodic_cm.stats.comparing.findings import Findings
+from episodic_cm.stats.comparing.table_cells import Cell, TableSpec
+from episodic_cm.stats.inference.design import Design, choose_over, design_of
+from episodic_cm.stats.inference.estimate import Estimate
+from episodic_cm.stats.inference.estimating import estimate_of
+from episodic_cm.stats.metrics import ACCURACY, METRICS, Metric, pooled_metrics
+from episodic_cm.stats.samples.mistakes import uses_of
 
 _INTERVALS = {
     "Student": "Student's t interval",
@@ -37,7 +36,7 @@ def of_run(whole: Run) -> str:
     if not run.true_totals.any():
         return "Nothing has been tested yet."
     if not run.has_episodes:
-        accuracy = percent(summary_metrics(run)["accuracy"], 2)
+        accuracy = percent(pooled_metrics(run)["accuracy"], 2)
         return (
             f"The accuracy was {accuracy} ({run.protocol}). It comes from a matrix of "
             "counts alone, and so has no confidence interval."
@@ -50,7 +49,7 @@ def of_run(whole: Run) -> str:
     for estimate in dict.fromkeys([usual, widest]):
         design = design_of([run], over=estimate.over)
         sentences.append(_interval_sentence(estimate, design))
-        methods += _methods(estimate, design, ACCURACY)
+        methods += _methods(estimate, design, METRICS[ACCURACY])
     return " ".join(sentences + _methods_sentence(methods))
 
 
@@ -66,7 +65,7 @@ def of_comparison(findings: Findings) -> str:
         findings, *(side[0].protocol for side in findings.tested)
     )
     sentences = [
-        f"The {metric_name(findings.metric)} was {ours} for {first} and {theirs} for "
+        f"The {findings.metric.name} was {ours} for {first} and {theirs} for "
         f"{second} ({' against '.join(dict.fromkeys(protocols))}), a difference of "
         f"{points(difference.mean)} points.",
         _interval_sentence(difference, design),
@@ -88,7 +87,8 @@ def of_comparison(findings: Findings) -> str:
 def of_table(cells: Sequence[Cell], spec: TableSpec) -> str:
     """Describe the cells of a table, and the tests behind its bold."""
     tops = [cell for cell in cells if cell.is_top]
-    sentences = [f"The table gives the {metric_name(spec.metric)} in percent."]
+    metric = METRICS[spec.metric]
+    sentences = [f"The table gives the {metric.name} in percent."]
     if tops:
         places = (", ".join(map(str, cell.row + cell.column)) for cell in tops)
         means = (percent(cell.estimate.mean, 2) for cell in tops)
@@ -101,7 +101,7 @@ def of_table(cells: Sequence[Cell], spec: TableSpec) -> str:
             f"The {level(spec.confidence)} confidence intervals are over {scope}."
         )
     sentences.append(f"Bold marks {meaning_of_bold(cells, spec)}.")
-    methods = [m for c in cells for m in _methods(c.estimate, c.design, spec.metric)]
+    methods = [m for c in cells for m in _methods(c.estimate, c.design, metric)]
     tests = [cell.test for cell in cells if cell.test is not None]
     # The tests' own intervals are not shown, so only their variances count.
     methods += [m for t in tests for m in _of_test(t) if m not in _INTERVALS.values()]
@@ -130,7 +130,7 @@ def meaning_of_bold(cells: Sequence[Cell], spec: TableSpec) -> str:
         return f"{text}; nothing was tested"
     scopes = dict.fromkeys(_sources(test.design, test.difference) for test in tests)
     names = " or ".join(dict.fromkeys(map(test_name, tests)))
-    worse = "higher" if spec.metric == NO_ANSWER_RATE else "lower"
+    worse = "higher" if METRICS[spec.metric].lower_is_better else "lower"
     text += f", and those that are not significantly {worse} over {' or '.join(scopes)}"
     text += f" ({names}; Holm, {level(1 - spec.confidence)})"
     if any(cell.test is None and not cell.is_top for cell in cells):
@@ -170,12 +170,12 @@ def _of_test(findings: Findings) -> list[str]:
     return methods
 
 
-def _methods(estimate: Estimate, design: Design, metric: str) -> list[str]:
+def _methods(estimate: Estimate, design: Design, metric: Metric) -> list[str]:
     """List the methods that went into an interval, with their sources."""
     if math.isnan(estimate.half_width):
         return []
     methods = [_INTERVALS[estimate.method]]
-    if metric not in (ACCURACY, *RATES):
+    if not metric.is_share:
         methods.append("the delta method (Woodruff, 1971)")
     if design.has_draws and (cluster := _cluster(design, estimate, metric)):
         methods.append(f"a variance clustered by {cluster} (Liang and Zeger, 1986)")
@@ -192,7 +192,7 @@ def _methods(estimate: Estimate, design: Design, metric: str) -> list[str]:
     return methods
 
 
-def _cluster(design: Design, estimate: Estimate, metric: str) -> str:
+def _cluster(design: Design, estimate: Estimate, metric: Metric) -> str:
     """Name the draws, unless each is one plain observation of a textbook method."""
     if design.is_fixed_test_set:
         known = (run for run in design.runs if "queries" in run.roles)
@@ -200,7 +200,7 @@ def _cluster(design: Design, estimate: Estimate, metric: str) -> str:
         return "sample" if has_tries else ""
     if any(count_tasks(run.episodes) < len(run.episodes) for run in design.runs):
         return "task"
-    is_plain_mean = metric == ACCURACY and estimate.method != "Wilson"
+    is_plain_mean = metric.by_episode and estimate.method != "Wilson"
     return "" if is_plain_mean else "episode"
 
 

@@ -29,9 +29,9 @@ from episodic_cm.report import (
 from episodic_cm.report.sections import Naming, Section, interval_text
 from episodic_cm.report.summary import summarize
 from episodic_cm.stats import frames
-from episodic_cm.stats.confusions import errors_of_rows
-from episodic_cm.stats.exhibits import exhibits_of_cells, suspects_of_classes
-from episodic_cm.stats.findings import Findings
+from episodic_cm.stats.comparing.findings import Findings
+from episodic_cm.stats.pairs.confusions import errors_of_rows
+from episodic_cm.stats.samples.exhibits import exhibits_of_cells, suspects_of_classes
 
 MAX_ROWS = 3_000  # a longer table makes a browser slow
 # Past the first number of classes, the heatmap zooms in on at most the second.

@@ -18,8 +18,8 @@ from episodic_cm.report.sections import (
     interval_text,
     scope_note,
 )
-from episodic_cm.stats.accuracy import Estimate
-from episodic_cm.stats.confusions import ENOUGH_MEETINGS
+from episodic_cm.stats.inference.estimate import Estimate
+from episodic_cm.stats.pairs.confusions import ENOUGH_MEETINGS
 
 _GROUPS = 5
 _NEEDS_IDS = "for new samples: pass query_ids, support_ids and support_labels"

@@ -17,13 +17,13 @@ from episodic_cm.core.repeats import (
     without_repeats,
 )
 from episodic_cm.core.run import Run, cached_on_run
-from episodic_cm.stats import frames, mistakes
-from episodic_cm.stats.confusions import survey_of
-from episodic_cm.stats.design import choose_over, knows_samples
-from episodic_cm.stats.estimates import estimate_of
-from episodic_cm.stats.gradients import ACCURACY
-from episodic_cm.stats.headline import is_below_chance
-from episodic_cm.stats.rates import class_rates, summary_metrics
+from episodic_cm.stats import frames
+from episodic_cm.stats.inference.design import choose_over, knows_samples
+from episodic_cm.stats.inference.estimating import estimate_of, is_below_chance
+from episodic_cm.stats.metrics import ACCURACY, pooled_metrics
+from episodic_cm.stats.pairs.confusions import survey_of
+from episodic_cm.stats.rates import class_rates
+from episodic_cm.stats.samples import mistakes
 
 _CLASSES, _CONFUSIONS, _EPISODES, _SAMPLES = 5, 10, 3, 5
 
@@ -38,7 +38,7 @@ def summarize(whole: Run) -> dict[str, Any]:
         "num_classes": len(run.classes),
         "num_queries": int(queries.sum()),
         "metadata": run.metadata,
-        "metrics": summary_metrics(run),
+        "metrics": pooled_metrics(run),
         "queries_per_class": _spread(queries[queries > 0]),
         "classes_without_queries": list(compress(run.classes.ids, queries == 0)),
         "weakest_classes": _weakest_classes(run),

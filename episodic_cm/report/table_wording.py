@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from episodic_cm.core.text import level, printable, rounded
 from episodic_cm.report.methods import meaning_of_bold, scope_of_cells
 from episodic_cm.report.sections import Section
-from episodic_cm.stats.gradients import metric_name
-from episodic_cm.stats.table_cells import Cell, TableSpec, place_of
+from episodic_cm.stats.comparing.table_cells import Cell, TableSpec, place_of
+from episodic_cm.stats.metrics import METRICS
 
 # Like all our signs in text, these exist in the encodings cp1252 and GBK.
 _MISSING, _OVER_TRAININGS = "–", "§"
@@ -124,5 +124,5 @@ def _heading(key: str, value: Any) -> str:
 
 
 def _measure(spec: TableSpec) -> str:
-    name = metric_name(spec.metric)
+    name = METRICS[spec.metric].name
     return name[0].upper() + name[1:]

@@ -2,8 +2,8 @@
 
 import math
 
-from episodic_cm.stats.design import Design
-from episodic_cm.stats.findings import Findings
+from episodic_cm.stats.comparing.findings import Findings
+from episodic_cm.stats.inference.design import Design
 
 _REACH = {
     "episodes": "more episodes of this test set",

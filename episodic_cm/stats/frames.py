@@ -11,18 +11,23 @@ from episodic_cm.core.limits import check_dense
 from episodic_cm.core.repeats import copies_among, without_repeats
 from episodic_cm.core.run import Run, cached_on_run, count_matrix
 from episodic_cm.inputs.arrays import as_int
-from episodic_cm.stats import answers
-from episodic_cm.stats.accuracy import error_level
-from episodic_cm.stats.confusions import (
+from episodic_cm.stats.inference import answers
+from episodic_cm.stats.inference.design import (
+    Design,
+    choose_over,
+    count_units,
+    design_of,
+)
+from episodic_cm.stats.inference.intervals import error_level
+from episodic_cm.stats.inference.rate_intervals import Rates, rates_of
+from episodic_cm.stats.pairs.confusions import (
     lowest_rates,
     prior_of,
     selection_adjusted,
     strongest_cells,
     strongest_pairs,
 )
-from episodic_cm.stats.design import Design, choose_over, count_units, design_of
-from episodic_cm.stats.estimates import Rates, rates_of
-from episodic_cm.stats.pair_sums import exposure
+from episodic_cm.stats.pairs.exposure import exposure
 from episodic_cm.stats.rates import (
     class_rates,
     group_recalls,

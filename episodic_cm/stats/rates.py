@@ -8,6 +8,14 @@ from episodic_cm.core import Array
 from episodic_cm.core.run import Run, cached_on_run
 
 NO_GROUP = "(no group)"
+# A class's rate is its right answers over its trials. The trials are a sum, with these
+# coefficients for its right answers, its queries, and the answers that named it.
+TRIALS = {
+    "precision": (0, 0, 1),
+    "recall": (0, 1, 0),
+    "f1": (0, 0.5, 0.5),
+    "iou": (-1, 1, 1),
+}
 
 
 def ratio(numerator: Array | float, denominator: Array | float) -> Array:
@@ -19,14 +27,10 @@ def ratio(numerator: Array | float, denominator: Array | float) -> Array:
 
 def class_rates(run: Run) -> dict[str, Array]:
     """Return the precision, recall, F1 and IoU of each class, each as (N,)."""
-    correct = run.correct_totals.astype(float)
-    true = run.true_totals.astype(float)
-    pred = run.pred_totals.astype(float)
+    counts = np.array([run.correct_totals, run.true_totals, run.pred_totals], float)
     return {
-        "precision": ratio(correct, pred),
-        "recall": ratio(correct, true),
-        "f1": ratio(2 * correct, true + pred),
-        "iou": ratio(correct, true + pred - correct),
+        name: ratio(counts[0], np.array(coefficients) @ counts)
+        for name, coefficients in TRIALS.items()
     }
 
 
@@ -64,39 +68,3 @@ def group_recalls(run: Run) -> tuple[Array, Array]:
     np.add.at(queries, group, run.true_totals)
     np.add.at(correct, group, run.correct_totals)
     return queries, ratio(correct, queries)
-
-
-def named_groups(run: Run) -> Array:
-    """Mark the groups that have a name and queries."""
-    has_name = np.array(groups_of(run)[1], object) != NO_GROUP
-    return np.asarray(has_name & (group_recalls(run)[0] > 0), bool)
-
-
-def harmonic_recall(run: Run) -> float:
-    """Return the harmonic mean of the named groups' recalls; NaN below two."""
-    recall = group_recalls(run)[1][named_groups(run)]
-    if len(recall) < 2:
-        return np.nan
-    return float(len(recall) / np.sum(1 / recall)) if recall.all() else 0.0
-
-
-def summary_metrics(run: Run) -> dict[str, float]:
-    """Return accuracy and the averages, by scikit-learn's conventions."""
-    rates, queries = class_rates(run), run.true_totals
-    occurs = (queries > 0) | (run.pred_totals > 0)
-    metrics = {
-        "accuracy": float(ratio(int(run.correct_totals.sum()), int(queries.sum())))
-    }
-    for average, weights, names in (
-        ("macro", occurs, ("precision", "recall", "f1", "iou")),
-        ("weighted", queries, ("precision", "recall", "f1")),
-    ):
-        for name in names:
-            total = float(np.nansum(rates[name] * weights))
-            metrics[f"{average}_{name}"] = float(ratio(total, int(weights.sum())))
-    if run.no_answer is not None:
-        missing = int(run.no_answers.sum())
-        metrics["no_answer_rate"] = float(ratio(missing, int(queries.sum())))
-    if run.classes.groups is not None:
-        metrics["harmonic_group_recall"] = harmonic_recall(run)
-    return metrics

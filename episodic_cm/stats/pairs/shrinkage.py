@@ -16,7 +16,7 @@ from scipy.special import gammaln, softmax
 
 from episodic_cm.core import Array
 from episodic_cm.core.fingerprints import hashed
-from episodic_cm.stats.intervals import RateSums
+from episodic_cm.stats.inference.intervals import RateSums
 from episodic_cm.stats.rates import ratio
 
 GRID = np.sin(np.pi * (np.arange(100) + 0.5) / 200) ** 2

@@ -25,7 +25,7 @@ from episodic_cm.core.fingerprints import (
 from episodic_cm.core.repeats import first_tries
 from episodic_cm.core.run import Run, cached_on_run
 from episodic_cm.inputs.arrays import check_choice
-from episodic_cm.stats.mistakes import uses_of
+from episodic_cm.stats.samples.mistakes import uses_of
 
 # After this many episodes of a class, supports that never changed are no accident.
 _FIXED_SUPPORT_EPISODES = 10

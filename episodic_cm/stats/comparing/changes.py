@@ -8,18 +8,19 @@ from scipy.special import ndtr
 from episodic_cm.core import Array, Positions
 from episodic_cm.core.fingerprints import task_fingerprints
 from episodic_cm.core.ragged import renumbered, tally
-from episodic_cm.stats import answers, mcnemar
-from episodic_cm.stats.accuracy import error_level
-from episodic_cm.stats.confusions import largest_of_rows, meetings_of, prior_of
-from episodic_cm.stats.design import Design, Part
-from episodic_cm.stats.differences import (
+from episodic_cm.stats.comparing import mcnemar
+from episodic_cm.stats.comparing.differences import (
     benjamini_hochberg,
     differences_of,
     has_one_answer_each,
 )
-from episodic_cm.stats.mistakes import mistakes_of
+from episodic_cm.stats.inference import answers
+from episodic_cm.stats.inference.design import Design, Part
+from episodic_cm.stats.inference.intervals import error_level
+from episodic_cm.stats.inference.variance import variance_of
+from episodic_cm.stats.pairs.confusions import largest_of_rows, meetings_of, prior_of
 from episodic_cm.stats.rates import ratio
-from episodic_cm.stats.variance import variance_of
+from episodic_cm.stats.samples.mistakes import mistakes_of
 
 # A pair whose counts differ in fewer draws than this is neither listed nor tested.
 FEWEST_DIFFERENT_DRAWS = 5

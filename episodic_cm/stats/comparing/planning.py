@@ -12,12 +12,12 @@ from scipy.special import ndtri, stdtrit
 from episodic_cm.core.run import Run
 from episodic_cm.core.text import points
 from episodic_cm.inputs.arrays import as_fraction
-from episodic_cm.stats import answers
-from episodic_cm.stats.accuracy import error_level
-from episodic_cm.stats.design import Design, design_of
-from episodic_cm.stats.estimates import usual_over
-from episodic_cm.stats.findings import Findings
-from episodic_cm.stats.variance import Variance, variance_of
+from episodic_cm.stats.comparing.findings import Findings
+from episodic_cm.stats.inference import answers
+from episodic_cm.stats.inference.design import Design, design_of
+from episodic_cm.stats.inference.estimating import usual_over
+from episodic_cm.stats.inference.intervals import error_level
+from episodic_cm.stats.inference.variance import Variance, variance_of
 
 POWER = 0.8
 

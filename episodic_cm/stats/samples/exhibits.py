@@ -8,11 +8,11 @@ import pandas as pd
 from episodic_cm.core import Array, Positions
 from episodic_cm.core.ragged import chunk_bounds
 from episodic_cm.core.run import Run
-from episodic_cm.stats.mistakes import (
+from episodic_cm.stats.samples.mistakes import (
     Mistakes,
     answer_offers,
-    by_episode,
     chosen_mistakes,
+    counts_by_episode,
     mode_of_groups,
     most_suspect_first,
     supports_of,
@@ -115,8 +115,8 @@ def _queries_beside(run: Run, sample: Array, rival: Positions) -> Array:
     """Count the queries of each sample, in order, in which its rival was on offer."""
     episodes, num_samples = run.episodes, len(run.sample_ids)
     queries, offers = episodes.tables["queries"], episodes.offers
-    asked = by_episode(queries, queries.columns["query"], num_samples).T.tocsr()
-    offered = by_episode(offers, offers.columns["classes"], len(run.classes))
+    asked = counts_by_episode(queries, queries.columns["query"], num_samples).T.tocsr()
+    offered = counts_by_episode(offers, offers.columns["classes"], len(run.classes))
     distinct, row = np.unique(sample, return_inverse=True)
     work = uses_of(run).queries[distinct] * int(episodes.ways.max(initial=0))
     counts = np.zeros(len(sample), np.int64)

@@ -10,10 +10,10 @@ from scipy.special import softmax
 
 from episodic_cm.core import Array, Positions
 from episodic_cm.core.run import Run, cached_on_run
-from episodic_cm.stats.design import is_one_test_set, knows_samples
-from episodic_cm.stats.intervals import RateSums, rate_interval
-from episodic_cm.stats.pair_sums import Meetings, PairSums
-from episodic_cm.stats.shrinkage import Prior
+from episodic_cm.stats.inference.design import is_one_test_set, knows_samples
+from episodic_cm.stats.inference.intervals import RateSums, rate_interval
+from episodic_cm.stats.pairs.meetings import Meetings, PairSums
+from episodic_cm.stats.pairs.shrinkage import Prior
 
 FEW_MEETINGS = 5
 ENOUGH_MEETINGS = 20

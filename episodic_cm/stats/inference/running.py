@@ -17,14 +17,13 @@ from episodic_cm.core.repeats import (
     evidence_of,
     repeats_among,
 )
-from episodic_cm.stats.accuracy import (
+from episodic_cm.stats.inference.estimate import Estimate, around
+from episodic_cm.stats.inference.intervals import t_half_width
+from episodic_cm.stats.inference.moments import (
     ONE,
-    Estimate,
     Moments,
-    around,
     is_near_ceiling,
     moments_of,
-    t_half_width,
 )
 
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from episodic_cm.core import Array
-from episodic_cm.stats import mcnemar
-from episodic_cm.stats.accuracy import error_level, t_test
-from episodic_cm.stats.answers import Statistics
-from episodic_cm.stats.design import Design
-from episodic_cm.stats.mistakes import uses_of
-from episodic_cm.stats.variance import Variance, variance_of
+from episodic_cm.stats.comparing import mcnemar
+from episodic_cm.stats.inference.answers import Statistics
+from episodic_cm.stats.inference.design import Design
+from episodic_cm.stats.inference.intervals import error_level, t_test
+from episodic_cm.stats.inference.variance import Variance, variance_of
+from episodic_cm.stats.samples.mistakes import uses_of
 
 
 class Differences(NamedTuple):

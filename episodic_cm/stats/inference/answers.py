@@ -11,11 +11,11 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from episodic_cm.core import Array, Positions
 from episodic_cm.core.ragged import Ragged, chunk_bounds, narrowed, ranges
-from episodic_cm.core.run import Run
-from episodic_cm.stats.pair_sums import offers_by_class
+from episodic_cm.core.run import Run, cached_on_run
 
 # From the statistic, the true class and the predicted class of some answers to their
 # y, all of one length. A predicted class of -1 is no answer.
@@ -60,6 +60,15 @@ def all_offers(run: Run) -> Ragged:
         episode=offers.spread(narrowed(np.arange(len(offers)))),
     )
     return _with_queries(run, listed)
+
+
+@cached_on_run
+def offers_by_class(run: Run) -> csr_array:
+    """Return each offer's number, counted from 1, by its class and episode."""
+    offers = run.episodes.offers
+    total = int(offers.starts[-1])
+    numbers = np.arange(1, total + 1, dtype=np.int32 if total < 2**31 else np.int64)
+    return offers.sparse(numbers, offers.columns["classes"], len(run.classes)).T.tocsr()
 
 
 def recalls(run: Run, group_of: Array | None = None, size: int = 0) -> Statistics:

@@ -16,9 +16,9 @@ from episodic_cm.core.fingerprints import list_fingerprints, task_fingerprints
 from episodic_cm.core.repeats import first_tries, repeats_among
 from episodic_cm.core.run import Run
 from episodic_cm.core.text import preview
-from episodic_cm.stats.accuracy import mean_of, t_test
-from episodic_cm.stats.design import is_one_test_set
-from episodic_cm.stats.variance import Spread, added
+from episodic_cm.stats.inference.design import is_one_test_set
+from episodic_cm.stats.inference.intervals import Spread, added, t_test
+from episodic_cm.stats.inference.moments import mean_of
 
 # A p-value under this is more than sampling explains.
 _BEYOND_CHANCE = 1e-4

@@ -1,11 +1,65 @@
-"""Intervals for rates whose queries come in clusters (docs/statistics.md)."""
+"""Student's and Wilson's intervals, from a variance or from sums over draws."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from numbers import Real
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from episodic_cm.core import Array
 from episodic_cm.stats.rates import ratio
+
+Numbers: TypeAlias = Array | float
+
+
+class Spread(NamedTuple):
+    """A variance and the degrees of freedom of Student's t, each of shape (S,)."""
+
+    variance: Array  # NaN where the data are too few
+    freedom: Array
+
+
+def added(spreads: Sequence[Spread]) -> Spread:
+    """Add independent variances.
+
+    The degrees of freedom are those of Satterthwaite (1946), "An approximate
+    distribution of estimates of variance components", Biometrics Bulletin 2.
+    """
+    variance = np.sum([each.variance for each in spreads], axis=0)
+    noise = [ratio(each.variance**2, each.freedom) for each in spreads]
+    return Spread(variance, ratio(variance**2, np.sum(noise, axis=0)))
+
+
+def error_level(confidence: float) -> float:
+    """Check a confidence level, and return its complement."""
+    if not isinstance(confidence, Real):
+        raise TypeError(f"confidence must be a number, not {confidence!r}")
+    if not 0 < confidence < 1:
+        raise ValueError(
+            f"confidence must lie between 0 and 1, such as 0.95, not {confidence}"
+        )
+    return 1 - float(confidence)
+
+
+def t_half_width(
+    variance: Array | float, freedom: Array | float, confidence: float
+) -> Array:
+    """Return half the width of Student's interval; NaN without degrees of freedom."""
+    from scipy.special import stdtrit
+
+    quantile = stdtrit(np.asarray(freedom, float), 1 - error_level(confidence) / 2)
+    return np.asarray(quantile * np.sqrt(variance))
+
+
+def t_test(
+    difference: Numbers, variance: Numbers, freedom: Numbers, confidence: float = 0.95
+) -> tuple[Array, Array]:
+    """Return the half-width and the two-sided p-value; NaN if there can be no test."""
+    from scipy.special import stdtr
+
+    half_width = t_half_width(variance, freedom, confidence)
+    p_value = 2 * stdtr(freedom, -np.abs(ratio(difference, np.sqrt(variance))))
+    return half_width, np.asarray(p_value)
 
 
 class RateSums(NamedTuple):

@@ -10,12 +10,14 @@ import numpy as np
 from episodic_cm.core.repeats import without_repeats
 from episodic_cm.core.run import Run
 from episodic_cm.core.text import preview
-from episodic_cm.stats import estimates, pairing
-from episodic_cm.stats.accuracy import Estimate, error_level
-from episodic_cm.stats.design import Design, design_of
-from episodic_cm.stats.differences import holm
-from episodic_cm.stats.findings import Findings, findings_of
-from episodic_cm.stats.gradients import NO_ANSWER_RATE
+from episodic_cm.stats.comparing import pairing
+from episodic_cm.stats.comparing.differences import holm
+from episodic_cm.stats.comparing.findings import Findings, findings_of
+from episodic_cm.stats.inference.design import Design, design_of
+from episodic_cm.stats.inference.estimate import Estimate
+from episodic_cm.stats.inference.estimating import estimate_of, over_trainings
+from episodic_cm.stats.inference.intervals import error_level
+from episodic_cm.stats.metrics import METRICS
 
 
 class Cell(NamedTuple):
@@ -82,9 +84,9 @@ def _cell(runs: list[Run], spec: TableSpec) -> Cell:
     options = spec.metric, spec.over, spec.confidence
     if len(runs) > 1:
         _check_trainings(runs, spec)
-        estimate, design = estimates.over_trainings(pairing.aligned(distinct), *options)
+        estimate, design = over_trainings(pairing.aligned(distinct), *options)
     else:
-        estimate = estimates.estimate_of(distinct[0], *options)
+        estimate = estimate_of(distinct[0], *options)
         design = design_of(distinct, over=estimate.over)
     row, column = _values(runs[0], spec.rows), _values(runs[0], spec.columns)
     return Cell(row, column, runs, estimate, design)
@@ -140,7 +142,7 @@ def _judged(rivals: list[Cell], spec: TableSpec) -> list[Cell]:
     means = np.array([cell.estimate.mean for cell in rivals])
     if np.isnan(means).all():
         return rivals
-    find_best = np.nanargmin if spec.metric == NO_ANSWER_RATE else np.nanargmax
+    find_best = np.nanargmin if METRICS[spec.metric].lower_is_better else np.nanargmax
     top = rivals[int(find_best(means))]
     tests = [None if cell is top else _test(top, cell, spec) for cell in rivals]
     p_values = np.array([math.nan if t is None else t.p_value for t in tests])

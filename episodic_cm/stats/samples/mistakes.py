@@ -182,7 +182,7 @@ def episodes_with_a_subject_twice(run: Run) -> int:
     (ids, subject), count = run.subjects, 0
     for chunk in run.episodes.chunks():
         asked, shown = (
-            by_episode(chunk.tables[role], subject[samples], len(ids))
+            counts_by_episode(chunk.tables[role], subject[samples], len(ids))
             for role, samples in zip(run.roles, chunk.sample_columns, strict=True)
         )
         count += int(np.count_nonzero(np.diff(asked.multiply(shown).tocsr().indptr)))
@@ -305,6 +305,6 @@ def _sample_table(run: Run, chosen: Array) -> pd.DataFrame:
     )
 
 
-def by_episode(table: Ragged, values: Array, size: int) -> csr_array:
+def counts_by_episode(table: Ragged, values: Array, size: int) -> csr_array:
     """Count a value of each item, in range(size), as (episodes, size)."""
     return table.sparse(np.ones(len(values), np.int32), values, size)

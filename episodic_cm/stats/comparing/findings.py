@@ -13,28 +13,27 @@ from episodic_cm.core import Array
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.repeats import without_repeats
 from episodic_cm.core.run import Run
-from episodic_cm.stats import answers, frames, pairing
-from episodic_cm.stats.accuracy import (
-    Estimate,
-    around,
-    between,
-    error_level,
-    mean_of,
-)
-from episodic_cm.stats.changes import Changes, are_significant, changes_of
-from episodic_cm.stats.design import Design, choose_over, count_units, design_of
-from episodic_cm.stats.differences import (
+from episodic_cm.stats import frames
+from episodic_cm.stats.comparing import pairing
+from episodic_cm.stats.comparing.changes import Changes, are_significant, changes_of
+from episodic_cm.stats.comparing.differences import (
     Differences,
     benjamini_hochberg,
     differences_of,
 )
-from episodic_cm.stats.estimates import why_no_interval
-from episodic_cm.stats.gradients import (
-    ACCURACY,
-    NO_ANSWER_RATE,
-    statistic_of,
-    value_of,
+from episodic_cm.stats.inference import answers
+from episodic_cm.stats.inference.delta_method import statistic_of, value_of
+from episodic_cm.stats.inference.design import (
+    Design,
+    choose_over,
+    count_units,
+    design_of,
 )
+from episodic_cm.stats.inference.estimate import Estimate, around, between
+from episodic_cm.stats.inference.estimating import why_no_interval
+from episodic_cm.stats.inference.intervals import error_level
+from episodic_cm.stats.inference.moments import mean_of
+from episodic_cm.stats.metrics import Metric, metric_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +47,7 @@ class Findings:
     a: Sequence[Run]
     b: Sequence[Run]
     tested: tuple[Sequence[Run], Sequence[Run]]  # the episodes that the tests read
-    metric: str
+    metric: Metric
     confidence: float
     over: str
     paired: bool  # the same episodes or samples; for trainings, matched by position
@@ -120,7 +119,7 @@ class Findings:
         """The side that is significantly better, 0 for a and 1 for b, if either is."""
         if not self.p_value < error_level(self.confidence):
             return None
-        return int((self.difference.mean > 0) == (self.metric == NO_ANSWER_RATE))
+        return int((self.difference.mean > 0) == self.metric.lower_is_better)
 
     @cached_property
     def per_class(self) -> pd.DataFrame:
@@ -203,7 +202,7 @@ class Findings:
         mean = float(a.mean() - b.mean())
         if not self.design.has_trainings:  # the observations are episodes
             a, b = (run.episodes.accuracy for run in self.design.runs)
-        is_known = self.design.has_trainings or self.metric == ACCURACY
+        is_known = self.design.has_trainings or self.metric.by_episode
         if np.isnan(mean) or not is_known:
             std = math.nan
         elif self.paired and len(a) == len(b):
@@ -221,7 +220,7 @@ def findings_of(
     a: Sequence[Run],
     b: Sequence[Run],
     names: tuple[str, str],
-    metric: str,
+    metric_key: str,
     over: str | None,
     paired: bool | None,
     confidence: float,
@@ -230,8 +229,7 @@ def findings_of(
     error_level(confidence)
     runs = pairing.aligned([*a, *b])
     a, b = runs[: len(a)], runs[len(a) :]
-    for run in runs:
-        value_of(run, metric)  # refuses an unknown one
+    metric = metric_for(metric_key, *runs)
     over = choose_over(over, *map(without_repeats, runs), classes=True)
     shared = None
     if len(runs) == 2 and paired is not False:

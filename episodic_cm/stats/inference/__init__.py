@@ -1,0 +1,1 @@
+"""How sure is a number? Designs, variances and intervals."""

@@ -1,0 +1,133 @@
+"""A number with its confidence interval."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import astuple, dataclass, replace
+
+import numpy as np
+
+from episodic_cm.core.text import level, percent, points, scope_text
+from episodic_cm.stats.inference.intervals import Numbers
+
+
+@dataclass(frozen=True, repr=False)
+class Estimate:
+    """A statistic, such as a mean over episodes, and its confidence interval.
+
+    Attributes
+    ----------
+    mean : float
+        The estimate; NaN without episodes.
+    half_width : float
+        Half the width of the interval; NaN where the data are too few for one.
+    std : float
+        The sample standard deviation over episodes.
+    n : int
+        The number of episodes, or of trainings.
+    confidence : float
+        The level of the interval.
+    over : {"episodes", "samples", "subjects", "classes", "trainings"}
+        What the interval allows for: more episodes of this test set, or new samples,
+        subjects, classes or trainings.
+    bounds : (float, float), optional
+        The ends of an interval that is not centred on the mean.
+    units : int, optional
+        How many there were of what the interval is over, if that is not `n`.
+    with_these_supports : bool
+        Whether the supports count as part of the model, so that an interval over
+        samples or subjects allows only for new queries.
+    method : {"Student", "logit", "Wilson", "McNemar"}
+        How the interval was made.
+    is_difference : bool
+        Whether this is one statistic less another, which prints in points.
+    why_none : str
+        Why there is no interval, if `half_width` is NaN.
+
+    Examples
+    --------
+    >>> estimate = ecm.Estimate(mean=0.9545, half_width=0.0044, std=0.055, n=600)
+    >>> print(estimate)
+    95.45% ± 0.44% (95% CI over 600 episodes)
+    >>> f"{estimate:.0%}"
+    '95%'
+    """
+
+    mean: float
+    half_width: float
+    std: float
+    n: int
+    confidence: float = 0.95
+    over: str = "episodes"
+    bounds: tuple[float, float] | None = None
+    units: int | None = None
+    with_these_supports: bool = False
+    method: str = "Student"
+    is_difference: bool = False
+    why_none: str = "too few data"
+
+    @property
+    def low(self) -> float:
+        """The lower end of the interval."""
+        return self.bounds[0] if self.bounds else self.mean - self.half_width
+
+    @property
+    def high(self) -> float:
+        """The upper end of the interval."""
+        return self.bounds[1] if self.bounds else self.mean + self.half_width
+
+    @property
+    def scope(self) -> str:
+        """What the interval is over, in words: "over 600 episodes"."""
+        units = self.n if self.units is None else self.units
+        return scope_text(self.over, units, self.with_these_supports)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Estimate):
+            return NotImplemented
+        return self._comparable() == other._comparable()
+
+    def __hash__(self) -> int:
+        return hash(self._comparable())
+
+    def __float__(self) -> float:
+        return self.mean
+
+    def __format__(self, spec: str) -> str:
+        return format(self.mean, spec) if spec else str(self)
+
+    def __repr__(self) -> str:
+        write, unit = (points, " points") if self.is_difference else (_percent, "")
+        mean = write(self.mean)
+        if math.isnan(self.half_width):
+            return f"{mean}{unit} (no interval {self.scope}: {self.why_none})"
+        scope = f"({level(self.confidence)} CI {self.scope})"
+        if self.bounds:
+            return f"{mean}{unit}, {write(self.low)} to {write(self.high)} {scope}"
+        return f"{mean} ± {write(self.half_width).lstrip('+')}{unit} {scope}"
+
+    def _comparable(self) -> tuple[object, ...]:
+        """Return the fields with None for NaN, which does not equal itself."""
+        return tuple(value if value == value else None for value in astuple(self))
+
+
+def _percent(rate: float) -> str:
+    return percent(rate, 2)
+
+
+def between(estimate: Estimate, low: Numbers, high: Numbers, method: str) -> Estimate:
+    """Return an estimate with another interval, which need not be centred."""
+    ends = float(np.ravel(low)[0]), float(np.ravel(high)[0])
+    if math.isnan(ends[0]):
+        return replace(estimate, half_width=math.nan, bounds=None)
+    half_width = (ends[1] - ends[0]) / 2
+    return replace(estimate, half_width=half_width, bounds=ends, method=method)
+
+
+def around(estimate: Estimate, half_width: Numbers) -> Estimate:
+    """Return an estimate with a centred interval, whose ends stop where rates do."""
+    centred = replace(estimate, half_width=float(np.ravel(half_width)[0]), bounds=None)
+    lowest = -1 if estimate.is_difference else 0
+    if centred.low < lowest or centred.high > 1:
+        return replace(centred, bounds=(max(centred.low, lowest), min(centred.high, 1)))
+    return centred

@@ -1,0 +1,173 @@
+"""Intervals for one run, or for the trainings of one method (docs/statistics.md).
+
+Each takes its variance from `variance.py`. Every run here is without its repeats.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import betainc, expit, logit
+
+from episodic_cm.core.ragged import tally
+from episodic_cm.core.repeats import count_tasks, without_repeats
+from episodic_cm.core.run import Run, cached_on_run
+from episodic_cm.stats.inference.delta_method import statistic_of, value_of
+from episodic_cm.stats.inference.design import (
+    Design,
+    choose_over,
+    count_units,
+    design_of,
+    is_one_test_set,
+)
+from episodic_cm.stats.inference.draws import draws_of_classes, rate_sums
+from episodic_cm.stats.inference.estimate import Estimate, around, between
+from episodic_cm.stats.inference.intervals import (
+    error_level,
+    rate_interval,
+    t_half_width,
+)
+from episodic_cm.stats.inference.moments import Moments, mean_of, moments_of
+from episodic_cm.stats.inference.rate_intervals import rates_of
+from episodic_cm.stats.inference.variance import variance_of
+from episodic_cm.stats.metrics import ACCURACY, Metric, metric_for, pooled_metrics
+
+# With fewer draws a class, an average of ratios is too biased for an interval.
+FEWEST_DRAWS = 25
+_BEYOND_LUCK = 0.001  # the p-value under which an accuracy is below chance
+
+
+def usual_over(run: Run) -> str:
+    """Return what the headline accuracy is over: episodes, as in papers, if it can."""
+    return choose_over(None, run) if is_one_test_set(run) else "episodes"
+
+
+@cached_on_run
+def estimate_of(run: Run, key: str, over: str | None, confidence: float) -> Estimate:
+    """Return a key of `metrics()`, with its interval."""
+    metric = metric_for(key, run)
+    over = usual_over(run) if over is None else choose_over(over, run, classes=True)
+    alpha, moments = error_level(confidence), moments_of(run.episodes)
+    is_usual = metric.by_episode and over == "episodes"  # the ± of papers
+    if is_usual and count_tasks(run.episodes) == moments.n:
+        # The same as below, but to the last digit what a progress bar has shown.
+        return moments.accuracy(confidence)
+    design, mean = design_of([run], over=over), value_of(run, metric)
+    std = moments.mean().std if metric.by_episode else math.nan
+    estimate = Estimate(
+        mean, math.nan, std, moments.n, confidence, over, units=count_units(design)
+    )
+    if reason := why_no_interval(design, metric):
+        return replace(estimate, why_none=reason)
+
+    statistic = statistic_of(run, metric, over)
+    if metric.is_share and (not metric.by_episode or _needs_rate_interval(design)):
+        rates = rates_of(design, [statistic])
+        estimate = replace(
+            estimate, with_these_supports=rates.with_these_supports.item()
+        )
+        return between(estimate, *rates.bounds(alpha), "Wilson")
+    if mean in (0, 1):
+        return replace(estimate, why_none="a score at its limit shows no spread")
+    found = variance_of(design, [statistic])
+    estimate = replace(estimate, with_these_supports=found.with_these_supports.item())
+    half_width = t_half_width(*found.total, confidence)
+    if is_usual:
+        return around(estimate, half_width)
+    # The delta method on the logit scale, which keeps the ends between 0 and 1.
+    step = half_width / (mean * (1 - mean))
+    return between(
+        estimate, expit(logit(mean) - step), expit(logit(mean) + step), "logit"
+    )
+
+
+def over_trainings(
+    runs: Sequence[Run], key: str, over: str | None, confidence: float
+) -> tuple[Estimate, Design]:
+    """Return the mean of a metric over aligned runs, with its interval."""
+    metric = metric_for(key, *runs)
+    design = design_of(runs, over=choose_over(over or "episodes", *runs, classes=True))
+    values = np.array([value_of(run, metric) for run in runs])
+    if np.isnan(values).any():
+        nothing = Estimate(math.nan, math.nan, math.nan, len(runs), confidence)
+        return replace(nothing, over="trainings"), design
+    statistics = [statistic_of(run, metric, design.over) for run in runs]
+    found = variance_of(design, statistics)
+    estimate = replace(
+        mean_of(values, confidence),
+        over="trainings",
+        with_these_supports=found.with_these_supports.item(),
+    )
+    half_width = t_half_width(*found.total, confidence)
+    is_episodic = metric.by_episode and not design.is_fixed_test_set
+    if is_episodic and _needs_rate_interval(design):
+        sums = rate_sums(design, statistics)
+        low, high = rate_interval(sums, error_level(confidence))
+        half_width = np.maximum(half_width, (high - low) / 2)
+    return around(estimate, half_width), design
+
+
+def why_no_interval(design: Design, metric: Metric) -> str:
+    """Return what speaks against an interval or a test before any is tried, or ""."""
+    for run in design.runs:
+        if math.isnan(value_of(run, metric)):
+            return "the metric is undefined" if len(run.episodes) else "too few data"
+    if design.has_trainings:
+        return ""
+    for part in design.parts:
+        if part.drawn == "episodes" and len(part.draws) < 2:
+            return "too few data"
+    if not metric.averages_classes:
+        return ""
+    for part in design.parts:
+        if (median := np.median(draws_of_classes(part))) < FEWEST_DRAWS:
+            drawn = "episodes" if part.drawn == "episodes" else "samples"
+            return (
+                f"an average over classes needs {FEWEST_DRAWS} {drawn} of the median "
+                f"class, which has {median:g}"
+            )
+    return ""
+
+
+def _needs_rate_interval(design: Design) -> bool:
+    """Tell whether an accuracy is too near 100%, or too even, for Student's t."""
+    if design.is_fixed_test_set:
+        return True
+    episodic = [part for part in design.parts if part.drawn == "episodes"]
+    draws = np.concatenate([part.draws for part in episodic])
+    accuracy = np.concatenate([part.run.episodes.accuracy for part in episodic])
+    _, tries, sums = tally(draws, design.num_draws, accuracy)
+    return Moments().plus(sums / tries).needs_rate_interval
+
+
+def all_metrics(run: Run) -> dict[str, float]:
+    """Return what ``metrics()`` does: with episodes, their mean accuracy too."""
+    if not run.has_episodes:
+        return pooled_metrics(run)
+    accuracy = estimate_of(without_repeats(run), ACCURACY, None, 0.95)
+    return pooled_metrics(run) | {
+        ACCURACY: accuracy.mean,
+        f"{ACCURACY}_ci95": accuracy.half_width,
+    }
+
+
+def is_below_chance(run: Run) -> bool:
+    """Tell whether the accuracy is lower than bad luck explains."""
+    queries, correct = int(run.true_totals.sum()), int(run.correct_totals.sum())
+    queries -= int(run.no_answers.sum())  # a model that abstains is not miswired
+    if not queries:
+        return False
+    chance = _chance_level(run)
+    # Queries fail together, so the episodes must show it too, if there are several.
+    if run.has_episodes and mean_of(run.episodes.accuracy, 0.99).high >= chance:
+        return False
+    as_few_by_luck = betainc(queries - correct, correct + 1.0, 1 - chance)  # binomial
+    return bool(correct < chance * queries and as_few_by_luck < _BEYOND_LUCK)
+
+
+def _chance_level(run: Run) -> float:
+    """Return the accuracy of guessing; for a bare matrix, the least it can be."""
+    if run.has_episodes:
+        return float((1 / run.episodes.ways).mean())
+    return 1 / len(run.classes)

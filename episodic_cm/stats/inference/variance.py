@@ -1,0 +1,106 @@
+"""One variance for every statistic and every design (docs/statistics.md).
+
+Stack the answers of all runs, with a sign for each side. Then
+
+    variance = draws + units + trainings.
+
+Every function takes a `Design` and, for each of its runs, the same S `Statistics`.
+The way in which the three parts combine, and the floors under them, are our own.
+benchmarks/calibrate_designs.py is the evidence for them.
+
+Sellam et al. (2022), "The MultiBERTs: BERT reproductions for robustness analysis",
+    ICLR.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from episodic_cm.core import Array
+from episodic_cm.stats.inference.answers import Statistics
+from episodic_cm.stats.inference.design import Design
+from episodic_cm.stats.inference.draws import over_draws, sums_by_draw
+from episodic_cm.stats.inference.intervals import Spread, added
+from episodic_cm.stats.inference.units import over_units
+from episodic_cm.stats.rates import ratio
+
+
+class Variance(NamedTuple):
+    """The statistics of a design, and how sure they are. Each field ends in axis S."""
+
+    values: Array  # (sides, S): each side's mean over its trainings
+    total: Spread  # of a's statistic, less b's if there is a b
+    of_draws: Array  # the parts of that variance
+    of_units: Array
+    of_trainings: Spread  # zero without several
+    with_these_supports: Array  # whether it does not allow for new ones
+    wins: Array  # the draws in common in which a scored higher than b
+    losses: Array
+    draws: Array  # all draws
+
+
+def variance_of(
+    design: Design, statistics: Sequence[Statistics], *, with_units: bool = True
+) -> Variance:
+    """Return the variance over all that a design has: draws, units and trainings.
+
+    With trainings, its terms are those of the Multi-Bootstrap (Sellam et al., 2022).
+    """
+    blocks = [
+        (s.values, s.answers, *over_draws(s)) for s in sums_by_draw(design, statistics)
+    ]
+    of_runs, answered, variance, freedom, wins, losses, draws = (
+        np.concatenate(column, axis=-1) for column in zip(*blocks, strict=True)
+    )
+    if not design.has_draws:
+        variance, freedom = np.zeros_like(variance), np.ones_like(freedom)
+    scope = design if with_units else replace(design, over="episodes")
+    units, with_these_supports = over_units(scope, statistics)
+    on_test_data = Spread(variance + units.variance, np.minimum(freedom, units.freedom))
+    side_of = np.array([part.side for part in design.parts])
+    sides = [side_of == side for side in range(len(design.sides))]
+    trainings = _over_trainings(
+        [of_runs[own] for own in sides],
+        [answered[own].mean(axis=0) for own in sides],
+        design.pairs_trainings,
+    )
+    return Variance(
+        np.array([_mean(of_runs[own]) for own in sides]),
+        added([on_test_data, *trainings]),
+        variance,
+        units.variance,
+        added(trainings) if trainings else Spread(np.zeros_like(variance), freedom),
+        with_these_supports,
+        wins,
+        losses,
+        draws,
+    )
+
+
+def _over_trainings(
+    values: list[Array], answered: list[Array], are_paired: bool
+) -> list[Spread]:
+    """Return the spread of the mean of each side that has several trainings.
+
+    For each side, `values` has shape (trainings, S), and `answered` (S,).
+    """
+    if are_paired:
+        values, answered = [values[0] - values[1]], [np.minimum(*answered)]
+    spreads = []
+    for own, answers_each in zip(values, answered, strict=True):
+        if len(own) > 1:
+            count = np.count_nonzero(~np.isnan(own), axis=0)
+            squares = np.nansum((own - _mean(own)) ** 2, axis=0)
+            # A few trainings can agree by luck, so never go under one answer.
+            variance = np.maximum(ratio(squares, count - 1), ratio(1, answers_each**2))
+            spreads.append(Spread(ratio(variance, count), count - 1.0))
+    return spreads
+
+
+def _mean(values: Array) -> Array:
+    """Return the mean of each column's numbers; unlike np.nanmean, with no warning."""
+    return ratio(np.nansum(values, axis=0), np.count_nonzero(~np.isnan(values), axis=0))

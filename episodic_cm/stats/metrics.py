@@ -1,0 +1,216 @@
+"""The table of metrics, which is all that the library knows about each.
+
+A metric is a function of four totals of each class. Its interval comes from its
+gradient in those totals. docs/development.md says how to add one.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from episodic_cm.core import Array
+from episodic_cm.core.run import Run, cached_on_run
+from episodic_cm.stats.rates import NO_GROUP, TRIALS, groups_of, ratio
+
+ACCURACY = "episode_accuracy"  # the default metric
+
+
+class Totals(NamedTuple):
+    """What a metric is computed from. Each field has shape (N,)."""
+
+    right: Array  # the right answers to a class's queries
+    true: Array  # its queries, with those that got no answer
+    named: Array  # the answers that named it
+    counted: Array  # its weight in a mean over classes: 1 or 0
+    group: Array  # its group among those with a name and queries, or -1
+
+
+class Gradient(NamedTuple):
+    """The derivative of a metric in each of the `Totals`, as (N,) or one number."""
+
+    right: Array | float = 0
+    true: Array | float = 0
+    named: Array | float = 0
+    counted: Array | float = 0
+
+
+@dataclass(frozen=True)
+class Metric:
+    """An entry of the table."""
+
+    name: str  # as it stands within a sentence
+    value: Callable[[Totals], float]  # NaN if it is undefined
+    gradient: Callable[[Totals], Gradient]
+    is_share: bool = False  # whether it is a plain share of the queries
+    averages_classes: bool = False  # whether it is a mean of the classes' own rates
+    by_episode: bool = False  # whether a run's value is the mean of its episodes'
+    lower_is_better: bool = False
+    why_not: Callable[[Run], str] = lambda _: ""  # or why it does not apply to a run
+    is_listed: Callable[[Run], bool] = lambda _: True  # in metrics(), where it applies
+
+
+def accuracy(totals: Totals) -> float:
+    """Return the share of the queries that got their own class."""
+    return float(ratio(totals.right.sum(), totals.true.sum()))
+
+
+def _accuracy_gradient(totals: Totals) -> Gradient:
+    queries = totals.true.sum()
+    return Gradient(right=1 / queries, true=-accuracy(totals) / queries)
+
+
+def _no_answer_rate(totals: Totals) -> float:
+    queries = totals.true.sum()
+    return float(ratio(queries - totals.named.sum(), queries))
+
+
+def _no_answer_gradient(totals: Totals) -> Gradient:
+    queries = totals.true.sum()
+    return Gradient(true=totals.named.sum() / queries**2, named=-1 / queries)
+
+
+@dataclass(frozen=True)
+class _Average:
+    """A mean of one rate over the classes, in which an undefined rate counts as 0."""
+
+    rate: str  # a key of TRIALS
+    weight: str  # the field of Totals by which the classes are weighted
+
+    def entry(self, name: str) -> Metric:
+        return Metric(name, self.value, self.gradient, averages_classes=True)
+
+    def value(self, totals: Totals) -> float:
+        weights = getattr(totals, self.weight)
+        return float(ratio(np.sum(self._rates(totals) * weights), weights.sum()))
+
+    def gradient(self, totals: Totals) -> Gradient:
+        weights, rates = getattr(totals, self.weight), self._rates(totals)
+        per_answer = np.nan_to_num(ratio(weights / weights.sum(), self._trials(totals)))
+        right, true, named = (-per_answer * rates * c for c in TRIALS[self.rate])
+        of_totals = {"right": right + per_answer, "true": true, "named": named}
+        # A class that gains weight pulls the mean toward its own rate.
+        pull = (rates - self.value(totals)) / weights.sum()
+        of_totals[self.weight] = of_totals.get(self.weight, 0) + pull
+        return Gradient(**of_totals)
+
+    def _trials(self, totals: Totals) -> Array:
+        counts = np.array([totals.right, totals.true, totals.named])
+        return np.asarray(np.array(TRIALS[self.rate]) @ counts)
+
+    def _rates(self, totals: Totals) -> Array:
+        return np.nan_to_num(ratio(totals.right, self._trials(totals)))
+
+
+def _group_recalls(totals: Totals) -> tuple[Array, Array]:
+    """Return the queries and the recall of each group."""
+    has_group = totals.group >= 0
+    right, queries = (
+        np.bincount(totals.group[has_group], counts[has_group])
+        for counts in (totals.right, totals.true)
+    )
+    return queries, right / queries
+
+
+def _harmonic_mean(totals: Totals) -> float:
+    _, recalls = _group_recalls(totals)
+    if len(recalls) < 2:
+        return np.nan
+    return float(len(recalls) / np.sum(1 / recalls)) if recalls.all() else 0.0
+
+
+def _harmonic_weights(recalls: Array) -> Array:
+    """Return the derivative of the harmonic mean in each recall."""
+    if not recalls.all():  # the limit, as the recalls that are zero rise together
+        return np.asarray((recalls == 0) * len(recalls) / np.sum(recalls == 0))
+    return np.asarray(len(recalls) / (recalls * np.sum(1 / recalls)) ** 2)
+
+
+def _harmonic_gradient(totals: Totals) -> Gradient:
+    queries, recalls = _group_recalls(totals)
+    per_answer = _harmonic_weights(recalls) / queries
+    # The zero at the end is for group -1.
+    return Gradient(
+        right=np.append(per_answer, 0)[totals.group],
+        true=np.append(-per_answer * recalls, 0)[totals.group],
+    )
+
+
+def _needs_groups(run: Run) -> str:
+    return "it needs groups; assign class_groups first" * (run.classes.groups is None)
+
+
+def _needs_episodes(run: Run) -> str:
+    return "" if run.has_episodes else "it needs episodes, which a bare matrix lacks"
+
+
+METRICS = {
+    "accuracy": Metric("accuracy", accuracy, _accuracy_gradient, is_share=True),
+    "macro_precision": _Average("precision", "counted").entry("macro precision"),
+    "macro_recall": _Average("recall", "counted").entry("macro recall"),
+    "macro_f1": _Average("f1", "counted").entry("macro F1"),
+    "macro_iou": _Average("iou", "counted").entry("macro IoU"),
+    "weighted_precision": _Average("precision", "true").entry("weighted precision"),
+    # The weights cancel the trials, which leaves the accuracy.
+    "weighted_recall": Metric(
+        "weighted recall", accuracy, _accuracy_gradient, is_share=True
+    ),
+    "weighted_f1": _Average("f1", "true").entry("weighted F1"),
+    "no_answer_rate": Metric(
+        "no-answer rate",
+        _no_answer_rate,
+        _no_answer_gradient,
+        is_share=True,
+        lower_is_better=True,
+        is_listed=lambda run: run.no_answer is not None,
+    ),
+    "harmonic_group_recall": Metric(
+        "harmonic mean of the groups' recalls",
+        _harmonic_mean,
+        _harmonic_gradient,
+        why_not=_needs_groups,
+    ),
+    ACCURACY: Metric(
+        "accuracy",
+        accuracy,
+        _accuracy_gradient,
+        is_share=True,
+        by_episode=True,
+        why_not=_needs_episodes,
+    ),
+}
+
+
+def metric_for(key: str, *runs: Run) -> Metric:
+    """Return the entry that a user asked for, unless it does not apply to some runs."""
+    if not isinstance(key, str) or key not in METRICS:
+        known = ", ".join([ACCURACY, *sorted(METRICS.keys() - {ACCURACY})])
+        raise ValueError(f"metric must be one of {known}, not {key!r}")
+    for run in runs:
+        if reason := METRICS[key].why_not(run):
+            raise ValueError(f"{key} does not apply here: {reason}")
+    return METRICS[key]
+
+
+def pooled_metrics(run: Run) -> dict[str, float]:
+    """Return every metric of a run that follows from its summed matrix."""
+    return {
+        key: metric.value(totals_of(run))
+        for key, metric in METRICS.items()
+        if metric.is_listed(run) and not (metric.by_episode or metric.why_not(run))
+    }
+
+
+@cached_on_run
+def totals_of(run: Run) -> Totals:
+    """Return the totals of each class of a run."""
+    counts = run.correct_totals, run.true_totals, run.pred_totals
+    right, true, named = np.array(counts, float)
+    group = np.full(len(true), -1)
+    if run.classes.groups is not None:
+        number, names = groups_of(run)
+        has_name = np.array(names, object) != NO_GROUP
+        is_kept = has_name & (np.bincount(number, true, len(names)) > 0)
+        group = np.where(is_kept, is_kept.cumsum() - 1, -1)[number]
+    return Totals(right, true, named, 1.0 * (true + named > 0), group)

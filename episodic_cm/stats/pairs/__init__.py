@@ -1,0 +1,1 @@
+"""What is confused with what? Pairs of classes, and their rates."""

@@ -1,0 +1,1 @@
+"""Which samples fail? Their mistakes, and those worth showing."""
