@@ -4,6 +4,7 @@ import argparse
 
 import calibrate_designs
 import calibrate_episodes
+import calibrate_metrics
 import calibrate_reviews
 import calibrate_samples
 import calibrate_search
@@ -16,6 +17,7 @@ PARTS = {
     "samples": calibrate_samples,
     "subjects": calibrate_subjects,
     "verdicts": calibrate_verdicts,
+    "metrics": calibrate_metrics,
     "reviews": calibrate_reviews,
     "search": calibrate_search,
 }

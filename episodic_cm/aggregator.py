@@ -403,12 +403,17 @@ class EpisodeAggregator(Results):
         -------
         Estimate
 
+        Raises
+        ------
+        ValueError
+            If the metric is unknown, or does not apply to this run.
+
         Examples
         --------
         >>> agg = ecm.EpisodeAggregator()
         >>> agg.add_queries([0] * 50 + [1] * 50, [0] * 60 + [1] * 40)
         >>> print(agg.estimate("macro_f1"))
-        89.90%, 82.06% to 94.54% (95% CI over 100 samples)
+        89.90%, 81.32% to 94.79% (95% CI over 100 samples)
         """
         from episodic_cm.stats.inference.estimating import estimate_of
 
@@ -505,7 +510,7 @@ class EpisodeAggregator(Results):
         -------
         DataFrame
             Indexed by subject: ``queries``, ``errors``, ``accuracy``, and the
-            ``macro_f1`` that scikit-learn gives for those queries alone.
+            ``macro_f1`` over the classes of which that subject had queries.
 
         Examples
         --------

@@ -217,12 +217,16 @@ class Results(ABC):
         -------
         dict of str to float
             ``accuracy`` over all queries, and the ``macro_`` and ``weighted_``
-            ``precision``, ``recall`` and ``f1``, and ``macro_iou``. As in scikit-learn,
-            averages run over the classes that occur, and an undefined term counts as
-            0. With groups, ``harmonic_group_recall`` is the base/novel score. An
-            aggregator adds ``episode_accuracy`` and ``episode_accuracy_ci95``,
-            the half-width of its interval. With `no_answer`, there is its
-            ``no_answer_rate``.
+            ``precision``, ``recall`` and ``f1``, and ``macro_iou``. Averages are over
+            the classes that had queries, and an undefined term counts as 0. So they
+            are scikit-learn's with ``labels=np.unique(y_true)``, and ``macro_recall``
+            is its balanced accuracy.
+
+            With groups, ``harmonic_group_recall`` is the base/novel score. With
+            `no_answer`, there is its ``no_answer_rate``. An aggregator adds
+            ``episode_accuracy`` and ``episode_accuracy_ci95``, the half-width of its
+            interval. If every query had all classes on offer, it also adds Cohen's
+            ``kappa`` and the Matthews correlation ``mcc``.
 
         Examples
         --------

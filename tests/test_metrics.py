@@ -46,7 +46,7 @@ def test_metrics_equal_scikit_learns(seed):
     assert found["accuracy"] == pytest.approx(sk.accuracy_score(*labels))
     for average in "macro", "weighted":
         expected = sk.precision_recall_fscore_support(
-            *labels, average=average, zero_division=0
+            *labels, labels=np.unique(labels[0]), average=average, zero_division=0
         )
         ours = [found[f"{average}_{name}"] for name in ("precision", "recall", "f1")]
         assert_allclose(ours, expected[:3])

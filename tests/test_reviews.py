@@ -56,6 +56,29 @@ def metric_of(counts, metric):
     return np.average(rates, weights=true if average == "weighted" else None)
 
 
+def rare_terms(draws, metric):
+    """Return the two terms for rare classes, from the matrix of each draw."""
+    x, n = (
+        np.array([f(each) for each in draws]) for f in (np.diag, lambda c: c.sum(1))
+    )
+    recall, held = x.sum(0) / n.sum(0), np.count_nonzero(n, axis=0)
+    observed = ((x - n * recall) ** 2).sum(0) * held / (held - 1)
+    effect = max(observed.sum() / (x.sum(0) @ (1 - recall)), 1) if n.max() > 1 else 1
+
+    right, true, named = x.sum(0), n.sum(0), sum(draws).sum(0)[:5]
+    average, name = metric.split("_", 1)
+    trials = {"precision": named, "f1": (true + named) / 2, "iou": true + named - right}
+    trials = trials.get(name, true)
+    weights = true / true.sum() if average == "weighted" else np.full(5, 0.2)
+    if average == "harmonic":
+        right, trials = (np.add.reduceat(each, [0, 2]) for each in (right, true))
+        weights = (stats.hmean(right / trials) / (right / trials)) ** 2 / 2
+    rates, trials = right / trials, trials / effect
+    steps = weights / trials
+    largest = steps.max() * (2 if name == "iou" else 1)
+    return steps**2 @ (rates * (1 - rates) + 0.25 / trials), largest**2
+
+
 def influences(draws, metric):
     """Return how much each draw moves a metric, by finite differences."""
     total = sum(draws)
@@ -69,7 +92,7 @@ def influences(draws, metric):
 @pytest.mark.parametrize("metric", AVERAGES)
 @pytest.mark.parametrize("in_batches", [False, True])
 def test_an_average_has_the_interval_of_the_delta_method(metric, in_batches):
-    runs, changes = [], []
+    runs, changes, terms = [], [], []
     for skill in 0.7, 0.6:
         own = episodes(skill)
         if in_batches:
@@ -82,8 +105,11 @@ def test_an_average_has_the_interval_of_the_delta_method(metric, in_batches):
         else:
             runs.append(collect(own, **OPTIONS))
         changes.append(influences(list(map(counts_of, own)), metric))
+        terms.append(rare_terms(list(map(counts_of, own)), metric))
     count, value = len(changes[0]), runs[0].metrics()[metric]
-    error = changes[0].std(ddof=1) * count**0.5 / (value * (1 - value))
+    error = (changes[0].var(ddof=1) * count + sum(terms[0])) ** 0.5 / (
+        value * (1 - value)
+    )
     expected = special.expit(
         stats.t.interval(0.9, count - 1, special.logit(value), error)
     )
@@ -92,7 +118,9 @@ def test_an_average_has_the_interval_of_the_delta_method(metric, in_batches):
     assert_allclose([found.low, found.high], expected, rtol=1e-6)
 
     result, gap = ecm.compare(*runs, metric=metric), value - runs[1].metrics()[metric]
-    t = stats.t(count - 1, gap, np.subtract(*changes).std(ddof=1) * count**0.5)
+    centring, one_answer = np.transpose(terms)
+    variance = np.subtract(*changes).var(ddof=1) * count
+    t = stats.t(count - 1, gap, (variance + centring.sum() + one_answer.max()) ** 0.5)
     assert_allclose(
         [result.difference.low, result.difference.high], t.interval(0.95), 1e-6
     )
@@ -105,6 +133,10 @@ def test_every_metric_has_a_verdict_under_every_design(metric, design):
     for agg in a + b:
         agg.class_groups = list("xxxyyyyyyy")
     options = designs.options(design) | {"metric": metric}
+    if metric in ("kappa", "mcc") and design.form == "episodes":
+        with pytest.raises(ValueError, match="offered 5 of 10"):
+            ecm.compare(a, b, **options)
+        return
     result = ecm.compare(a, b, **options)
     table = ecm.table(a + b, rows="method", across="seed", **options).cells
     assert (result.p_value < 0.05) == (metric != "no_answer_rate")
@@ -149,8 +181,6 @@ def test_a_macro_figure_says_why_it_has_no_interval():
         True,
         False,
     ]
-    perfect = collect(random_episodes(0, 60, range(5), 3, 12, skill=1))
-    assert "shows no spread" in str(perfect.estimate("macro_f1"))
     assert "too few data" in str(ecm.EpisodeAggregator().estimate("macro_f1"))
 
 
@@ -305,7 +335,7 @@ def test_the_macro_f1_of_each_subject():
     owner = subjects[np.concatenate([each[3]["query_ids"] for each in own])]
     for subject in set(owner):
         y, guess = true[owner == subject], pred[owner == subject]
-        expected = f1_score(y, guess, labels=list({*y, *guess} - {-1}), average="macro")
+        expected = f1_score(y, guess, labels=np.unique(y), average="macro")
         assert_allclose(table["macro_f1"][subject], expected)
 
 

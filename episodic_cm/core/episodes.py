@@ -149,6 +149,7 @@ class Episodes:
             cells, count = tally(cells, matrix_starts[-1])
         else:
             cells, _, count = tally(cells, matrix_starts[-1], weights)
+            count = count.astype(np.int64)  # bincount adds weights up as floats
         num_cells = np.diff(np.searchsorted(cells, matrix_starts))
         cells = cells - np.repeat(matrix_starts[:-1], num_cells)
         true, pred = np.divmod(cells, np.repeat(columns, num_cells))

@@ -34,7 +34,13 @@ class Ragged:
 
     @classmethod
     def from_sizes(cls, sizes: Array, **columns: Array) -> Ragged:
-        """Cut the columns into rows of the given sizes."""
+        """Cut columns of non-negative integers into rows of the given sizes."""
+        for name, column in columns.items():
+            # Narrowing would turn any other value into a wrong one, without a word.
+            if column.dtype.kind not in "biu":
+                raise TypeError(f"column {name!r} must be integers, not {column.dtype}")
+            if column.dtype.kind == "i" and column.min(initial=0) < 0:
+                raise ValueError(f"column {name!r} must not be negative")
         stored = {name: narrowed(column) for name, column in columns.items()}
         return cls(starts_of(sizes), stored)
 

@@ -17,6 +17,8 @@ def rounded(value: float, digits: int, whole: float = 1) -> str:
     text, step = f"{value:.{digits}f}", 10**-digits
     if value > 0 and float(text) == 0:
         return f"<{step:.{digits}f}"
+    if value < 0 and float(text) == 0:  # as a kappa can be
+        return f">-{step:.{digits}f}"
     if value < whole and float(text) == whole:
         return f">{whole - step:.{digits}f}"
     return text

@@ -15,8 +15,8 @@ SPECIFICITY = (
     "among those that could be."
 )
 MACRO = (
-    "Macro scores are means over the classes, and F1 is the harmonic mean of a "
-    "class's precision and recall."
+    "Macro scores are means over the classes that had queries. F1 is the harmonic "
+    "mean of a class's precision and recall."
 )
 ACCURACY = (
     "Accuracy is the share of queries that the model got right. A 95% confidence "

@@ -25,6 +25,7 @@ from episodic_cm.stats.samples.mistakes import uses_of
 _INTERVALS = {
     "Student": "Student's t interval",
     "logit": "Student's t interval on the logit scale",
+    "limit": "an interval of our own for a score at its limit",
     "Wilson": "the score interval of Wilson (1927)",
     "McNemar": "the melded interval of Fay and Lumbard (2021)",
 }
@@ -177,6 +178,8 @@ def _methods(estimate: Estimate, design: Design, metric: Metric) -> list[str]:
     methods = [_INTERVALS[estimate.method]]
     if not metric.is_share:
         methods.append("the delta method (Woodruff, 1971)")
+    if not metric.is_share and design.has_draws:
+        methods.append("two variance terms of our own for rare classes")
     if design.has_draws and (cluster := _cluster(design, estimate, metric)):
         methods.append(f"a variance clustered by {cluster} (Liang and Zeger, 1986)")
     if design.has_units:

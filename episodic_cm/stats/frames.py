@@ -16,10 +16,10 @@ from episodic_cm.stats.inference.design import (
     Design,
     choose_over,
     count_units,
-    design_of,
+    design_of_run,
 )
 from episodic_cm.stats.inference.intervals import error_level
-from episodic_cm.stats.inference.rate_intervals import Rates, rates_of
+from episodic_cm.stats.inference.rate_intervals import Rates, rates_of, recalls_of
 from episodic_cm.stats.pairs.confusions import (
     lowest_rates,
     prior_of,
@@ -55,11 +55,9 @@ def with_scope(
     return table
 
 
-@cached_on_run
 def _design(run: Run, over: str | None) -> Design:
     """Return the design of one run; by default over the most that is known."""
-    over = choose_over(over, run)
-    return design_of([run], over=over)
+    return design_of_run(run, choose_over(over, run))
 
 
 def per_class(
@@ -90,9 +88,10 @@ def per_class(
 @cached_on_run
 def _recalls(run: Run, over: str, rows: tuple[int, ...] | None) -> tuple[Array, Rates]:
     """Return the episodes with queries of each class, and its recall."""
-    size, listed = len(run.classes), None
-    if rows is not None:
-        listed = np.where(np.isin(np.arange(size), rows), np.arange(size), -1)
+    if rows is None:
+        return answers.recalls(run).offers.sizes, recalls_of(run, over)
+    size = len(run.classes)
+    listed = np.where(np.isin(np.arange(size), rows), np.arange(size), -1)
     recalls = answers.recalls(run, listed, size)
     return recalls.offers.sizes, rates_of(_design(run, over), [recalls])
 

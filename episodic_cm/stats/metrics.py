@@ -2,6 +2,11 @@
 
 A metric is a function of four totals of each class. Its interval comes from its
 gradient in those totals. docs/development.md says how to add one.
+
+Cohen (1960), "A coefficient of agreement for nominal scales", Educational and
+    Psychological Measurement 20.
+Gorodkin (2004), "Comparing two K-category assignments by a K-category correlation
+    coefficient", Computational Biology and Chemistry 28.
 """
 
 from collections.abc import Callable
@@ -23,7 +28,7 @@ class Totals(NamedTuple):
     right: Array  # the right answers to a class's queries
     true: Array  # its queries, with those that got no answer
     named: Array  # the answers that named it
-    counted: Array  # its weight in a mean over classes: 1 or 0
+    counted: Array  # its weight in a mean over classes: 1 if it had queries, or 0
     group: Array  # its group among those with a name and queries, or -1
 
 
@@ -36,6 +41,19 @@ class Gradient(NamedTuple):
     counted: Array | float = 0
 
 
+class Steps(NamedTuple):
+    """How far one answer moves a metric, in each of its K classes or groups.
+
+    A gradient shows no variance in a class whose few answers all agree. These do.
+    """
+
+    size: Array  # (K,): the step of one answer
+    trials: Array  # (K,): how many answers could take that step; at least 1
+    rates: Array | None = None  # (K,), if the metric is a mean of such rates
+    group: Array | None = None  # (N,): each class's group or -1, if these are groups
+    rates_per_error: int = 1  # how many of the rates fall with one error
+
+
 @dataclass(frozen=True)
 class Metric:
     """An entry of the table."""
@@ -43,12 +61,19 @@ class Metric:
     name: str  # as it stands within a sentence
     value: Callable[[Totals], float]  # NaN if it is undefined
     gradient: Callable[[Totals], Gradient]
-    is_share: bool = False  # whether it is a plain share of the queries
+    # None for a plain share of the queries, whose interval allows for few answers.
+    steps: Callable[[Totals], Steps] | None
     averages_classes: bool = False  # whether it is a mean of the classes' own rates
     by_episode: bool = False  # whether a run's value is the mean of its episodes'
     lower_is_better: bool = False
+    lowest: float = 0  # the highest value is always 1
     why_not: Callable[[Run], str] = lambda _: ""  # or why it does not apply to a run
     is_listed: Callable[[Run], bool] = lambda _: True  # in metrics(), where it applies
+
+    @property
+    def is_share(self) -> bool:
+        """Whether it is a plain share of the queries."""
+        return self.steps is None
 
 
 def accuracy(totals: Totals) -> float:
@@ -79,7 +104,9 @@ class _Average:
     weight: str  # the field of Totals by which the classes are weighted
 
     def entry(self, name: str) -> Metric:
-        return Metric(name, self.value, self.gradient, averages_classes=True)
+        return Metric(
+            name, self.value, self.gradient, self.steps, averages_classes=True
+        )
 
     def value(self, totals: Totals) -> float:
         weights = getattr(totals, self.weight)
@@ -94,6 +121,17 @@ class _Average:
         pull = (rates - self.value(totals)) / weights.sum()
         of_totals[self.weight] = of_totals.get(self.weight, 0) + pull
         return Gradient(**of_totals)
+
+    def steps(self, totals: Totals) -> Steps:
+        weights = getattr(totals, self.weight)
+        trials = np.maximum(self._trials(totals), 1)
+        # An error lowers the IoU of its true class, and of the class that it named.
+        return Steps(
+            weights / weights.sum() / trials,
+            trials,
+            self._rates(totals),
+            rates_per_error=2 if self.rate == "iou" else 1,
+        )
 
     def _trials(self, totals: Totals) -> Array:
         counts = np.array([totals.right, totals.true, totals.named])
@@ -137,6 +175,87 @@ def _harmonic_gradient(totals: Totals) -> Gradient:
     )
 
 
+def _harmonic_steps(totals: Totals) -> Steps:
+    queries, recalls = _group_recalls(totals)
+    return Steps(_harmonic_weights(recalls) / queries, queries, recalls, totals.group)
+
+
+@dataclass(frozen=True)
+class _BeyondChance:
+    """The agreement of truth and answers beyond chance, over the most it could be.
+
+    With n queries, that agreement is n·Σright − Σ(true·named).
+    """
+
+    most: Callable[
+        [Totals], tuple[float, Gradient]
+    ]  # the denominator, and its gradient
+    if_undefined: float  # as in scikit-learn
+
+    def entry(self, name: str) -> Metric:
+        functions = self.value, self.gradient, self.steps
+        return Metric(name, *functions, lowest=-1, why_not=_needs_all_on_offer)
+
+    def value(self, totals: Totals) -> float:
+        queries, (most, _) = totals.true.sum(), self.most(totals)
+        if not most:
+            return self.if_undefined if queries else np.nan
+        agreement = queries * totals.right.sum() - totals.true @ totals.named
+        return float(np.clip(agreement / most, -1, 1))  # but for rounding, it is
+
+    def gradient(self, totals: Totals) -> Gradient:
+        value, (most, of_most) = self.value(totals), self.most(totals)
+        of_agreement = Gradient(
+            right=totals.true.sum(),
+            true=totals.right.sum() - totals.named,
+            named=-totals.true,
+        )
+        # The quotient rule.
+        both = zip(of_agreement, of_most, strict=True)
+        return Gradient(*(ratio(top - value * bottom, most) for top, bottom in both))
+
+    def steps(self, totals: Totals) -> Steps:
+        # One answer moves the agreement by up to 2n.
+        size = ratio(2 * totals.true.sum(), self.most(totals)[0])
+        return Steps(size * totals.counted, np.maximum(totals.true, 1))
+
+
+def _most_for_kappa(totals: Totals) -> tuple[float, Gradient]:
+    """Return the denominator of Cohen (1960)."""
+    queries = totals.true.sum()
+    most = queries**2 - totals.true @ totals.named
+    return most, Gradient(true=2 * queries - totals.named, named=-totals.true)
+
+
+def _most_for_mcc(totals: Totals) -> tuple[float, Gradient]:
+    """Return the denominator of Gorodkin (2004), with no answer as one more label."""
+    true, named, queries = totals.true, totals.named, totals.true.sum()
+    missing = queries - named.sum()
+    # The ordered pairs of queries that differ in their class, and in their answer.
+    unlike_true = queries**2 - true @ true
+    unlike_named = queries**2 - named @ named - missing**2
+    # If all answers agree, the MCC is 0. Count as if one differed, to get a step.
+    unlike_named = max(unlike_named, 2 * (queries - 1))
+    most = float(np.sqrt(unlike_true * unlike_named))
+    by_true, by_named = ratio(most, unlike_true), ratio(most, unlike_named)
+    return most, Gradient(
+        true=by_true * (queries - true) + by_named * (queries - missing),
+        named=by_named * (missing - named),
+    )
+
+
+def _needs_all_on_offer(run: Run) -> str:
+    reason = "its chance level assumes that every query had all classes on offer"
+    if not run.has_episodes:
+        return f"{reason}, which a bare matrix cannot show"
+    if run.is_test_set or (run.episodes.ways == len(run.classes)).all():
+        return ""
+    return (
+        f"{reason}, but an episode offered {run.episodes.ways.min():,} of "
+        f"{len(run.classes):,}; use the accuracy or a macro score"
+    )
+
+
 def _needs_groups(run: Run) -> str:
     return "it needs groups; assign class_groups first" * (run.classes.groups is None)
 
@@ -146,7 +265,7 @@ def _needs_episodes(run: Run) -> str:
 
 
 METRICS = {
-    "accuracy": Metric("accuracy", accuracy, _accuracy_gradient, is_share=True),
+    "accuracy": Metric("accuracy", accuracy, _accuracy_gradient, steps=None),
     "macro_precision": _Average("precision", "counted").entry("macro precision"),
     "macro_recall": _Average("recall", "counted").entry("macro recall"),
     "macro_f1": _Average("f1", "counted").entry("macro F1"),
@@ -154,14 +273,16 @@ METRICS = {
     "weighted_precision": _Average("precision", "true").entry("weighted precision"),
     # The weights cancel the trials, which leaves the accuracy.
     "weighted_recall": Metric(
-        "weighted recall", accuracy, _accuracy_gradient, is_share=True
+        "weighted recall", accuracy, _accuracy_gradient, steps=None
     ),
     "weighted_f1": _Average("f1", "true").entry("weighted F1"),
+    "kappa": _BeyondChance(_most_for_kappa, np.nan).entry("Cohen's kappa"),
+    "mcc": _BeyondChance(_most_for_mcc, 0.0).entry("Matthews correlation"),
     "no_answer_rate": Metric(
         "no-answer rate",
         _no_answer_rate,
         _no_answer_gradient,
-        is_share=True,
+        steps=None,
         lower_is_better=True,
         is_listed=lambda run: run.no_answer is not None,
     ),
@@ -169,13 +290,14 @@ METRICS = {
         "harmonic mean of the groups' recalls",
         _harmonic_mean,
         _harmonic_gradient,
+        _harmonic_steps,
         why_not=_needs_groups,
     ),
     ACCURACY: Metric(
         "accuracy",
         accuracy,
         _accuracy_gradient,
-        is_share=True,
+        steps=None,
         by_episode=True,
         why_not=_needs_episodes,
     ),
@@ -213,4 +335,4 @@ def totals_of(run: Run) -> Totals:
         has_name = np.array(names, object) != NO_GROUP
         is_kept = has_name & (np.bincount(number, true, len(names)) > 0)
         group = np.where(is_kept, is_kept.cumsum() - 1, -1)[number]
-    return Totals(right, true, named, 1.0 * (true + named > 0), group)
+    return Totals(right, true, named, 1.0 * (true > 0), group)

@@ -107,7 +107,7 @@ class Findings:
         )
         if test.is_exact:
             return between(estimate, test.low, test.high, "McNemar")
-        return around(estimate, (test.high - test.low) / 2)
+        return around(estimate, (test.high - test.low) / 2, self.metric.lowest)
 
     @cached_property
     def over_classes(self) -> Estimate:

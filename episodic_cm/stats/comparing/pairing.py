@@ -38,17 +38,22 @@ def aligned(runs: Sequence[Run]) -> list[Run]:
     subject_of = common_subjects(runs)
     if subject_of and not subject_of.keys() >= set(sample_ids.tolist()):
         subject_of = {}  # one run has subjects, and the other has further samples
-    return [
-        replace(
-            run,
-            classes=declared if run.classes.declared else undeclared,
-            source=part,
-            sample_ids=sample_ids,
-            subject_of=subject_of,
-            no_answer=no_answer,
-        )
-        for run, part in zip(runs, parts, strict=True)
-    ]
+    found = []
+    for run, part in zip(runs, parts, strict=True):
+        own = declared if run.classes.declared else undeclared
+        settings = run.classes, len(run.sample_ids), run.subject_of, run.no_answer
+        # A run that needs no change keeps all that was worked out for it.
+        if settings != (own, len(sample_ids), subject_of, no_answer):
+            run = replace(
+                run,
+                classes=own,
+                source=part,
+                sample_ids=sample_ids,
+                subject_of=subject_of,
+                no_answer=no_answer,
+            )
+        found.append(run)
+    return found
 
 
 def check_classes(a: Sequence[Run], b: Sequence[Run]) -> None:

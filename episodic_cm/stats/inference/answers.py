@@ -16,6 +16,7 @@ from scipy.sparse import csr_array
 from episodic_cm.core import Array, Positions
 from episodic_cm.core.ragged import Ragged, chunk_bounds, narrowed, ranges
 from episodic_cm.core.run import Run, cached_on_run
+from episodic_cm.stats.metrics import Steps
 
 # From the statistic, the true class and the predicted class of some answers to their
 # y, all of one length. A predicted class of -1 is no answer.
@@ -31,6 +32,7 @@ class Statistics(NamedTuple):
     score: Score | None = None  # None gives 1 for a right answer, and else 0
     by_episode: bool = False  # whether episodes weigh alike, and not answers
     is_rate: bool = True  # whether every score is 0 or 1
+    steps: Steps | None = None  # of a metric that is no share, as the only statistic
 
 
 class Answers(NamedTuple):

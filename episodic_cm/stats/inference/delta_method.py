@@ -50,4 +50,5 @@ def statistic_of(run: Run, metric: Metric, over: str) -> Statistics:
         y = value + (if_right[true] * (true == pred) + if_true[true] + if_named[pred])
         return np.asarray(np.rint(y) if metric.is_share else y)  # exactly 0 or 1
 
-    return Statistics(answers.all_offers(run), score, is_rate=metric.is_share)
+    offers, steps = answers.all_offers(run), metric.steps and metric.steps(totals)
+    return Statistics(offers, score, is_rate=metric.is_share, steps=steps)

@@ -142,6 +142,12 @@ def design_of(
     return Design(parts, over, num_draws, pairs_trainings)
 
 
+@cached_on_run
+def design_of_run(run: Run, over: str) -> Design:
+    """Return the design of one run by itself."""
+    return design_of([run], over=over)
+
+
 def _parts(runs: list[tuple[Run, int]], over: str, is_in_step: bool) -> Iterator[Part]:
     """Yield runs that may share draws. The first numbers are those of samples."""
     by_sample = over in ("samples", "subjects")

@@ -50,13 +50,6 @@ def rate_sums(design: Design, statistics: Sequence[Statistics]) -> RateSums:
     return RateSums(*np.hstack(blocks))
 
 
-def draws_of_classes(part: Part) -> Array:
-    """Count the draws of each class of a run that has queries."""
-    alone = Design([part._replace(side=0)], "episodes", int(part.draws.max()) + 1)
-    draws = rate_sums(alone, [answers.recalls(part.run)]).draws
-    return np.asarray(draws[draws > 0])
-
-
 def sums_by_draw(
     design: Design, statistics: Sequence[Statistics]
 ) -> Iterator[DrawSums]:

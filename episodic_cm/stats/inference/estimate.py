@@ -37,8 +37,8 @@ class Estimate:
     with_these_supports : bool
         Whether the supports count as part of the model, so that an interval over
         samples or subjects allows only for new queries.
-    method : {"Student", "logit", "Wilson", "McNemar"}
-        How the interval was made.
+    method : {"Student", "logit", "limit", "Wilson", "McNemar"}
+        How the interval was made. "limit" is for a score of exactly 0 or 100%.
     is_difference : bool
         Whether this is one statistic less another, which prints in points.
     why_none : str
@@ -124,10 +124,14 @@ def between(estimate: Estimate, low: Numbers, high: Numbers, method: str) -> Est
     return replace(estimate, half_width=half_width, bounds=ends, method=method)
 
 
-def around(estimate: Estimate, half_width: Numbers) -> Estimate:
-    """Return an estimate with a centred interval, whose ends stop where rates do."""
+def around(estimate: Estimate, half_width: Numbers, lowest: float = 0) -> Estimate:
+    """Return an estimate with a centred interval, whose ends stay in range.
+
+    The statistic lies between `lowest` and 1, or is a difference of two such.
+    """
     centred = replace(estimate, half_width=float(np.ravel(half_width)[0]), bounds=None)
-    lowest = -1 if estimate.is_difference else 0
-    if centred.low < lowest or centred.high > 1:
-        return replace(centred, bounds=(max(centred.low, lowest), min(centred.high, 1)))
+    least, most = (lowest - 1, 1 - lowest) if estimate.is_difference else (lowest, 1)
+    if centred.low < least or centred.high > most:
+        ends = max(centred.low, least), min(centred.high, most)
+        return replace(centred, bounds=ends)
     return centred

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import betainc, expit, logit
+from scipy.special import betainc, expit, logit, ndtri
 
+from episodic_cm.core import Array
 from episodic_cm.core.ragged import tally
 from episodic_cm.core.repeats import count_tasks, without_repeats
 from episodic_cm.core.run import Run, cached_on_run
@@ -19,9 +20,10 @@ from episodic_cm.stats.inference.design import (
     choose_over,
     count_units,
     design_of,
+    design_of_run,
     is_one_test_set,
 )
-from episodic_cm.stats.inference.draws import draws_of_classes, rate_sums
+from episodic_cm.stats.inference.draws import rate_sums
 from episodic_cm.stats.inference.estimate import Estimate, around, between
 from episodic_cm.stats.inference.intervals import (
     error_level,
@@ -29,12 +31,14 @@ from episodic_cm.stats.inference.intervals import (
     t_half_width,
 )
 from episodic_cm.stats.inference.moments import Moments, mean_of, moments_of
+from episodic_cm.stats.inference.rare_classes import class_sums
 from episodic_cm.stats.inference.rate_intervals import rates_of
-from episodic_cm.stats.inference.variance import variance_of
+from episodic_cm.stats.inference.variance import Variance, variance_of
 from episodic_cm.stats.metrics import ACCURACY, Metric, metric_for, pooled_metrics
 
 # With fewer draws a class, an average of ratios is too biased for an interval.
 FEWEST_DRAWS = 25
+_ROUNDING = 1e-12  # a score that is this close to 0 or 1 is at that limit
 _BEYOND_LUCK = 0.001  # the p-value under which an accuracy is below chance
 
 
@@ -53,7 +57,7 @@ def estimate_of(run: Run, key: str, over: str | None, confidence: float) -> Esti
     if is_usual and count_tasks(run.episodes) == moments.n:
         # The same as below, but to the last digit what a progress bar has shown.
         return moments.accuracy(confidence)
-    design, mean = design_of([run], over=over), value_of(run, metric)
+    design, mean = design_of_run(run, over), value_of(run, metric)
     std = moments.mean().std if metric.by_episode else math.nan
     estimate = Estimate(
         mean, math.nan, std, moments.n, confidence, over, units=count_units(design)
@@ -68,18 +72,40 @@ def estimate_of(run: Run, key: str, over: str | None, confidence: float) -> Esti
             estimate, with_these_supports=rates.with_these_supports.item()
         )
         return between(estimate, *rates.bounds(alpha), "Wilson")
-    if mean in (0, 1):
-        return replace(estimate, why_none="a score at its limit shows no spread")
     found = variance_of(design, [statistic])
     estimate = replace(estimate, with_these_supports=found.with_these_supports.item())
-    half_width = t_half_width(*found.total, confidence)
-    if is_usual:
-        return around(estimate, half_width)
-    # The delta method on the logit scale, which keeps the ends between 0 and 1.
-    step = half_width / (mean * (1 - mean))
-    return between(
-        estimate, expit(logit(mean) - step), expit(logit(mean) + step), "logit"
+    if is_usual or metric.lowest < 0:
+        return around(estimate, t_half_width(*found.total, confidence), metric.lowest)
+    return _between_0_and_1(estimate, found)
+
+
+def _between_0_and_1(estimate: Estimate, found: Variance) -> Estimate:
+    """Give a score its interval on the logit scale, which keeps the ends in range."""
+    mean, (variance, freedom) = estimate.mean, found.total
+    if np.isnan(variance):
+        return estimate
+    if min(mean, 1 - mean) < _ROUNDING:
+        # The logit is infinite here. Wilson's interval reaches about z² answers.
+        z = ndtri(error_level(estimate.confidence) / 2)
+        reach = z**2 * np.sqrt(found.rare.one_answer)
+        return between(estimate, max(mean - reach, 0), min(mean + reach, 1), "limit")
+
+    quantile = t_half_width(1, freedom, estimate.confidence)
+
+    def ends(variance: Array) -> Array:
+        step = quantile * np.sqrt(variance) / (mean * (1 - mean))
+        return np.asarray(expit(logit(mean) + np.array([-step, step])))
+
+    # Near a limit, the logit scale would blow the terms for rare classes up until the
+    # interval is 0 to 100%. So they too move an end by at most a squared quantile.
+    rare = sum(found.rare)
+    reach = quantile**2 * np.sqrt(rare)
+    (low, high), without = ends(variance), ends(np.maximum(variance - rare, 0))
+    low, high = (
+        np.maximum(low, without[0] - reach),
+        np.minimum(high, without[1] + reach),
     )
+    return between(estimate, low, high, "logit")
 
 
 def over_trainings(
@@ -105,7 +131,7 @@ def over_trainings(
         sums = rate_sums(design, statistics)
         low, high = rate_interval(sums, error_level(confidence))
         half_width = np.maximum(half_width, (high - low) / 2)
-    return around(estimate, half_width), design
+    return around(estimate, half_width, metric.lowest), design
 
 
 def why_no_interval(design: Design, metric: Metric) -> str:
@@ -121,7 +147,8 @@ def why_no_interval(design: Design, metric: Metric) -> str:
     if not metric.averages_classes:
         return ""
     for part in design.parts:
-        if (median := np.median(draws_of_classes(part))) < FEWEST_DRAWS:
+        draws = class_sums(part.run, design.over).draws
+        if (median := np.median(draws[draws > 0])) < FEWEST_DRAWS:
             drawn = "episodes" if part.drawn == "episodes" else "samples"
             return (
                 f"an average over classes needs {FEWEST_DRAWS} {drawn} of the median "

@@ -91,22 +91,25 @@ class RateSums(NamedTuple):
         return variance
 
 
-def rate_interval(
-    sums: RateSums, alpha: Array | float, extra: Array | float = 0
-) -> tuple[Array, Array]:
-    """Return Wilson's interval, with the trials divided by a design effect.
+def effective_trials(sums: RateSums, extra: Array | float = 0) -> Array:
+    """Return how many independent trials each rate is worth (Kish, 1965).
 
-    That is the interval of Wilson (1927), at the effective sample size of Kish (1965).
     The pull of few draws toward the worst case is ours: see calibrate_episodes.py in
-    benchmarks/. `extra` is a further variance, as a share of rate * (1 - rate). All
-    arrays have an entry for each rate.
+    benchmarks/. `extra` is a further variance, as a share of rate * (1 - rate).
     """
     worst = ratio(sums.nn, sums.n)  # if the queries of a draw always agreed
     observed = ratio(sums.clustered_variance, sums.binomial_variance)
     observed = np.where(np.isnan(observed), worst, np.clip(observed, 1, worst))
     # Few draws tell little about their spread, so lean toward the worst case.
     effect = ((sums.draws - 1) * observed + 2 * worst) / (sums.draws + 1)
-    return _wilson(sums.rate, 1 / (ratio(effect, sums.n) + extra), alpha)
+    return np.asarray(1 / (ratio(effect, sums.n) + extra))
+
+
+def rate_interval(
+    sums: RateSums, alpha: Array | float, extra: Array | float = 0
+) -> tuple[Array, Array]:
+    """Return the interval of Wilson (1927) for each rate, at its `effective_trials`."""
+    return _wilson(sums.rate, effective_trials(sums, extra), alpha)
 
 
 def _wilson(rate: Array, trials: Array, alpha: Array | float) -> tuple[Array, Array]:

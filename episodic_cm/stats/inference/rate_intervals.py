@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,25 +11,50 @@ from scipy.special import ndtr, stdtrit
 from episodic_cm.core import Array
 from episodic_cm.core.ragged import tally
 from episodic_cm.core.run import Run, cached_on_run
+from episodic_cm.stats.inference import answers
 from episodic_cm.stats.inference.answers import Statistics
-from episodic_cm.stats.inference.design import Design, has_fixed_supports
+from episodic_cm.stats.inference.design import Design, design_of_run, has_fixed_supports
 from episodic_cm.stats.inference.draws import rate_sums
-from episodic_cm.stats.inference.intervals import RateSums, rate_interval
+from episodic_cm.stats.inference.intervals import (
+    RateSums,
+    effective_trials,
+    rate_interval,
+)
 from episodic_cm.stats.inference.units import over_units
 from episodic_cm.stats.rates import ratio
 from episodic_cm.stats.samples.mistakes import uses_of
 
 
 class Rates(NamedTuple):
-    """Some rates of one side, each of shape (S,)."""
+    """Some rates of one run. Each field has shape (S,)."""
 
     sums: RateSums  # over draws
-    bounds: Callable[[float], tuple[Array, Array]]  # at an error level
     with_these_supports: Array
+    of_units: Array | float = 0  # their variance, as a share of rate * (1 - rate)
+    freedom: Array | None = None  # of that variance, if there are units
+
+    def bounds(self, alpha: float) -> tuple[Array, Array]:
+        """Return Wilson's intervals at an error level."""
+        if self.freedom is None:
+            return rate_interval(self.sums, alpha)
+        # The level at which the normal quantile is Student's.
+        stricter = 2 * ndtr(stdtrit(self.freedom, alpha / 2))
+        return rate_interval(self.sums, stricter, self.of_units)
+
+    @property
+    def trials(self) -> Array:
+        """How many independent answers each rate is worth; NaN if that is unknown."""
+        return effective_trials(self.sums, self.of_units)
+
+
+@cached_on_run
+def recalls_of(run: Run, over: str) -> Rates:
+    """Return the recall of every class of a run."""
+    return rates_of(design_of_run(run, over), [answers.recalls(run)])
 
 
 def rates_of(design: Design, statistics: Sequence[Statistics]) -> Rates:
-    """Return Wilson's intervals for some rates of one run, over its draws and units.
+    """Return some rates of one run, with their spread over its draws and units.
 
     The variance over units enters as a design effect. Its pull toward a usual value is
     ours: see calibrate_samples.py and calibrate_subjects.py in benchmarks/.
@@ -37,9 +62,7 @@ def rates_of(design: Design, statistics: Sequence[Statistics]) -> Rates:
     sums = rate_sums(design, statistics)
     extra, with_these_supports = over_units(design, statistics)
     if not design.has_units:
-        return Rates(
-            sums, lambda alpha: rate_interval(sums, alpha), with_these_supports
-        )
+        return Rates(sums, with_these_supports)
 
     # Few units tell little about their spread, so two more lean toward a usual one.
     units = extra.freedom + 1
@@ -54,11 +77,7 @@ def rates_of(design: Design, statistics: Sequence[Statistics]) -> Rates:
     share = ((units - 1) * share + 2 * usual) / (units + 1)
     # Student's t for subjects with many samples, and the normal for those with one.
     freedom = (units - 1) / np.maximum(1 - ratio(units, samples), 1e-3) ** 2
-
-    def bounds(alpha: float) -> tuple[Array, Array]:
-        return rate_interval(sums, 2 * ndtr(stdtrit(freedom, alpha / 2)), share)
-
-    return Rates(sums, bounds, with_these_supports)
+    return Rates(sums, with_these_supports, share, freedom)
 
 
 def _population(run: Run, over: str, statistics: Statistics) -> Array:

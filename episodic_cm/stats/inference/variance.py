@@ -16,6 +16,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from episodic_cm.stats.inference.answers import Statistics
 from episodic_cm.stats.inference.design import Design
 from episodic_cm.stats.inference.draws import over_draws, sums_by_draw
 from episodic_cm.stats.inference.intervals import Spread, added
+from episodic_cm.stats.inference.rare_classes import RareTerms, rare_terms
 from episodic_cm.stats.inference.units import over_units
 from episodic_cm.stats.rates import ratio
 
@@ -36,6 +38,7 @@ class Variance(NamedTuple):
     total: Spread  # of a's statistic, less b's if there is a b
     of_draws: Array  # the parts of that variance
     of_units: Array
+    rare: RareTerms  # two terms of the part over draws
     of_trainings: Spread  # zero without several
     with_these_supports: Array  # whether it does not allow for new ones
     wins: Array  # the draws in common in which a scored higher than b
@@ -56,7 +59,11 @@ def variance_of(
     of_runs, answered, variance, freedom, wins, losses, draws = (
         np.concatenate(column, axis=-1) for column in zip(*blocks, strict=True)
     )
-    if not design.has_draws:
+    rare = RareTerms(0, 0)
+    if design.has_draws:
+        rare = rare_terms(design, statistics)
+        variance = variance + sum(rare)
+    else:
         variance, freedom = np.zeros_like(variance), np.ones_like(freedom)
     scope = design if with_units else replace(design, over="episodes")
     units, with_these_supports = over_units(scope, statistics)
@@ -65,7 +72,7 @@ def variance_of(
     sides = [side_of == side for side in range(len(design.sides))]
     trainings = _over_trainings(
         [of_runs[own] for own in sides],
-        [answered[own].mean(axis=0) for own in sides],
+        [_one_answer(statistics, answered, own) for own in sides],
         design.pairs_trainings,
     )
     return Variance(
@@ -73,6 +80,7 @@ def variance_of(
         added([on_test_data, *trainings]),
         variance,
         units.variance,
+        rare,
         added(trainings) if trainings else Spread(np.zeros_like(variance), freedom),
         with_these_supports,
         wins,
@@ -81,22 +89,29 @@ def variance_of(
     )
 
 
+def _one_answer(statistics: Sequence[Statistics], answered: Array, own: Array) -> Array:
+    """Return how far one answer moves each statistic, in the runs under a mask."""
+    steps = [each.steps.size.max() for each in compress(statistics, own) if each.steps]
+    return np.mean(steps, keepdims=True) if steps else ratio(1, answered[own].mean(0))
+
+
 def _over_trainings(
-    values: list[Array], answered: list[Array], are_paired: bool
+    values: list[Array], steps: list[Array], are_paired: bool
 ) -> list[Spread]:
     """Return the spread of the mean of each side that has several trainings.
 
-    For each side, `values` has shape (trainings, S), and `answered` (S,).
+    For each side, `values` has shape (trainings, S), and `steps` holds the (S,)
+    moves of one answer.
     """
     if are_paired:
-        values, answered = [values[0] - values[1]], [np.minimum(*answered)]
+        values, steps = [values[0] - values[1]], [np.maximum(*steps)]
     spreads = []
-    for own, answers_each in zip(values, answered, strict=True):
+    for own, step in zip(values, steps, strict=True):
         if len(own) > 1:
             count = np.count_nonzero(~np.isnan(own), axis=0)
             squares = np.nansum((own - _mean(own)) ** 2, axis=0)
             # A few trainings can agree by luck, so never go under one answer.
-            variance = np.maximum(ratio(squares, count - 1), ratio(1, answers_each**2))
+            variance = np.maximum(ratio(squares, count - 1), step**2)
             spreads.append(Spread(ratio(variance, count), count - 1.0))
     return spreads
 

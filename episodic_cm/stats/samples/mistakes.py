@@ -160,13 +160,14 @@ def per_subject(run: Run) -> pd.DataFrame:
 
 
 def _macro_f1_of_subjects(run: Run) -> Array:
-    """Return each subject's mean F1, over the classes that occur in its queries."""
+    """Return each subject's mean F1, over the classes of which it had queries."""
     (ids, subject), uses, wrong = run.subjects, uses_of(run), mistakes_of(run)
     size, is_asked, is_answer = len(run.classes), uses.queries > 0, wrong.pred >= 0
     true = (subject * size + run.sample_classes)[is_asked]
     named = (subject[wrong.sample] * size + wrong.pred)[is_answer]
     right, errors = (uses.queries - uses.errors)[is_asked], uses.errors[is_asked]
     # An error counts against its true class, and against the class that it named.
+    named = named[np.isin(named, true)]
     keys, _, right, errors = tally(
         np.concatenate([true, named]),
         len(ids) * size,
