@@ -68,12 +68,16 @@ def measure(form, balance, seeds, metrics=None):
     for seed in seeds:
         a, b = simulate(form, balance, seed)
         counts = [counts[n] + sum(map(counts_of, s)) for n, s in enumerate((a, b))]
+        has_all = all(run.class_counts.all() for run in a + b)
         for metric in (metrics := metrics or metrics_of(a[0])):
             gap = ecm.compare(a, b, metric=metric, over=form.over).difference
-            rows.append([metric, "score", *interval_of(a, metric, form.over)])
-            rows.append([metric, "difference", gap.low, gap.mean, gap.high])
+            ends = interval_of(a, metric, form.over), (gap.low, gap.mean, gap.high)
+            for of, own in zip(("score", "difference"), ends, strict=True):
+                rows.append([metric, of, *own, has_all])
     first, second = map(true_values, counts)
-    found = pd.DataFrame(rows, columns=["metric", "of", "low", "mean", "high"])
+    found = pd.DataFrame(
+        rows, columns=["metric", "of", "low", "mean", "high", "has_all"]
+    )
     figures = []
     for (metric, of), own in found.groupby(["metric", "of"], sort=False):
         truth = own["mean"].mean()  # of a mean over episodes, which has no bias
@@ -83,8 +87,10 @@ def measure(form, balance, seeds, metrics=None):
             holds = (given["low"] <= truth) & (truth <= given["high"])
             spread = max(3.92 * given["mean"].std(), 1e-9)
             width = (given["high"] - given["low"]).mean() / spread
-            figures.append([metric, of, holds.mean(), width])
-    columns = ["metric", "of", "coverage", "width"]
+            figures.append(
+                [metric, of, holds.mean(), width, holds[given["has_all"]].mean()]
+            )
+    columns = ["metric", "of", "coverage", "width", "if all classes had queries"]
     return pd.DataFrame(figures, columns=columns).set_index(["metric", "of"])
 
 

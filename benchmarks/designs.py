@@ -103,7 +103,8 @@ def options(design):
     """Return the keywords that `compare` and `table` need for a design."""
     if design.paired:
         return {"paired": True}
-    return {"over": "samples"} if design[:2] == ("one call", "none") else {}
+    may_be_a_mask = design[:2] == ("one call", "none") and design.trainings == 1
+    return {"over": "samples"} if may_be_a_mask else {}
 
 
 def _subject_of(design):

@@ -43,6 +43,36 @@ def intervals(size, over):
     )
 
 
+def printing(size, way, count, paired):
+    """Time printing a comparison against its table of classes, on fresh copies."""
+    batches = [episodes(size, count, 0.8 - n / 50, seed=n, way=way) for n in (0, 1)]
+    runs = [ecm.EpisodeAggregator(size) for _ in batches]
+    for agg, (classes, gt, pred) in zip(runs, batches, strict=True):
+        agg.add_episodes(batches[0][0] if paired else classes, gt, pred)
+    copies = [list(map(copy.copy, runs)) for _ in range(6)]
+    return ratio(
+        lambda: str(ecm.compare(*copies.pop())),
+        lambda: ecm.compare(*copies.pop()).per_class,
+    )
+
+
+def comparisons():
+    rows = []
+    for size, way, count in [
+        (20, 5, 600),
+        (20, 5, 10_000),
+        (160, 20, 3000),
+        (200, 100, 300),
+        (200, 100, 3000),
+        (1000, 100, 300),
+        (1000, 100, 3000),
+    ]:
+        both = (printing(size, way, count, paired) for paired in (True, False))
+        figures = [f"{times} ({seconds} s)" for seconds, _, times in both]
+        rows.append([f"{size:,}", way, f"{count:,}", *figures])
+    print_table(["Classes", "Way", "Episodes", "Paired", "Unpaired"], rows)
+
+
 def second_read():
     agg = collected(1000, 5000, way=50)
     return ratio(agg._repr_html_, first_report(agg))
@@ -119,6 +149,7 @@ def main():
         "from_predictions / pd.crosstab, a million rows": predictions(),
     }
     print_table(["a / b", "a, s", "b, s", "ratio"], [[n, *rows[n]] for n in rows])
+    comparisons()
     print(f"A table of 100 runs of 10,000 episodes: {table_seconds():.2f} s")
     for samples, size in (2000, 100), (10**6, 100_000):
         each = sampler_microseconds(samples, size)

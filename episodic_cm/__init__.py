@@ -4,6 +4,7 @@ The examples in the docstrings assume ``import episodic_cm as ecm``.
 """
 
 from episodic_cm import datasets, distributed
+from episodic_cm._version import __version__ as __version__
 from episodic_cm.aggregator import EpisodeAggregator, from_predictions, load
 from episodic_cm.comparison import Comparison, compare
 from episodic_cm.inputs.class_lists import infer_classes
@@ -14,8 +15,6 @@ from episodic_cm.sampling.pool import Episode
 from episodic_cm.sampling.sampler import EpisodeSampler
 from episodic_cm.search import ConfusionSearch
 from episodic_cm.stats.inference.estimate import Estimate
-
-__version__ = "0.4.0"
 
 __all__ = [
     "Comparison",

@@ -12,7 +12,6 @@ from episodic_cm.collecting.store import EpisodeStore
 from episodic_cm.core import Array, Id, PathLike
 from episodic_cm.core.classes import Classes, check_no_answer
 from episodic_cm.core.episodes import Episodes
-from episodic_cm.core.repeats import without_repeats
 from episodic_cm.core.run import Run
 from episodic_cm.core.text import counted
 from episodic_cm.inputs.arrays import as_id, as_int, is_pandas
@@ -417,7 +416,7 @@ class EpisodeAggregator(Results):
         """
         from episodic_cm.stats.inference.estimating import estimate_of
 
-        return estimate_of(without_repeats(self._run), metric, over, confidence)
+        return estimate_of(self._run, metric, over, confidence)
 
     def episodes_for(self, half_width: float, confidence: float = 0.95) -> int:
         """Return how many episodes in all give `episode_accuracy` such a ±.
@@ -450,7 +449,7 @@ class EpisodeAggregator(Results):
         """
         from episodic_cm.stats.comparing.planning import draws_for_half_width
 
-        return draws_for_half_width(without_repeats(self._run), half_width, confidence)
+        return draws_for_half_width(self._run, half_width, confidence)
 
     def episodes(self) -> pd.DataFrame:
         """Return the episodes, in the order in which they were added.

@@ -72,18 +72,21 @@ class Comparison:
         Parameters
         ----------
         k : int
-            The most rows to return. A pair must have met in both runs, and its
-            errors must differ in at least five episodes, or samples of a test set.
+            The most rows to return. Every pair can be listed that met in both runs and
+            whose rate differs. Those with the most errors saved or added come first.
 
         Returns
         -------
         DataFrame
-            ``true``, ``pred``, ``true_name``, ``pred_name``, ``rate_a``, ``rate_b`` and
-            their ``difference``, which is negative where a confuses the pair less. The
-            rates allow for few meetings, as ``estimate`` in `top_confusions` does.
-            ``count_a``, ``count_b``, ``meetings_a`` and ``meetings_b`` give the errors
-            and episodes behind them. ``significant`` is by Benjamini and Hochberg's
-            procedure, over all pairs that could be listed.
+            ``true``, ``pred``, ``true_name``, ``pred_name``, the counted pair rates
+            ``rate_a`` and ``rate_b``, and their ``difference``, which is negative where
+            a confuses the pair less. ``count_a``, ``count_b``, ``meetings_a`` and
+            ``meetings_b`` give the errors and episodes behind them.
+
+            ``p_adjusted`` (Benjamini-Hochberg) and ``significant`` say whether a change
+            is more than luck. A pair is tested if its errors differ in five episodes or
+            samples, and it is among the first 100 such in its direction. The others
+            have NaN.
 
         Examples
         --------
@@ -287,7 +290,8 @@ def compare(
     ----------
     a, b : EpisodeAggregator, or a list of them
         Episodes are matched by id, or else by position. If the runs share at least
-        half of the shorter one, the tests use those episodes alone. With two lists,
+        half of the shorter one, the tests use those episodes alone. Fixed test sets
+        with query ids are cut to their shared samples in the same way. With two lists,
         each run is a training, and the spread among those adds to the variance.
     names : (str, str)
         What text and figures call a and b.
@@ -303,7 +307,8 @@ def compare(
         Whether both were tested on the same episodes. By default they were if their
         episode ids, their queries, or class lists that vary show it. For two lists,
         True says that the trainings match by position, as when they share a seed.
-        False takes no episode or sample of a to be the same draw as one of b.
+        False takes no episode or sample of a to be the same draw as one of b, and
+        leaves none out.
 
     Returns
     -------
@@ -313,7 +318,7 @@ def compare(
     ------
     ValueError
         If a run is empty, the runs differ in their way or have no class in common,
-        or they give one class id different names.
+        give one class id different names, or give one sample different classes.
 
     Examples
     --------

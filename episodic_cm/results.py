@@ -628,7 +628,9 @@ def merge(parts: Iterable[_Same]) -> _Same:
     ------
     ValueError
         If declared classes, names, groups, subjects or other settings disagree,
-        or if parts without episode ids share a long stretch, answers and all.
+        or if parts share a long stretch of episodes without ids, answers and all. So
+        too if parts of a test set agree on all samples that they share, with 20 errors
+        or more. Without query ids, that cannot be seen.
     TypeError
         If aggregators and matrices are mixed.
 

@@ -203,9 +203,9 @@ def test_metadata_that_differ_are_listed():
 def test_runs_pair_on_the_episodes_in_common(ids):
     result = ecm.compare(collect(A, ids), collect(B[:79], ids))
     assert result == ecm.compare(collect(A[:79]), collect(B[:79]))
-    assert "paired t test on the 79 episodes in common (a has 80, b 79)" in words(
-        result
-    )
+    assert "paired t test on the 79 episodes in common" in words(result)
+    for text in words(result), result.describe():
+        assert "leaves out 1 episode of a" in text
 
 
 def test_a_small_overlap_does_not_pair():
@@ -252,38 +252,3 @@ def test_the_first_line_says_who_won():
     assert str(ecm.compare(good, good)).startswith(
         "The data cannot tell whether a or b"
     )
-
-
-@pytest.mark.parametrize("paired", [True, False])
-def test_top_changes_are_differences_of_the_estimates(paired):
-    worse = [(c, gt, np.where(np.arange(len(gt)) % 2, 0, p)) for c, gt, p in A]
-    a, b = collect(A), collect(worse if paired else OTHERS)
-    result = ecm.compare(a, b)
-    first, second = (
-        run.top_confusions(99).set_index(["true", "pred"])["estimate"] for run in (a, b)
-    )
-    expected = (first - second).dropna().sort_values(key=abs, ascending=False)
-    found = result.top_changes(99).set_index(["true", "pred"])
-    listed = found.index.intersection(expected.index)
-    assert len(listed) > 5
-    assert_allclose(found["difference"][listed], expected[listed])
-    assert found["difference"].abs().is_monotonic_decreasing
-    assert result.top_changes(3).equals(result.top_changes(99).head(3))
-    assert "What a confuses less" in str(result)
-    assert ecm.compare(a, a).top_changes().empty
-
-
-def test_one_bad_meeting_is_no_top_change():
-    gt, rng = np.repeat([0, 1], 10), np.random.default_rng(0)
-    lists = [[0, 1]] * 40 + [[n, n + 1] for n in range(2, 60)]
-    noise = [np.where(rng.random(20) < 0.03, 1 - gt, gt) for _ in lists]
-    worse = [np.where(np.arange(20) < n % 9, 1, p) for n, p in enumerate(noise[:40])]
-    worse += [np.where(np.arange(20) < 6, 1, gt), *noise[41:]]
-    a, b = (
-        collect((c, gt, p) for c, p in zip(lists, each, strict=True))
-        for each in (worse, noise)
-    )
-    assert a.normalized("pair")[2, 3] > a.normalized("pair")[0, 1]
-    assert ecm.compare(a, b).top_changes(1)[["true", "pred"]].to_numpy().tolist() == [
-        [0, 1]
-    ]

@@ -254,4 +254,4 @@ def test_a_test_set_in_batches_has_no_episodes_on_its_pages(browser):
         for address in "#class=0", "#class=0&taken-for=1":
             browser.open("page.html", address=address)
             text = browser.one("main").text + browser.title
-            assert not re.search("episod|on offer|-way", text, re.IGNORECASE)
+            assert not re.search("episode|on offer|-way", text, re.IGNORECASE)

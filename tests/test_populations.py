@@ -182,13 +182,39 @@ def test_the_weakest_classes_of_a_long_report_are_rows_of_per_class(has_subjects
 
 @pytest.mark.parametrize(("over", "limit"), [("samples", 75_000), ("classes", 5000)])
 def test_a_sample_of_a_long_run_keeps_its_accuracy_and_width(monkeypatch, over, limit):
-    episodes = list(ecm.datasets.omniglot_episodes(3000, with_ids=True))
-    expected = collect(episodes).episode_accuracy(over=over)
-    monkeypatch.setattr("episodic_cm.stats.inference.units._MOST_QUERIES", limit)
-    found = collect(episodes).episode_accuracy(over=over)
-    assert (found.mean, found.n) == (expected.mean, expected.n)
-    assert found.half_width != expected.half_width
-    assert_allclose(found.half_width, expected.half_width, rtol=0.1)
+    ratios = []
+    for seed in range(4):  # one sample's width has a noise of about 7%
+        episodes = list(ecm.datasets.omniglot_episodes(3000, with_ids=True, seed=seed))
+        expected = collect(episodes).episode_accuracy(over=over)
+        with monkeypatch.context() as patch:
+            patch.setattr("episodic_cm.stats.inference.units._MOST_QUERIES", limit)
+            found = collect(episodes).episode_accuracy(over=over)
+        assert (found.mean, found.n) == (expected.mean, expected.n)
+        assert found.half_width != expected.half_width
+        ratios.append(found.half_width / expected.half_width)
+    assert np.mean(abs(np.array(ratios) - 1)) < 0.1
+
+
+@pytest.mark.parametrize("with_ids", [True, False])
+def test_that_sample_does_not_depend_on_how_a_run_was_split(monkeypatch, with_ids):
+    monkeypatch.setattr("episodic_cm.stats.inference.units._MOST_QUERIES", 1500)
+    sides = [
+        list(ecm.datasets.omniglot_episodes(600, with_ids=with_ids, checkpoint=name))
+        for name in ("final", "early")
+    ]
+    found = []
+    for parts in 1, 3, 8:
+        a, b = (
+            ecm.merge(
+                collect(side[n::parts], range(600)[n::parts]) for n in range(parts)
+            )
+            for side in sides
+        )
+        over = "samples" if with_ids else "classes"
+        found.append(
+            [ecm.compare(a, b, over=over).p_value, a.episode_accuracy(over=over).low]
+        )
+    assert_allclose(found[1:], [found[0]] * 2)
 
 
 def test_one_model_on_two_halves_of_the_drawings_does_not_differ_from_itself():

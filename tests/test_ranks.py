@@ -102,17 +102,24 @@ def gathered(parts):
         return ecm.distributed.all_gather(parts[0])
 
 
-def shares(count, ranks, batch_size):
+def shares(count, ranks, batch_size, shuffle=None):
     """Return the indices that torch's sampler, or else Accelerate, gives each rank."""
+    from torch import Generator
     from torch.utils import data
 
     if batch_size is None:
-        return [
-            list(data.DistributedSampler(range(count), ranks, r)) for r in range(ranks)
-        ]
-    loader = data.DataLoader(range(count), batch_size)
+        options = {} if shuffle is None else {"shuffle": shuffle}
+        samplers = (
+            data.DistributedSampler(range(count), ranks, r, **options)
+            for r in range(ranks)
+        )
+        return list(map(list, samplers))
     prepare = pytest.importorskip("accelerate.data_loader").prepare_data_loader
-    loaders = [prepare(loader, None, ranks, rank) for rank in range(ranks)]
+    loaders = []
+    for rank in range(ranks):  # each is a process, and all have one seed
+        seeded = Generator().manual_seed(0)
+        loader = data.DataLoader(range(count), batch_size, shuffle, generator=seeded)
+        loaders.append(prepare(loader, None, ranks, rank))
     return [[int(index) for batch in each for index in batch] for each in loaders]
 
 
@@ -171,13 +178,50 @@ def test_padded_queries_count_once(count, ranks, batch_size, ignore_index):
         [[0, 1, 2, 3], [4, 5, 0]],
         [[0, 1, 2, 3], [4, 0, 5, 6]],
         [[0, 1, 2], [3, 4, 0], [5, 6, 0]],
-        [[0, 1, 2], [3, 0, 1]],
+        [[0, 1, 2], [2, 0, 1]],
     ],
-    ids=["unequal ranks", "not at an end", "three answers", "half of the samples"],
+    ids=["unequal ranks", "not at an end", "three answers", "two tries of each"],
 )
 def test_tries_are_no_padding(shares):
     parts = answered_on(shares, np.arange(7))
     assert gathered(parts) == ecm.merge(parts)
+
+
+def deterministic(ids):
+    agg = ecm.EpisodeAggregator(7)
+    agg.add_queries(ids % 7, np.where(ids % 3, ids % 7, 0), query_ids=ids)
+    return agg
+
+
+def random_jobs(count):
+    """Return the samples, ranks and batch sizes of some jobs; None is torch's own."""
+    rng = np.random.default_rng(0)
+    sizes, batches = (
+        np.geomspace([20, 1], [4000, 256], 50).round().astype(int).T.tolist()
+    )
+    return [
+        (sizes[i], int(rng.integers(2, 9)), batches[j] if n % 5 else None)
+        for n, (i, j) in enumerate(rng.integers(50, size=(count, 2)))
+    ]
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_padding_that_cycles_through_a_test_set_counts_once(shuffle):
+    for job in [
+        (300, 2, 128),
+        (277, 8, 32),
+        (100, 8, 128),
+        (128, 2, 128),
+        *random_jobs(60),
+    ]:
+        parts = [deterministic(np.array(ids)) for ids in shares(*job, shuffle=shuffle)]
+        assert gathered(parts) == deterministic(np.arange(job[0])), job
+
+
+def test_tries_that_differ_stay_and_lose_only_their_padding():
+    handed = shares(100, 2, 128)  # two whole rounds, and a part of a third
+    parts = answered_on(handed, np.arange(100) % 2)
+    assert_array_equal(gathered(parts).per_sample()["queries"], 2)
 
 
 def test_with_ids_the_first_ranks_answer_stands():

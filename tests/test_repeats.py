@@ -1,12 +1,13 @@
-"""Repeats stay in the counts, and intervals count them once."""
+"""Repeats count like any episode, and share the draw of their original."""
 
 import itertools
 
 import numpy as np
 import pytest
-from helpers import collect, random_episodes, sklearn_matrix
+from helpers import collect, random_episodes, sampled_episodes
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from sklearn import metrics as sk
 
 import episodic_cm as ecm
 
@@ -56,26 +57,108 @@ def test_the_rule_on_stretches_at_once_and_under_a_progress_bar(seed):
     for number in numbers:
         agg.add_episode(*pool[number])
         if rng.random() < 0.7:
-            assert agg.episode_accuracy().n == marks(agg).count(False)
+            bar, whole = agg.episode_accuracy(), agg.estimate("episode_accuracy")
+            assert (bar.units or bar.n) == marks(agg).count(False)
+            assert_allclose([bar.low, bar.high], [whole.low, whole.high])
 
 
-@pytest.mark.parametrize("episodes", [omniglot(200), fixed_classes(0, 200)])
+def intervals(agg):
+    """Return the ends of every kind of interval of a run."""
+    overs = {None, "classes", agg.per_class().attrs["over"]}
+    estimates = [
+        agg.estimate(metric, over=over)
+        for metric in ("episode_accuracy", "accuracy", "macro_f1")
+        for over in sorted(overs, key=str)
+    ]
+    return np.vstack(
+        [
+            [(each.low, each.high) for each in estimates],
+            agg.per_class()[["recall_low", "recall_high"]],
+            agg.top_confusions()[["low", "high"]],
+        ]
+    )
+
+
+@pytest.mark.parametrize(
+    "episodes",
+    [
+        omniglot(200),
+        omniglot(200, with_ids=True),
+        fixed_classes(0, 200),
+        random_episodes(0, 200, range(6), skill=0.97),
+    ],
+    ids=["omniglot", "with ids", "fixed classes", "nearly perfect"],
+)
 def test_a_loop_that_ran_twice(episodes):
     once, twice = (collect(episodes * n, metadata={"m": n}) for n in (1, 2))
-    assert marks(twice) == [False] * 200 + [True] * 200
-    assert_array_equal(twice.matrix, sklearn_matrix(episodes * 2, twice.class_ids))
-    assert_array_equal(twice.class_counts, 2 * once.class_counts)
-    assert twice.metrics() == once.metrics()
-    assert twice.episode_accuracy() == once.episode_accuracy()
-    assert twice.per_class().equals(once.per_class())
-    assert twice.top_confusions().equals(once.top_confusions())
+    assert marks(twice)[:200] == marks(once)
+    assert all(marks(twice)[200:])
+    assert_array_equal(twice.matrix, 2 * once.matrix)
+    assert twice.metrics() == pytest.approx(once.metrics())
+    assert_allclose(intervals(twice), intervals(once), atol=1e-9)
+    assert_allclose(*(run.top_confusions()["estimate"] for run in (once, twice)))
+    assert twice.episodes_for(0.001) == once.episodes_for(0.001)
     cells = ecm.table([once, twice], rows="m").cells
-    assert cells["low"][0] == cells["low"][1]
-    for other in omniglot(200, checkpoint="early"), omniglot(90, seed=1):
-        assert ecm.compare(twice, collect(other)) == ecm.compare(once, collect(other))
-    assert "200 episodes came before" in str(twice.report()).splitlines()[1]
+    assert_allclose(cells["low"][0], cells["low"][1])
+    assert "200 episodes came before" in str(twice.report())
     twice.save("run.npz")
     assert ecm.load("run.npz") == twice
+
+
+def test_a_paired_comparison_leaves_repeats_out():
+    episodes = omniglot(200)
+    once, again = collect(episodes), collect(episodes + episodes[:60])
+    result = ecm.compare(again, once)
+    assert (result.difference.mean, result.p_value) == (0, 1)
+    assert "leaves out 60 episodes of a" in result.describe()
+    early = collect(omniglot(200, checkpoint="early"))
+    assert ecm.compare(again, early) == ecm.compare(once, early)
+    lists = ecm.compare([again, early], [once, early], paired=True)
+    assert lists.difference.mean == 0
+
+
+def test_an_unpaired_comparison_is_no_surer_for_repeats():
+    other = collect(omniglot(90, seed=1))
+    once, twice = (ecm.compare(collect(omniglot(200) * n), other) for n in (1, 2))
+    assert_allclose(twice.p_value, once.p_value)
+    assert_allclose(twice.per_class["low"], once.per_class["low"], atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_all_calls_agree_on_whatever_was_added(seed):
+    rng, first = np.random.default_rng(seed), sampled_episodes(seed, 90, skill=0.6)
+    tries = [(c, gt, rng.permutation(pred), ids) for c, gt, pred, ids in first[:15]]
+    episodes = first + tries + first[rng.integers(20) : 70] + first[:45] * (seed % 3)
+    episodes = [
+        (c, gt, np.where(ids["query_ids"] % 11, pred, -1), ids if seed % 2 else {})
+        for c, gt, pred, ids in episodes
+    ]
+    agg = collect(episodes, no_answer=-1, class_groups=dict(enumerate("xxxyyy")))
+    assert sum(marks(agg)) >= 50
+
+    true = np.concatenate([c[gt] for c, gt, *_ in episodes])
+    pred = np.concatenate([np.append(c, -1)[p] for c, _, p, _ in episodes])
+    matrix = sk.confusion_matrix(true, pred, labels=[*range(6), -1])[:6]
+    assert_array_equal(agg.matrix, matrix[:, :6])
+    table, top, metrics = agg.per_class(), agg.top_confusions(), agg.metrics()
+    assert_array_equal([agg.class_counts, table["queries"]], [matrix.sum(axis=1)] * 2)
+    assert_allclose(table["recall"], matrix.diagonal() / matrix.sum(axis=1))
+    assert_array_equal(table["episodes"], agg.meetings.diagonal())
+    assert agg.per_group()["queries"].sum() == len(true)
+
+    cell = top["true"], top["pred"]
+    assert_array_equal(top["count"], matrix[cell])
+    assert_array_equal(top["exposure"], agg.exposure[cell])
+    assert_array_equal(top["meetings"], agg.meetings[cell])
+    assert_allclose(top["pair_rate"], agg.normalized("pair")[cell])
+
+    assert_allclose(metrics["macro_f1"], table["f1"].mean())
+    assert_allclose(metrics["episode_accuracy"], agg.episodes()["accuracy"].mean())
+    assert metrics.pop("episode_accuracy_ci95") == agg.episode_accuracy().half_width
+    assert {key: agg.estimate(key).mean for key in metrics} == metrics
+    summary = agg.report().to_dict()
+    assert summary["num_queries"] == len(true)
+    assert summary["metrics"].items() <= metrics.items()
 
 
 def test_workers_that_share_a_seed_are_known_by_their_samples():
@@ -148,7 +231,7 @@ def test_parts_that_share_a_stretch_are_refused(parts):
 
 def test_a_part_with_repeats_of_its_own_merges():
     merged = collect(omniglot(9, seed=1)) + collect(omniglot(40) * 2)
-    assert (merged.num_episodes, merged.episode_accuracy().n) == (89, 49)
+    assert (merged.num_episodes, merged.episode_accuracy().units) == (89, 49)
 
 
 @pytest.mark.parametrize("wobble", [0, 0.02, 0.5])

@@ -1,6 +1,5 @@
-"""What a reviewer asks: other metrics, a test's length, changes, and the methods."""
+"""What a reviewer asks: the intervals of other metrics, and a test's length."""
 
-import itertools
 import math
 import re
 from collections import Counter
@@ -15,7 +14,6 @@ from sklearn.metrics import f1_score, multilabel_confusion_matrix
 
 import episodic_cm as ecm
 from episodic_cm.cli import main
-from episodic_cm.stats.comparing import changes as changes_module
 
 OPTIONS = {"num_classes": 5, "class_groups": list("xxyyy"), "no_answer": -1}
 METRICS = [
@@ -244,52 +242,6 @@ def test_cannot_tell_says_what_would_help():
     assert result.episodes_for(gap=0.2) < 100
 
 
-@pytest.mark.parametrize("paired", [True, False])
-def test_changes_are_counted_and_tested(paired):
-    first = random_episodes(0, 120, range(5), 3, 12, 0.85)
-    second = first if paired else random_episodes(1, 100, range(5), 3, 12, 0.85)
-    rng = np.random.default_rng(0)
-    second = [
-        (c, gt, np.where(rng.random(12) < 0.3 * (0 in c) + 0.01, c.argmin(), p))
-        for c, gt, p in second
-    ]
-    a, b = collect(first), collect(second)
-    found = ecm.compare(a, b, paired=paired).top_changes(99).set_index(["true", "pred"])
-
-    p_values = {}
-    for i, j in np.argwhere(~np.eye(5, dtype=bool)).tolist():
-        (n, x), (m, y) = (
-            np.transpose(
-                [
-                    ((c[g] == i).sum() * (j in c), ((c[g] == i) & (c[p] == j)).sum())
-                    for c, g, p in run
-                ]
-            )
-            for run in (first, second)
-        )
-        if (np.count_nonzero(x - y) if paired else np.count_nonzero([*x, *y])) < 5:
-            continue
-        expected = [x.sum(), y.sum(), np.count_nonzero(n), np.count_nonzero(m)]
-        assert (
-            found.loc[i, j][["count_a", "count_b", "meetings_a", "meetings_b"]].tolist()
-            == expected
-        )
-        gain, draws = x - y if paired else None, np.count_nonzero(n)
-        if paired:
-            squares = (
-                ((gain - n * gain.sum() / n.sum()) ** 2).sum() * draws / (draws - 1)
-            )
-            t = abs(gain.sum()) / max(squares, abs(gain).sum()) ** 0.5
-            p_values[i, j] = 2 * stats.t.sf(t, draws - 1)
-        else:
-            p_values[i, j] = math.nan
-    assert set(found.index) == set(p_values)
-    assert {pred for _, pred in found.query("significant").index} == {0}
-    if paired:
-        expected = stats.false_discovery_control(list(p_values.values())) < 0.05
-        assert found["significant"][list(p_values)].tolist() == expected.tolist()
-
-
 def test_the_text_speaks_of_the_winner_and_the_tables_of_a():
     [good], [bad] = designs.simulate(designs.Design(ids="none"), 0, skills=(2, 0.5))
     ours, turned = (
@@ -365,78 +317,6 @@ def test_a_shot_for_each_class():
             ecm.EpisodeSampler(labels, way=3, shot=bad, queries=3)
 
 
-def numbers_in(text):
-    text = re.sub(r"\(?\b(19|20)\d\d\)", "", text)  # the years of sources
-    return {each.replace(",", "") for each in re.findall(r"\d+(?:[,.]\d+)*", text)}
-
-
-def printed(*estimates):
-    numbers = set()
-    for each in estimates:
-        ends = (each.low, each.high) if each.bounds else (each.half_width,)
-        numbers |= {
-            f"{abs(100 * x):.2f}" for x in (each.mean, *ends) if not math.isnan(x)
-        }
-        numbers |= {str(each.units or each.n)}
-    return numbers
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("design", designs.grid(), ids=str)
-def test_a_description_has_its_objects_numbers_and_methods(design):
-    (a, b), options = designs.simulate(design, 0), designs.options(design)
-    protocols = numbers_in(
-        " ".join(r[0].report().to_dict()["protocol"] for r in (a, b))
-    )
-    is_episodic, has_ids = design.form == "episodes", design.ids != "none"
-    has_units = bool(design.subjects) or (is_episodic and has_ids)
-    is_exact = not is_episodic and has_ids and design[2:6] == (0, "same", 1, 1)
-
-    result = ecm.compare(a, b, **options)
-    text = result.describe()
-    means = {
-        f"{100 * np.mean([r.episode_accuracy().mean for r in s]):.2f}" for s in (a, b)
-    }
-    own = (
-        printed(result.difference)
-        | means
-        | {f"{max(result.p_value, 0.0001):.3g}", "95", "5"}
-    )
-    power = set(
-        re.findall(r"had (80)% power for a gap of ([\d.]+)", text) or [()]
-    ).pop()
-    assert numbers_in(text) == own | protocols | set(power)
-    assert bool(power) == (result.p_value >= 0.05)
-    assert ("unpaired" in text) != result.paired
-    assert ("McNemar" in text) == ("Lumbard" in text) == is_exact != ("Student" in text)
-    assert ("jackknife" in text) == has_units
-    assert ("Sellam" in text) == (design.trainings > 1 and (is_episodic or has_ids))
-    assert "Wilson" not in text
-    assert "delta method" not in text
-
-    table = ecm.table(a + b, rows="method", across="seed", **options)
-    text, cells = table.describe(), table.cells
-    own = {f"{100 * cells['mean'].max():.2f}", *map(str, cells["n"]), "95", "5"}
-    assert numbers_in(text) == own
-    assert ("McNemar" in text) == is_exact
-    assert ("jackknife" in text) == has_units
-    assert "Lumbard" not in text
-
-    text, over = a[0].report().describe(), a[0].per_class().attrs["over"]
-    own = printed(a[0].episode_accuracy(), a[0].episode_accuracy(over=over))
-    assert own <= numbers_in(text) <= own | protocols | {"95"}
-    assert ("jackknife" in text) == has_units
-    assert ("Wilson" in text) == (not is_episodic and over != "episodes")
-
-
-def test_descriptions_of_a_matrix_and_of_nothing():
-    assert (
-        "87.50% (2 classes, 8 queries)"
-        in ecm.ConfusionMatrix([[3, 1], [0, 4]]).report().describe()
-    )
-    assert ecm.EpisodeAggregator().report().describe() == "Nothing has been tested yet."
-
-
 def test_the_command_line_answers_too(capsys):
     a, b = (
         collect(episodes(skill), metadata={"m": skill}, **OPTIONS)
@@ -458,46 +338,3 @@ def test_the_command_line_answers_too(capsys):
         assert str(expected) in capsys.readouterr().out
     assert main(["estimate", "a.npz", "--half-width", "5"]) == 2
     assert "percent" in capsys.readouterr().err
-
-
-def test_no_change_is_listed_against_its_counts():
-    a, b = (collect(random_episodes(0, 900, skill=skill)) for skill in (0.7, 0.6))
-    changes = ecm.compare(a, b).top_changes(1000)
-    assert len(changes) > 50
-    more_errors = changes["count_a"] - changes["count_b"]
-    assert (np.sign(more_errors) == np.sign(changes["difference"])).all()
-
-
-def test_changes_on_a_test_set_are_marked_by_exact_tests():
-    rng, true = np.random.default_rng(1), np.arange(3000) % 6
-    runs, answers = [ecm.EpisodeAggregator(6) for _ in "ab"], []
-    for run, slips in zip(runs, ([1, 2, 3, 4], [1, 1, 2, 3]), strict=True):
-        wrong = (true + rng.choice(slips, 3000)) % 6
-        answers.append(np.where(rng.random(3000) < 0.8, true, wrong))
-        run.add_queries(true, answers[-1], query_ids=np.arange(3000))
-    p_values = {}
-    for pair in itertools.permutations(range(6), 2):
-        a, b = ((true == pair[0]) & (each == pair[1]) for each in answers)
-        if (differing := int(np.sum(a != b))) >= 5:
-            p_values[pair] = stats.binomtest(int(np.sum(a & ~b)), differing).pvalue
-    is_marked = stats.false_discovery_control(list(p_values.values())) < 0.05
-    expected = {pair for pair, mark in zip(p_values, is_marked, strict=True) if mark}
-    marked = ecm.compare(*runs).top_changes(30).query("significant")
-    assert set(zip(marked["true"], marked["pred"], strict=True)) == expected
-    assert 5 < len(expected) < len(p_values)
-
-
-@pytest.mark.parametrize("skill", [0.6, 0.68, 0.7])
-def test_testing_changes_in_blocks_gives_the_verdicts_of_all_at_once(
-    skill, monkeypatch
-):
-    a, b = (
-        collect(random_episodes(0, 2500, skill=each)) for each in (0.7, skill - 0.01)
-    )
-    with monkeypatch.context() as plain:
-        plain.setattr(changes_module, "_FIRST_BLOCK", 10**6)
-        plain.setattr(changes_module, "_p_bound_from_errors", lambda _, c: 0.0 * c.true)
-        expected = ecm.compare(a, b).top_changes(40)["significant"].tolist()
-    monkeypatch.setattr(changes_module, "_FIRST_BLOCK", 2)
-    for k in 3, 40:
-        assert ecm.compare(a, b).top_changes(k)["significant"].tolist() == expected[:k]

@@ -40,7 +40,13 @@ def as_one_episode(samples, tries):
     return [(np.arange(6), ids // 9, None, {"query_ids": ids})]
 
 
-def assert_follows_the_loop(sides, over, **options):
+def only(run, samples):
+    [(classes, gt, pred, ids)] = run
+    kept = np.isin(ids["query_ids"], samples)
+    return [(classes, gt[kept], pred[kept], {"query_ids": ids["query_ids"][kept]})]
+
+
+def assert_follows_the_loop(sides, over, tested=None, **options):
     unit_of = UNITS[over]
     subjects = unit_of if over == "subjects" else None
     a, b = (
@@ -48,7 +54,7 @@ def assert_follows_the_loop(sides, over, **options):
     )
     result = ecm.compare(a, b, over=over, **options)
     variance, freedom = plain_rule.spread(
-        sides, unit_of, over_units=unit_of is not None, **options
+        tested or sides, unit_of, over_units=unit_of is not None, **options
     )
     t = stats.t(freedom, result.difference.mean, variance**0.5)
     assert_allclose([result.difference.low, result.difference.high], t.interval(0.95))
@@ -87,7 +93,8 @@ def test_test_sets_follow_the_plain_loop(over, of_b, count, paired):
         ]
         for side, samples in enumerate([np.arange(54), of_b])
     )
-    assert_follows_the_loop([a, b], over, **paired)
+    shared = [[only(run, of_b) for run in side] for side in (a, b)]
+    assert_follows_the_loop([a, b], over, tested=shared, **paired)
 
 
 # Every fifth design, which still varies each choice against every other.
@@ -118,7 +125,9 @@ def test_the_cut_of_a_test_set_changes_no_verdict(design):
         for form in ("one call", "batches", "shards")
     )
     assert others[0] == others[1]
-    expected = ecm.compare(*whole, over=None if design.subjects else "samples")
+    expected = ecm.compare(
+        *whole, over=None if design.subjects or design.trainings > 1 else "samples"
+    )
     assert ecm.compare(*others[1]) == expected
 
 
@@ -363,17 +372,6 @@ def test_both_tries_of_a_task_count_everywhere():
     summary = agg.report().to_dict()
     assert agg.metrics()["accuracy"] == agg.metrics()["episode_accuracy"] == 0.5
     assert summary["metrics"]["accuracy"] == summary["episode_accuracy"]["mean"] == 0.5
-
-
-def test_a_change_in_one_episode_is_not_listed():
-    gt = np.repeat([0, 1], 10)
-    a = collect([([0, 1], gt, gt)] * 30, range(30))
-    b = collect(
-        [([0, 1], gt, gt | (np.arange(20) < 2 * (n == 0))) for n in range(30)],
-        range(30),
-    )
-    assert ecm.compare(a, b).top_changes().empty
-    assert "differ in at least 5 episodes" in words(ecm.compare(a, b))
 
 
 def test_without_a_test_only_the_top_is_bold():

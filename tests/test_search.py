@@ -76,7 +76,9 @@ def test_estimates_against_the_formulas():
             joint(v).sum(axis=1)
         ).sum()
 
-    best = joint(optimize.minimize(loss, [0, 5], method="Nelder-Mead").x)
+    fitted = joint(optimize.minimize(loss, [0, 5], method="Nelder-Mead").x)
+    flat = np.diff(np.sin(np.pi * np.arange(101) / 200) ** 2)  # the width of each step
+    best = len(met) * fitted + likelihood * flat
     means = dict(zip(met, best @ p / best.sum(axis=1), strict=True))
     top = collect(episodes).top_confusions(99)
     expected = [means[pair] for pair in zip(top["true"], top["pred"], strict=True)]
@@ -100,6 +102,31 @@ def test_estimates_on_odd_runs():
     assert (top["pred"] == 0).all()
     assert top.eval("low <= 0.3 <= high and low <= estimate <= high").all()
     assert abs(top["estimate"].mean() - 0.3) < min(0.07, top["pair_rate"].mean() - 0.3)
+
+
+@pytest.mark.parametrize("errors", [3, 10_600, 11_400, 49_300, 99_990])
+def test_with_much_exposure_the_estimate_is_the_pair_rate(errors):
+    agg = ecm.EpisodeAggregator(2)
+    agg.add_queries(np.zeros(100_000, int), 1 * (np.arange(100_000) < errors))
+    assert_allclose(agg.top_confusions()["estimate"], errors / 100_000, atol=1e-4)
+
+
+def test_one_clear_confusion_is_not_pulled_toward_scattered_errors():
+    rng, true = np.random.default_rng(0), np.arange(50_000) // 50
+    pred = np.where(rng.random(50_000) < 0.75, true, rng.integers(1000, size=50_000))
+    agg = ecm.EpisodeAggregator(1000)
+    agg.add_queries(true, np.where(true == 7, 8, pred))
+    top = agg.top_confusions()
+    assert top["estimate"][0] > 0.9
+    assert (top["estimate"][1:] < top["pair_rate"][1:]).all()
+
+
+def test_the_confusions_of_two_subjects_have_intervals():
+    rng, true = np.random.default_rng(0), np.arange(4000) % 20
+    agg = ecm.EpisodeAggregator(20, subjects=np.arange(4000) // 2000)
+    pred = np.where(rng.random(4000) < 0.7, true, rng.integers(20, size=4000))
+    agg.add_queries(true, pred, query_ids=np.arange(4000))
+    assert agg.top_confusions().eval("0 <= low <= estimate <= high <= 1").all()
 
 
 @pytest.mark.parametrize("late", [0, 8])

@@ -10,10 +10,10 @@ from episodic_cm.collecting.padding import padded_episodes, padded_queries
 from episodic_cm.core import Array, Id
 from episodic_cm.core.classes import Classes, check_no_answer
 from episodic_cm.core.episodes import Episodes
-from episodic_cm.core.fingerprints import result_fingerprints
+from episodic_cm.core.fingerprints import hashed, result_fingerprints
 from episodic_cm.core.limits import check_class_count, check_total
 from episodic_cm.core.queries import Queries, as_test_set, mixing_error
-from episodic_cm.core.ragged import Buffers, union_of
+from episodic_cm.core.ragged import Buffers, times_before, union_of
 from episodic_cm.core.repeats import STRETCH, repeat_sources
 from episodic_cm.core.run import Run, bare_run, count_matrix
 from episodic_cm.core.samples import (
@@ -61,6 +61,10 @@ def merge_runs(runs: Sequence[Run], *, are_ranks: bool = False) -> Run:
         check_total(queries.size, "the parts")
         if are_ranks:
             queries = queries.where(~padded_queries(shards, ignore_index is not None))
+        else:
+            _refuse_shared_answers(
+                shards, [n for n, r in enumerate(runs) if len(r.episodes)]
+            )
         whole = as_test_set(whole, queries)
     else:
         sizes = [len(run.episodes) for run in runs]
@@ -226,4 +230,37 @@ def _refuse_shared_stretch(episodes: Episodes, part_of: Array) -> None:
             f"episodes with the same answers, at least {STRETCH} in a row (one file "
             "given twice, a checkpoint and its continuation, or ranks that share a "
             "seed); drop one. With episode_id=, such episodes count once"
+        )
+
+
+def _refuse_shared_answers(parts: list[Queries], numbers: list[int]) -> None:
+    """Refuse two parts of a test set that agree where they overlap, errors and all."""
+    queries = Queries.join(parts)
+    if (
+        queries.sample is None
+        or len(parts) < 2
+        or np.bincount(queries.sample).max() < 2
+    ):
+        return
+    part_of = np.repeat(range(len(parts)), [len(part.true) for part in parts])
+    # The k-th try of a sample in one part stands against the k-th in another.
+    asked = hashed(queries.sample, times_before(hashed(queries.sample, part_of)))
+    answered, is_wrong = hashed(asked, queries.pred), queries.true != queries.pred
+
+    def in_both(keys: Array, rows: Array | slice = slice(None)) -> Any:
+        """Count the keys that each two different parts share, as (parts, parts)."""
+        from scipy.sparse import csr_array, triu
+
+        places = part_of[rows], np.unique(keys[rows], return_inverse=True)[1]
+        held = csr_array((np.ones(len(places[0])), places), (len(parts), len(keys)))
+        return csr_array(triu(held @ held.T, k=1))
+
+    have_errors = in_both(answered, is_wrong) >= STRETCH
+    disagree = in_both(asked) != in_both(answered)
+    for first, second in zip(*(have_errors > disagree).nonzero(), strict=True):
+        raise ValueError(
+            f"parts {numbers[first]} and {numbers[second]} give the same answer to "
+            f"every sample that they share, with {STRETCH} errors or more (one file "
+            "given twice, a checkpoint and its continuation, or ranks that a sampler "
+            "padded); drop one, or merge ranks with all_gather"
         )

@@ -68,23 +68,31 @@ def _padding_by_content(episodes: Episodes, num_ranks: int) -> Array:
 def padded_queries(ranks: Sequence[Queries], may_have_ignored: bool) -> Array:
     """Mark the padding among the queries of all ranks, end to end.
 
-    It is the second answers, if the ranks are equally long, no sample has more than
-    two answers, fewer than half have two, and each of those has one at a rank's end.
+    A sampler pads by cycling through the data until the ranks are equally long. So
+    every sample has m or m + 1 answers, and the last round is at the ends of the ranks.
     Ranks that `may_have_ignored` queries no longer show how long they were.
     """
-    lengths = [len(rank.true) for rank in ranks]
-    is_padding = np.zeros(sum(lengths), bool)
-    by_rank = [rank.sample for rank in ranks if rank.sample is not None]
-    if len(by_rank) < 2 or not (len(set(lengths)) == 1 or may_have_ignored):
+    queries = Queries.join(ranks)
+    is_padding = np.zeros(len(queries.true), bool)
+    is_even = may_have_ignored or len({len(rank.true) for rank in ranks}) == 1
+    if queries.sample is None or len(ranks) < 2 or not is_even:
         return is_padding
-    samples = np.concatenate(by_rank)
-    answers = np.bincount(samples)
-    doubled = np.count_nonzero(answers == 2)
-    if answers.max() > 2 or 2 * doubled >= np.count_nonzero(answers):
+    answers = np.bincount(queries.sample)
+    has_more = answers > answers.min()
+    if answers.max() > answers.min() + 1:
         return is_padding
-    # From the end of each rank, for as long as its samples have two answers.
-    ends = [np.logical_and.accumulate(answers[own[::-1]] == 2)[::-1] for own in by_rank]
+
+    # From the end of each rank, for as long as its samples have an answer more.
+    ends = [np.logical_and.accumulate(has_more[r.sample][::-1])[::-1] for r in ranks]
     at_an_end = np.flatnonzero(np.concatenate(ends))[::-1]
-    found, last = np.unique(samples[at_an_end], return_index=True)
-    is_padding[at_an_end[last]] = len(found) == doubled
+    found, last = np.unique(queries.sample[at_an_end], return_index=True)
+    if len(found) < np.count_nonzero(has_more):
+        return is_padding
+    is_padding[at_an_end[last]] = True
+
+    # The whole rounds are padding if they all agree, and tries if they do not.
+    kept = np.flatnonzero(~is_padding)
+    firsts = kept[first_places(queries.sample[kept])]
+    if np.array_equal(queries.pred[kept], queries.pred[firsts]):
+        is_padding[kept[firsts < kept]] = True
     return is_padding

@@ -324,6 +324,18 @@ class Episodes:
         tables = {name: table.only(keep) for name, table in self.tables.items()}
         return Episodes(self.ids[keep], tables)
 
+    def only_queries(self, is_kept: Array) -> Episodes:
+        """Return the same episodes, with only the queries whose sample a mask keeps.
+
+        Each episode must keep one.
+        """
+        queries = self.tables["queries"]
+        keep = is_kept[queries.columns["query"]]
+        count = Ragged(self.first_queries.astype(np.int64), {}).sum(keep.astype(int))
+        cells = Ragged(self.cells.starts, {**self.cells.columns, "count": count})
+        cut = {"cells": cells.where(count > 0), "queries": queries.where(keep)}
+        return Episodes(self.ids, {**self.tables, **cut})
+
     def chunks(self) -> Iterator[Episodes]:
         """Yield the episodes in ranges of bounded size: at least one range."""
         starts = np.asarray(sum(table.starts for table in self.tables.values()))

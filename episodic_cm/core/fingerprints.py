@@ -51,7 +51,10 @@ def try_fingerprints(episodes: Episodes) -> Array:
 
 def result_fingerprints(episodes: Episodes) -> Array:
     """Hash what was asked and what was answered."""
-    return hashed(task_fingerprints(episodes), episodes.by_chunk(_answers))
+    if "results" not in episodes.derived:
+        answers = episodes.by_chunk(_answers)
+        episodes.derived["results"] = hashed(task_fingerprints(episodes), answers)
+    return episodes.derived["results"]
 
 
 def list_fingerprints(episodes: Episodes) -> Array:

@@ -237,6 +237,14 @@ def chunks_at(starts: Array) -> Iterator[tuple[int, int]]:
     return pairwise(sorted({*firsts.tolist(), len(starts) - 1}))
 
 
+def times_before(keys: Array) -> Array:
+    """Return how often each key stood at an earlier place."""
+    order = keys.argsort(kind="stable")
+    times = np.empty(len(keys), np.int64)
+    times[order] = np.arange(len(keys)) - keys[order].searchsorted(keys[order])
+    return times
+
+
 def first_places(keys: Array) -> Array:
     """Return, for each key, the first place at which it stands."""
     _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)

@@ -1,8 +1,8 @@
 """Episodes that come again (docs/statistics.md).
 
-*Tries* are episodes of one task. All count, and together they are one draw. *Repeats*
-lie in a stretch that equals an earlier one, as when a loop ran twice. They stay in the
-counts, but intervals and tests read a run without them.
+*Tries* are episodes of one task, as their sample ids show. *Repeats* lie in a stretch
+that equals an earlier one, as when a loop ran twice. Both count like any episode, but
+share the draw of the first of their kind.
 """
 
 from __future__ import annotations
@@ -100,21 +100,21 @@ def repeat_sources(episodes: Episodes) -> Array:
     """Return the position of the episode that each one repeats, or -1."""
     if episodes.has_id.all():
         return np.full(len(episodes), -1)
-    sources = _stretch_sources(*evidence_of(episodes))
-    sources[episodes.has_id & episodes.has_id[sources]] = -1  # their ids differ
-    return sources
+    if "sources" not in episodes.derived:
+        sources = _stretch_sources(*evidence_of(episodes))
+        sources[episodes.has_id & episodes.has_id[sources]] = -1  # their ids differ
+        episodes.derived["sources"] = sources
+    return episodes.derived["sources"]
 
 
 def repeats_among(episodes: Episodes) -> Array:
     """Mark each episode that repeats an earlier one."""
-    if "repeats" not in episodes.derived:
-        episodes.derived["repeats"] = repeat_sources(episodes) >= 0
-    return episodes.derived["repeats"]
+    return np.asarray(repeat_sources(episodes) >= 0)
 
 
 def copies_among(episodes: Episodes) -> Array:
     """Mark the repeats, and each episode with an earlier one's samples and answers."""
-    copies = repeats_among(episodes).copy()
+    copies = repeats_among(episodes)
     if len(roles_of(episodes)) == 2 and not episodes.has_id.all():
         firsts = first_places(result_fingerprints(episodes))
         have_ids = episodes.has_id & episodes.has_id[firsts]
@@ -123,34 +123,51 @@ def copies_among(episodes: Episodes) -> Array:
 
 
 def first_tries(episodes: Episodes) -> Array:
-    """Return the position of the first try of each episode's task.
+    """Return the position of the first episode of each one's draw.
 
     If all are tries of one task, as when one test set gets several unnamed sets of
-    supports, then each is a draw of its own, and so its own first.
+    supports, then only repeats share a draw.
     """
     if "queries" in episodes.tables:
         tasks = try_fingerprints(episodes)
         if _has_duplicates(tasks) and (tasks != tasks[0]).any():
             return first_places(tasks)
-    return np.arange(len(episodes))
+    return _originals(episodes)
 
 
 def count_tasks(episodes: Episodes) -> int:
-    """Count the episodes, with all tries of a task as one."""
+    """Count the episodes, with all tries and repeats of a task as one."""
     return int(np.count_nonzero(first_tries(episodes) == np.arange(len(episodes))))
 
 
+@cached_on_run
+def copies_of(run: Run) -> float:
+    """Return how often the typical episode came: 1, or 2 if a loop ran twice.
+
+    This is the design effect that Kish (1965) gives for unequal weights.
+    """
+    times = np.bincount(_originals(run.episodes))
+    return float(times @ times / times.sum()) if len(times) else 1.0
+
+
 def without_repeats(run: Run) -> Run:
-    """Return what intervals and tests read: the run with each episode once."""
+    """Return the run with each episode once, where a repeat is no further evidence."""
     has_repeats = run.has_episodes and repeats_among(run.episodes).any()
     return _first_occurrences(run) if has_repeats else run
 
 
 @cached_on_run
 def _first_occurrences(run: Run) -> Run:
-    episodes = run.episodes.without(repeats_among(run.episodes))
-    episodes.derived["repeats"] = np.zeros(len(episodes), bool)  # the rule applies once
-    return replace(run, source=episodes)
+    return replace(run, source=run.episodes.without(repeats_among(run.episodes)))
+
+
+def _originals(episodes: Episodes) -> Array:
+    """Return the position of each episode or, for a repeat, that of its first time."""
+    sources = repeat_sources(episodes)
+    originals = np.where(sources < 0, np.arange(len(episodes)), sources)
+    while (sources[originals] >= 0).any():  # a repeat of a repeat
+        originals = originals[originals]
+    return originals
 
 
 def restart_of(episodes: Episodes) -> int | None:

@@ -11,7 +11,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from episodic_cm.core.classes import Classes
-from episodic_cm.core.repeats import without_repeats
 from episodic_cm.core.run import Run
 from episodic_cm.core.text import counted, level, points, printable, scope_text
 from episodic_cm.inputs.arrays import as_int
@@ -80,7 +79,7 @@ def confusions(
         xlabel += " when both are on offer" if run.is_episodic else ""
         xlabel += _interval_note(rows, confidence).replace(", ", ",\n", 1)
         rows["value"] = rows["estimate"]
-        provisional = survey_of(without_repeats(run)).meeting_counts.provisional
+        provisional = survey_of(run).meeting_counts.provisional
         if searched:  # which leaves most pairs alone on purpose
             usual = f"Search: {usual}"
             provisional = bool((rows["meetings"] < FEW_MEETINGS).any())

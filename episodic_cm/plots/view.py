@@ -215,7 +215,7 @@ def difference(
 
 def confused_classes(run: Run, count: int) -> Array:
     """Return the classes of the strongest confusions, which may be fewer than asked."""
-    true, pred, _ = strongest_cells(run, count**2)  # sure to touch enough classes
+    true, pred = strongest_cells(run, count**2)  # sure to touch enough classes
     return _first_mentions(np.column_stack([true, pred]).ravel(), count)
 
 

@@ -6,16 +6,15 @@ from typing import TypeVar
 
 import pandas as pd
 
-from episodic_cm.core.repeats import repeats_among
 from episodic_cm.core.text import counted, level, percent, points, scope_text
 from episodic_cm.report import glossary
+from episodic_cm.report.cautions import Caution, after, cautions_of
 from episodic_cm.report.sections import Naming, Section, interval_heading
-from episodic_cm.report.terms import p_text, reach_of, test_name
+from episodic_cm.report.terms import p_text, reach_of, result_of_test
 from episodic_cm.stats.comparing import planning
 from episodic_cm.stats.comparing.changes import FEWEST_DIFFERENT_DRAWS
 from episodic_cm.stats.comparing.findings import Findings
 from episodic_cm.stats.inference.estimate import Estimate
-from episodic_cm.stats.samples.mistakes import episodes_with_a_subject_twice
 
 CHANGES = 5  # in each direction
 _MAX_ROWS = 10
@@ -24,14 +23,15 @@ _Item = TypeVar("_Item")
 
 def sections(findings: Findings, names: Naming) -> list[Section]:
     """Put the findings into words and tables."""
-    found = findings.per_class.query("significant").nsmallest(_MAX_ROWS, "p_adjusted")
-    clearest = class_table(findings, as_told(findings, found), names)._replace(
-        heading="Clearest differences"
-    )
+    found, clearest = findings.per_class[findings.per_class["significant"]], []
+    if len(found):
+        found = as_told(findings, found.nsmallest(_MAX_ROWS, "p_adjusted"))
+        table = class_table(findings, found, names)
+        clearest.append(table._replace(heading="Clearest differences"))
     changes = as_told(findings, findings.changes(CHANGES))
     return [
         summary(findings, names),
-        *([clearest] if len(found) else []),
+        *clearest,
         *change_tables(findings, changes, names),
         Section(note=caveat(findings)),
     ]
@@ -94,7 +94,8 @@ def summary(findings: Findings, names: Naming) -> Section:
             )
     if findings.winner is None and not math.isnan(findings.p_value):
         facts.append(("Why", _why_undecided(findings, names)))
-    facts += _about_each(findings, names)
+    facts += [("Tested", _protocols(findings, names))]
+    facts += names.facts(cautions(findings, names))
     facts += [("Test", _test(findings, names)), ("Classes", _classes(findings, names))]
     if differing := findings.differing_metadata:
         pairs = (
@@ -169,8 +170,11 @@ def change_tables(
     """List the confusions that fell most, and those that rose most, `as_told`."""
     (first, second), tables = names_of(findings, names), []
     shown = CHANGES if most > CHANGES else 0
-    for word, sign in ("less", -1), ("more", 1):
-        rows = changes[sign * changes["difference"] > 0].head(most)
+    fell, rose = (
+        changes[sign * changes["difference"] > 0].head(most) for sign in (-1, 1)
+    )
+    has_marks = fell["significant"].any() or rose["significant"].any()
+    for word, sign, rows in ("less", -1, fell), ("more", 1, rose):
         gaps = map(gap_text, rows["rate_a"], rows["rate_b"])
         columns = {
             "true": list(map(names.of, rows["true"])),
@@ -184,12 +188,12 @@ def change_tables(
         if not findings.design.is_fixed_test_set:
             met = zip(rows["meetings_a"], rows["meetings_b"], strict=True)
             columns["met"] = [f"{x:,}" if x == y else both_counts(x, y) for x, y in met]
-        columns["significant"] = [
-            "yes" if mark else "no" for mark in rows["significant"]
-        ]
+        if has_marks:
+            verdicts = map(change_verdict, rows["p_adjusted"], rows["significant"])
+            columns["significant"] = list(verdicts)
         in_all = findings.count_changes(-sign if findings.winner == 1 else sign)
-        extent = f"; the largest of {in_all:,}" if in_all > CHANGES else ""
-        heading = f"What {first} confuses {word} (estimated rates{extent})"
+        extent = f" (the largest of {in_all:,})" if in_all > CHANGES else ""
+        heading = f"What {first} confuses {word}{extent}"
         if links := list(map(names.link, rows["true"], rows["pred"])):
             tables.append(
                 Section.of_columns(
@@ -197,19 +201,33 @@ def change_tables(
                 )
             )
     if not tables:
-        return [Section(note=why_no_changes(findings))]
-    explanation = glossary.changes(is_episodic(findings), 1 - findings.confidence)
-    return [*tables[:-1], tables[-1]._replace(explanation=explanation)]
-
-
-def why_no_changes(findings: Findings) -> str:
-    """Say why no confusion is listed as changed."""
-    are_samples = all(part.drawn != "episodes" for part in findings.class_design.parts)
-    return (
-        "No confusion is listed as changed: that takes a pair of classes whose errors "
-        f"differ in at least {FEWEST_DIFFERENT_DRAWS} "
-        f"{'samples' if are_samples else 'episodes'}, as fewer may be luck."
+        return [Section(note="No pair of classes is confused at another rate.")]
+    rate = 1 - findings.confidence if has_marks else None
+    last = tables.pop()._replace(
+        note=""
+        if has_marks
+        else _why_none_is_significant(findings, pd.concat([fell, rose])),
+        explanation=glossary.changes(is_episodic(findings), rate),
     )
+    return [*tables, last]
+
+
+def change_verdict(p_adjusted: float, is_significant: bool) -> str:
+    """Say whether the change of a confusion is significant."""
+    if math.isnan(p_adjusted):
+        return "not tested"
+    return "yes" if is_significant else "no"
+
+
+def _why_none_is_significant(findings: Findings, listed: pd.DataFrame) -> str:
+    are_samples = all(part.drawn != "episodes" for part in findings.class_design.parts)
+    reason = "with so many pairs to choose from, changes of this size can be luck"
+    if listed["p_adjusted"].isna().all():
+        reason = (
+            f"a test needs errors that differ in at least {FEWEST_DIFFERENT_DRAWS} "
+            f"{'samples' if are_samples else 'episodes'}, and enough data"
+        )
+    return f"None of these changes is significant: {reason}."
 
 
 def gap_text(first: float, second: float) -> str:
@@ -223,13 +241,17 @@ def both_counts(first: int, second: int) -> str:
 
 
 def _why_undecided(findings: Findings, names: Naming) -> str:
-    gap = points(planning.detectable_gap(findings), signed=False)
-    text = f"a test like this finds a true gap of {gap} points, four times in five."
+    seen = points(abs(findings.difference.mean), signed=False)
+    text = f"The gap that was seen, {seen} points, may be luck."
+    if not math.isnan(gap := planning.detectable_gap(findings)):
+        text += (
+            f" It takes a true gap of {points(gap, signed=False)} points for a test "
+        )
+        text += "like this to find it four times in five."
     draws = "samples" if findings.design.is_fixed_test_set else "episodes"
     if planning.more_draws_help(findings):
-        return text + names.advice(
-            f"episodes_for(gap=) says how many {draws} find a smaller one."
-        )
+        text += f" More {draws} would find a smaller gap."
+        return text + names.advice("episodes_for(gap=) says how many.")
     limit = planning.main_limit(findings)
     return (
         f"{text} Most of the variance is from the {limit}, so more {draws} will not "
@@ -237,67 +259,53 @@ def _why_undecided(findings: Findings, names: Naming) -> str:
     )
 
 
-def _about_each(findings: Findings, names: Naming) -> list[tuple[str, str]]:
-    """State the protocol, and what else sets either side apart."""
-    first, second = names_of(findings, names)
-
-    def both(texts: list[str]) -> str:
-        ours, theirs = in_order(findings, *texts)
-        return ours if ours == theirs else f"{ours} for {first}; {theirs} for {second}"
-
-    sides = findings.a, findings.b
-    facts = [("Tested", both([runs[0].protocol for runs in sides]))]
-    repeats = [
-        sum(int(repeats_among(r.episodes).sum()) for r in runs) for runs in sides
-    ]
-    if any(repeats):
-        text = both([counted(count, "episode") for count in repeats])
-        facts.append(("Repeats", f"left out, as they came before: {text}"))
-    if findings.a[0].no_answer is not None:
-        rates = [
-            sum(r.no_answers.sum() for r in runs)
-            / sum(r.true_totals.sum() for r in runs)
-            for runs in findings.tested
+def cautions(findings: Findings, names: Naming) -> list[Caution]:
+    """Return what the tests left out, and the cautions on what they read."""
+    both_names = names_of(findings, names)
+    ours, theirs = in_order(findings, *map(cautions_of, findings.tested))
+    found = []
+    for name, count in zip(
+        both_names, in_order(findings, *findings.left_out), strict=True
+    ):
+        if count:
+            kind, reason = "episode", "came before, or are not in all runs"
+            if findings.design.is_fixed_test_set:
+                kind, reason = "sample", "are not in all runs"
+            text = f"The test leaves out {counted(count, kind)} of {name}: those that "
+            found.append(Caution("Left out", f"{text}{reason}."))
+    for caution in dict.fromkeys(ours + theirs):
+        whose = [
+            n
+            for n, own in zip(both_names, (ours, theirs), strict=True)
+            if caution in own
         ]
-        facts.append(
-            ("No answer", f"counted as wrong: {both([percent(r, 2) for r in rates])}")
-        )
-    if all(runs[0].subject_of and len(runs[0].roles) == 2 for runs in findings.tested):
-        twice = [episodes_with_a_subject_twice(runs[0]) for runs in findings.tested]
-        text = both([counted(count, "episode") for count in twice])
-        text = f"one was among both supports and queries in {text}"
-        facts.append(
-            ("Subjects", f"{text}. {glossary.FLATTERS}" if any(twice) else text)
-        )
-    return facts
+        opening = "For each side," if len(whose) == 2 else f"For {whose[0]},"
+        found.append(caution._replace(text=after(opening, caution.text)))
+    return found
+
+
+def _protocols(findings: Findings, names: Naming) -> str:
+    first, second = names_of(findings, names)
+    ours, theirs = in_order(findings, findings.a[0].protocol, findings.b[0].protocol)
+    return ours if ours == theirs else f"{ours} for {first}; {theirs} for {second}"
 
 
 def _test(findings: Findings, names: Naming) -> str:
     if math.isnan(findings.p_value):
         return _why_untested(findings, names)
-    design, test = findings.design, test_name(findings)
-    draws = "samples" if design.parts[0].drawn != "episodes" else "episodes"
-    in_a, in_b = in_order(
-        findings, *(len(s[0].episodes) for s in (findings.a, findings.b))
-    )
+    design, basis = findings.design, ""
     if design.has_trainings:
         of_first, of_second = in_order(findings, len(findings.a), len(findings.b))
-        test += f" on {of_first:,} and {of_second:,} trainings"
-        if design.has_draws:
-            test += f", and on their {design.over}"
+        basis = f" on {of_first:,} and {of_second:,} trainings"
     elif findings.paired and design.is_fixed_test_set:
-        test += " on the same queries"
-    elif findings.paired and [in_a, in_b] == [findings.difference.n] * 2:
-        test += " on the same episodes"
+        basis = " on the same queries"
+    elif findings.paired and any(findings.left_out):
+        basis = f" on the {findings.difference.n:,} episodes in common"
     elif findings.paired:
-        first, second = names_of(findings, names)
-        test += f" on the {findings.difference.n:,} episodes in common "
-        test += f"({first} has {in_a:,}, {second} {in_b:,})"
-    elif design.shares_most_draws:
-        test += f", which allows for {design.draws_in_common:,} {draws} that match"
-    elif findings.shares_draws:
-        test += ", as nothing shows that both had the same queries"
-    return f"{test}, p {p_text(findings.p_value, '= ')}"
+        basis = " on the same episodes"
+    elif findings.shares_draws and not design.shares_most_draws:
+        basis = ", as nothing shows that both had the same queries"
+    return result_of_test(findings, basis)
 
 
 def _why_untested(findings: Findings, names: Naming) -> str:
@@ -323,24 +331,20 @@ def _why_untested(findings: Findings, names: Naming) -> str:
 
 
 def _classes(findings: Findings, names: Naming) -> str:
-    table, (first, second) = (
-        as_told(findings, findings.per_class),
-        names_of(findings, names),
-    )
-    gaps = table["difference"][table["significant"]]
+    table, (first, second) = findings.per_class, names_of(findings, names)
+    gaps = table["difference"].to_numpy() * (-1 if findings.winner == 1 else 1)
+    marked = gaps[table["significant"].to_numpy()]
     text = "none can be tested"
     if tested := int(table["p_adjusted"].count()):
         rate = level(1 - findings.confidence)
-        text = f"{len(gaps):,} of {counted(tested, 'class')} differ "
+        text = f"{len(marked):,} of {counted(tested, 'class')} differ "
         text += f"{class_scope(findings)}, at a false-discovery rate of {rate}"
-        if len(gaps):
-            wins = int((gaps > 0).sum())
-            text += f": {wins:,} in favour of {first}, {len(gaps) - wins:,} of {second}"
-        elif (
-            ahead := int((table["difference"] > 0).sum())
-        ) or findings.winner is not None:
-            text += f". {first} is ahead in {ahead:,} and behind in "
-            text += f"{(table['difference'] < 0).sum():,}, but one class's data are few"
+        if len(marked):
+            wins, losses = (marked > 0).sum(), (marked < 0).sum()
+            text += f": {wins:,} in favour of {first}, {losses:,} of {second}"
+        elif (gaps > 0).any() or findings.winner is not None:
+            text += f". {first} is ahead in {(gaps > 0).sum():,} and behind in "
+            text += f"{(gaps < 0).sum():,}, but each class alone has few data"
     if lonely := findings.classes_in_one_run:
         text += f"; {lonely:,} had queries in one run only"
     return text

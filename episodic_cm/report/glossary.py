@@ -52,7 +52,6 @@ COMPARISON = (
     "answered the same queries."
 )
 ONE_WAY = "Every rate holds only for the way that was tested."
-FLATTERS = "That makes those easier, and so flatters the result."
 SUBJECTS = "A subject is the patient, writer or speaker that a sample comes from."
 _OVER = {
     "episodes": "more episodes of this test set",
@@ -76,13 +75,19 @@ def differences(a: str, b: str) -> str:
     )
 
 
-def changes(is_episodic: bool, false_discovery_rate: float) -> str:
-    """Explain the tables of changed confusions."""
-    rate = "A rate is how often a query of the true class was taken for the other"
+def changes(is_episodic: bool, false_discovery_rate: float | None) -> str:
+    """Explain the tables of changed confusions, and any column of verdicts."""
+    text = "A rate is how often a query of the true class was taken for the other"
     if is_episodic:
-        rate += ", when that was on offer. Met counts those episodes"
+        text += ", when that was on offer. Met counts those episodes"
+    text += (
+        ". Errors counts the mistakes of each model. The pairs with the most errors "
+    )
+    text += "saved or added come first."
+    if false_discovery_rate is None:
+        return text
     return (
-        f"{rate}. Where the data are few, it is pulled toward what is usual. Errors "
-        "counts the mistakes of each model. Significant allows for testing all pairs "
-        f"at once, at a false-discovery rate of {level(false_discovery_rate)}."
+        f"{text} Significant allows for testing many pairs at once, at a "
+        f"false-discovery rate of {level(false_discovery_rate)}. A pair is not tested "
+        "if it is far down its list, or if the models seldom differ on it."
     )

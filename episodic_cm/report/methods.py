@@ -1,57 +1,65 @@
 """The paragraph for a paper: a result, what it holds for, and the methods behind it."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from episodic_cm.core.repeats import count_tasks, without_repeats
+from episodic_cm._version import __version__
 from episodic_cm.core.run import Run
 from episodic_cm.core.text import level, percent, points, span
 from episodic_cm.report import comparison_wording
+from episodic_cm.report.cautions import Caution, cautions_of
 from episodic_cm.report.sections import Naming
 from episodic_cm.report.terms import (
-    p_text,
+    additions_to_test,
+    has_tries,
+    listed,
+    name_of_test,
     reach_of,
-    test_name,
+    result_of_test,
 )
 from episodic_cm.stats.comparing import planning
 from episodic_cm.stats.comparing.findings import Findings
 from episodic_cm.stats.comparing.table_cells import Cell, TableSpec
-from episodic_cm.stats.inference.design import Design, choose_over, design_of
+from episodic_cm.stats.inference.design import (
+    Design,
+    choose_over,
+    design_of_run,
+)
 from episodic_cm.stats.inference.estimate import Estimate
 from episodic_cm.stats.inference.estimating import estimate_of
+from episodic_cm.stats.inference.intervals import t_half_width
 from episodic_cm.stats.metrics import ACCURACY, METRICS, Metric, pooled_metrics
-from episodic_cm.stats.samples.mistakes import uses_of
-
-_INTERVALS = {
-    "Student": "Student's t interval",
-    "logit": "Student's t interval on the logit scale",
-    "limit": "an interval of our own for a score at its limit",
-    "Wilson": "the score interval of Wilson (1927)",
-    "McNemar": "the melded interval of Fay and Lumbard (2021)",
-}
 
 
-def of_run(whole: Run) -> str:
+class _Method(NamedTuple):
+    """Something that went into a number."""
+
+    words: str
+    is_own: bool = False  # or else it is used as its source describes it
+
+
+def of_run(run: Run) -> str:
     """Describe the accuracy of a run or a bare matrix."""
-    run = without_repeats(whole)
     if not run.true_totals.any():
         return "Nothing has been tested yet."
     if not run.has_episodes:
         accuracy = percent(pooled_metrics(run)["accuracy"], 2)
-        return (
+        sentence = (
             f"The accuracy was {accuracy} ({run.protocol}). It comes from a matrix of "
             "counts alone, and so has no confidence interval."
         )
+        return _paragraph([sentence], cautions_of([run]), [])
     usual = estimate_of(run, ACCURACY, None, 0.95)
     name = "mean accuracy" if usual.n > 1 else "accuracy"
     sentences = [f"The {name} was {percent(usual.mean, 2)} ({run.protocol})."]
     widest = estimate_of(run, ACCURACY, choose_over(None, run), 0.95)
     methods = []
     for estimate in dict.fromkeys([usual, widest]):
-        design = design_of([run], over=estimate.over)
+        design = design_of_run(run, estimate.over)
         sentences.append(_interval_sentence(estimate, design))
-        methods += _methods(estimate, design, METRICS[ACCURACY])
-    return " ".join(sentences + _methods_sentence(methods))
+        methods += _of_estimate(estimate, design, METRICS[ACCURACY])
+    return _paragraph(sentences, cautions_of([run]), methods)
 
 
 def of_comparison(findings: Findings) -> str:
@@ -71,18 +79,23 @@ def of_comparison(findings: Findings) -> str:
         f"{points(difference.mean)} points.",
         _interval_sentence(difference, design),
     ]
+    cautions = comparison_wording.cautions(findings, naming)
     if math.isnan(findings.p_value):
-        return " ".join([*sentences, "The difference was not tested."])
+        return _paragraph([*sentences, "The difference was not tested."], cautions, [])
     verdict = "not significant" if findings.winner is None else "significant"
     sentences.append(
         f"It is {verdict} at the {level(1 - findings.confidence)} level, two-sided: "
-        f"{test_name(findings)}, p {p_text(findings.p_value, '= ')}."
+        f"{result_of_test(findings)}."
     )
-    if findings.winner is None:
-        gap = points(planning.detectable_gap(findings), signed=False)
-        power = level(planning.POWER)
-        sentences.append(f"The test had {power} power for a gap of {gap} points.")
-    return " ".join(sentences + _methods_sentence(_of_test(findings)))
+    gap = planning.detectable_gap(findings) if findings.winner is None else math.nan
+    if not math.isnan(gap):
+        sentences.append(
+            "With the spread that was seen, the test had about "
+            f"{level(planning.POWER)} power for a gap of "
+            f"{points(gap, signed=False)} points."
+        )
+    interval = _interval(difference, is_plain=not additions_to_test(findings))
+    return _paragraph(sentences, cautions, interval + _of_test(findings))
 
 
 def of_table(cells: Sequence[Cell], spec: TableSpec) -> str:
@@ -95,20 +108,22 @@ def of_table(cells: Sequence[Cell], spec: TableSpec) -> str:
         means = (percent(cell.estimate.mean, 2) for cell in tops)
         best = (f"{mean} ({place})" for mean, place in zip(means, places, strict=True))
         sentences.append(
-            f"The best {'is' if len(tops) == 1 else 'are'} {_listed(best)}."
+            f"The best {'is' if len(tops) == 1 else 'are'} {listed(best)}."
         )
     if scope := scope_of_cells(cells):
         sentences.append(
             f"The {level(spec.confidence)} confidence intervals are over {scope}."
         )
     sentences.append(f"Bold marks {meaning_of_bold(cells, spec)}.")
-    methods = [m for c in cells for m in _methods(c.estimate, c.design, metric)]
-    tests = [cell.test for cell in cells if cell.test is not None]
-    # The tests' own intervals are not shown, so only their variances count.
-    methods += [m for t in tests for m in _of_test(t) if m not in _INTERVALS.values()]
-    if tests:
-        methods.append("the correction of Holm (1979) for multiple tests")
-    return " ".join(sentences + _methods_sentence(methods))
+    methods = [m for c in cells for m in _of_estimate(c.estimate, c.design, metric)]
+    cautions = cautions_of([run for cell in cells for run in cell.runs])
+    if tests := [cell.test for cell in cells if cell.test is not None]:
+        methods += [method for test in tests for method in _of_test(test)]
+        methods.append(_Method("the correction of Holm (1979) for multiple tests"))
+    if any(any(test.left_out) for test in tests):
+        text = "Some tests leave out what came before, or is not in all of their runs."
+        cautions.append(Caution("Left out", text))
+    return _paragraph(sentences, cautions, methods)
 
 
 def scope_of_cells(cells: Sequence[Cell], mark: str = "") -> str:
@@ -130,7 +145,7 @@ def meaning_of_bold(cells: Sequence[Cell], spec: TableSpec) -> str:
     if not tests:
         return f"{text}; nothing was tested"
     scopes = dict.fromkeys(_sources(test.design, test.difference) for test in tests)
-    names = " or ".join(dict.fromkeys(map(test_name, tests)))
+    names = " or ".join(dict.fromkeys(map(name_of_test, tests)))
     worse = "higher" if METRICS[spec.metric].lower_is_better else "lower"
     text += f", and those that are not significantly {worse} over {' or '.join(scopes)}"
     text += f" ({names}; Holm, {level(1 - spec.confidence)})"
@@ -164,55 +179,98 @@ def _interval_sentence(estimate: Estimate, design: Design) -> str:
     )
 
 
-def _of_test(findings: Findings) -> list[str]:
-    methods = _methods(findings.difference, findings.design, findings.metric)
+def _paragraph(
+    sentences: list[str], cautions: list[Caution], methods: list[_Method]
+) -> str:
+    """Join the results, the cautions, and the methods of others and of our own."""
+    standard, own = (
+        [method.words for method in dict.fromkeys(methods) if method.is_own == is_own]
+        for is_own in (False, True)
+    )
+    used = f", with {listed(standard)}" if standard else ""
+    closing = [f"We used episodic_cm {__version__}{used}."]
+    if own:
+        closing.append(f"That library's own adaptations include {listed(own)}.")
+    return " ".join([*sentences, *(caution.text for caution in cautions), *closing])
+
+
+def _of_test(findings: Findings) -> list[_Method]:
     if findings.difference.method == "McNemar":
-        methods.insert(0, "the exact test of McNemar (1947)")
-    return methods
+        return [_Method("the exact test of McNemar (1947)")]
+    if not additions_to_test(findings):
+        return []
+    return _of_variance(findings.design, findings.metric)
 
 
-def _methods(estimate: Estimate, design: Design, metric: Metric) -> list[str]:
-    """List the methods that went into an interval, with their sources."""
+def _of_estimate(estimate: Estimate, design: Design, metric: Metric) -> list[_Method]:
     if math.isnan(estimate.half_width):
         return []
-    methods = [_INTERVALS[estimate.method]]
-    if not metric.is_share:
-        methods.append("the delta method (Woodruff, 1971)")
-    if not metric.is_share and design.has_draws:
-        methods.append("two variance terms of our own for rare classes")
-    if design.has_draws and (cluster := _cluster(design, estimate, metric)):
-        methods.append(f"a variance clustered by {cluster} (Liang and Zeger, 1986)")
+    if estimate.method == "Wilson":
+        is_plain = design.is_fixed_test_set and not (
+            design.has_units or has_tries(design)
+        )
+    else:
+        variance = estimate.std**2 / estimate.n
+        plain = t_half_width(variance, estimate.n - 1, estimate.confidence)
+        is_plain = math.isclose(estimate.half_width, plain)
+    interval = _interval(estimate, is_plain=is_plain)
+    return interval if is_plain else interval + _of_variance(design, metric)
+
+
+def _interval(estimate: Estimate, *, is_plain: bool) -> list[_Method]:
+    """Name an interval. A plain name promises the textbook's number."""
+    if estimate.method == "McNemar":
+        return [_Method("the melded interval of Fay and Lumbard (2021)")]
+    if estimate.method == "limit":
+        return [_Method("the interval of a score at its limit", is_own=True)]
+    if estimate.method == "logit":
+        return [_Method("an adapted Student's t interval on the logit scale")]
+    if estimate.method == "Student":
+        name = "Student's t interval" if is_plain else "an adapted Student's t interval"
+        return [
+            _Method(
+                f"{name} cut to the range of the score" if estimate.bounds else name
+            )
+        ]
+    name = "the score interval of Wilson (1927)"
+    if is_plain:
+        return [_Method(name)]
+    return [
+        _Method(f"{name} at an effective sample size (Kish, 1965)"),
+        _Method("the rule for the effective sample size", is_own=True),
+    ]
+
+
+def _of_variance(design: Design, metric: Metric) -> list[_Method]:
+    """List the methods behind a variance that is not that of a textbook test."""
+    standard, own = [], []
+    if design.has_draws:
+        if cluster := _cluster(design, metric):
+            standard.append(
+                f"a variance clustered by {cluster} (Liang and Zeger, 1986)"
+            )
+        if not metric.is_share:
+            standard.append("the delta method (Woodruff, 1971)")
+            own.append("two variance terms for rare classes")
     if design.has_units:
-        methods.append(
-            f"a jackknife over {design.over}, as a small-sample form of multiway "
-            "clustering (Cameron, Gelbach and Miller, 2011)"
+        own.append(
+            f"a jackknife over {design.over} (after the multiway clustering of Cameron "
+            "et al., 2011)"
         )
     if design.has_trainings and design.has_draws:
-        methods.append(
-            "the sum of the variances over trainings and over test data (Sellam et "
-            "al., 2022), with the degrees of freedom of Satterthwaite (1946)"
+        standard.append("the degrees of freedom of Satterthwaite (1946)")
+        own.append(
+            "the sum of the variances over trainings and over test data (after Sellam "
+            "et al., 2022)"
         )
-    return methods
+    own.append("a floor under the variance for results that agree by luck")
+    return [*map(_Method, standard), *(_Method(words, is_own=True) for words in own)]
 
 
-def _cluster(design: Design, estimate: Estimate, metric: Metric) -> str:
-    """Name the draws, unless each is one plain observation of a textbook method."""
+def _cluster(design: Design, metric: Metric) -> str:
+    """Name the draws, unless each is one plain observation."""
     if design.is_fixed_test_set:
-        known = (run for run in design.runs if "queries" in run.roles)
-        has_tries = any(uses_of(run).queries.max() > 1 for run in known)
-        return "sample" if has_tries else ""
-    if any(count_tasks(run.episodes) < len(run.episodes) for run in design.runs):
+        return "sample" if has_tries(design) else ""
+    if has_tries(design):
         return "task"
-    is_plain_mean = metric.by_episode and estimate.method != "Wilson"
-    return "" if is_plain_mean else "episode"
-
-
-def _methods_sentence(methods: list[str]) -> list[str]:
-    return [f"We used {_listed(dict.fromkeys(methods))}."] if methods else []
-
-
-def _listed(items: Iterable[str]) -> str:
-    *others, last = items
-    if len(others) > 1 or any("," in item for item in others):
-        return f"{'; '.join(others)}; and {last}"
-    return " and ".join([*others, last])
+    return "" if metric.by_episode else "episode"

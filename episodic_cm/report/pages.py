@@ -12,7 +12,6 @@ import pandas as pd
 
 from episodic_cm.core import Array, Id, PathLike
 from episodic_cm.core.classes import NO_ANSWER
-from episodic_cm.core.repeats import without_repeats
 from episodic_cm.core.run import Run
 from episodic_cm.core.text import counted, one_line, percent
 from episodic_cm.inputs.pictures import picture_of
@@ -73,7 +72,7 @@ def write_comparison_page(path: PathLike, findings: Findings) -> None:
             percent(row["rate_b"]),
             _change_in_words(row["rate_a"], row["rate_b"]),
             comparison_wording.both_counts(row["count_a"], row["count_b"]),
-            row["significant"],
+            comparison_wording.change_verdict(row["p_adjusted"], row["significant"]),
         ]
         for row in changes.to_dict("records")
     ]
@@ -141,8 +140,7 @@ def write_run_page(
     """Write the page that `Report.to_html` describes."""
     script = interactive.plotly_script()
     summary, names = summarize(run), Naming(run.classes, whole=True, advises=False)
-    parts = run_wording.parts(summary, names)
-    run = without_repeats(run)
+    parts = run_wording.parts(run, names)
     values = {
         "title": summary["protocol"],
         "subject": _subject(run.metadata),

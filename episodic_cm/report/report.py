@@ -102,4 +102,4 @@ class Report:
         return markup.render("notebook.html", sections=self._sections(whole=True))
 
     def _sections(self, *, whole: bool) -> list[Section]:
-        return run_wording.sections(self._summary, Naming(self._run.classes, whole))
+        return run_wording.sections(self._run, Naming(self._run.classes, whole))

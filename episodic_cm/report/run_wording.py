@@ -11,6 +11,7 @@ from episodic_cm.core.limits import MAX_SEARCH_CLASSES
 from episodic_cm.core.run import Run
 from episodic_cm.core.text import counted, percent, span
 from episodic_cm.report import glossary
+from episodic_cm.report.cautions import cautions_of
 from episodic_cm.report.sections import (
     Naming,
     Section,
@@ -18,36 +19,30 @@ from episodic_cm.report.sections import (
     interval_text,
     scope_note,
 )
+from episodic_cm.report.summary import summarize
 from episodic_cm.stats.inference.estimate import Estimate
 from episodic_cm.stats.pairs.confusions import ENOUGH_MEETINGS
 
 _GROUPS = 5
 _NEEDS_IDS = "for new samples: pass query_ids, support_ids and support_labels"
-_BATCHES = "If these episodes are batches of one test set, use add_queries."
 _NO_EPISODES = "A matrix or log has no episodes, so no exposure and no intervals."
-_IF_BELOW_CHANCE = (
-    "The highest score wins, so if pred holds distances, pass their negatives; or else "
-    "check that gt and pred use the same labels."
-)
 
 
-def sections(summary: dict[str, Any], names: Naming) -> list[Section]:
+def sections(run: Run, names: Naming) -> list[Section]:
     """Put the numbers of `summarize` into words and tables."""
-    found = parts(summary, names)
+    found = parts(run, names)
     openers = [
         found.pop(key, Section())
-        for key in ("repeats", "tested", "accuracy", "sampling")
+        for key in ("tested", "accuracy", "cautions", "sampling")
     ]
     facts = [fact for opener in openers for fact in opener.facts]
-    return [Section(summary["protocol"], facts), *found.values()]
+    return [Section(run.protocol, facts), *found.values()]
 
 
-def parts(summary: dict[str, Any], names: Naming) -> dict[str, Section]:
+def parts(run: Run, names: Naming) -> dict[str, Section]:
     """Return, by name, the parts of a report that have something to say."""
-    bare = "num_episodes" not in summary
+    summary, bare = summarize(run), not run.has_episodes
     facts = [("Tested", _tested(summary))] if is_episodic(summary) else []
-    if summary.get("may_be_batches") and names.advises:
-        facts.append(("", _BATCHES))
     if metadata := summary["metadata"]:
         pairs = ", ".join(f"{key}={value}" for key, value in metadata.items())
         facts.append(("Metadata", names.fit(pairs, 150)))
@@ -68,7 +63,7 @@ def parts(summary: dict[str, Any], names: Naming) -> dict[str, Section]:
         tables["episodes"] = _worst_episodes(summary["worst_episodes"], names)
         note += f" {glossary.ONE_WAY}"
     return {
-        "repeats": Section(facts=[] if bare else _repeats(summary)),
+        "cautions": Section(facts=names.facts(cautions_of([run]))),
         "tested": Section(facts=facts),
         "accuracy": Section(facts=_accuracy(summary, names)),
         "sampling": Section(facts=_sampling(summary, names)),
@@ -80,26 +75,6 @@ def parts(summary: dict[str, Any], names: Naming) -> dict[str, Section]:
 def is_episodic(summary: dict[str, Any]) -> bool:
     """Tell whether the text may speak of episodes, ways and meetings."""
     return "num_episodes" in summary and not summary["is_test_set"]
-
-
-def _repeats(summary: dict[str, Any]) -> list[tuple[str, str]]:
-    facts = []
-    others = summary["num_episodes"] - summary["num_repeats"]
-    if repeats := summary["num_repeats"]:
-        text = f"{counted(repeats, 'episode')} came before. The numbers here are those "
-        facts.append(("Repeats", f"{text}of the other {others:,}."))
-    if (tasks := summary["num_tasks"]) < others:
-        text = (
-            f"{counted(others, 'episode')} are tries of {counted(tasks, 'task')}. All "
-        )
-        facts.append(("Tries", f"{text}count, and intervals take each task as one."))
-    if (restart := summary["class_lists_restart"]) is not None:
-        text = (
-            f"The class lists start again at episode #{restart}, with other answers. "
-        )
-        text += "That is right for a cycle, and wrong if a second model was added."
-        facts.append(("Cycle", text))
-    return facts
 
 
 def _tested(summary: dict[str, Any]) -> str:
@@ -127,18 +102,7 @@ def _accuracy(summary: dict[str, Any], names: Naming) -> list[tuple[str, str]]:
         f"{name} {percent(metrics[f'macro_{name.lower()}'], 2)}"
         for name in ("precision", "recall", "F1")
     )
-    caution = []
-    if summary["below_chance"]:
-        caution.append(("", "This is below chance." + names.advice(_IF_BELOW_CHANCE)))
-    if twice := summary.get("episodes_with_a_subject_twice"):
-        episodes = counted(twice, "episode")
-        text = f"{episodes} had one subject among both supports and queries."
-        caution.append(("Caution", f"{text} {glossary.FLATTERS}"))
-    if (rate := metrics.get("no_answer_rate")) is not None:
-        caution.append(
-            ("No answer", f"{percent(rate, 2)} of the queries, which count as wrong")
-        )
-    return [("Accuracy", accuracy), *wider, *caution, ("Macro", macro)]
+    return [("Accuracy", accuracy), *wider, ("Macro", macro)]
 
 
 def _estimate(numbers: dict[str, Any]) -> Estimate:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from episodic_cm.core import Id
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.text import display_width, level, one_line, percent, scope_text
+from episodic_cm.report.cautions import Caution
 
 _LIMITS = {
     "episodes": "An interval over episodes holds for this test set, not for new "
@@ -67,7 +68,11 @@ class Naming(NamedTuple):
 
     def advice(self, text: str) -> str:
         """Return a sentence for the author, to follow another, or nothing."""
-        return f" {text}" if self.advises else ""
+        return f" {text}" if self.advises and text else ""
+
+    def facts(self, cautions: list[Caution]) -> list[tuple[str, str]]:
+        """Return some cautions as the facts of a section."""
+        return [(label, text + self.advice(advice)) for label, text, advice in cautions]
 
     def listed(self, class_ids: list[Id], width: int) -> str:
         """List as many classes as fit, and at most a dozen."""

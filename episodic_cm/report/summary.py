@@ -8,18 +8,16 @@ import numpy as np
 import pandas as pd
 
 from episodic_cm.core import Array
-from episodic_cm.core.fingerprints import list_fingerprints
 from episodic_cm.core.ragged import tally
 from episodic_cm.core.repeats import (
     count_tasks,
     repeats_among,
-    restart_of,
-    without_repeats,
 )
 from episodic_cm.core.run import Run, cached_on_run
+from episodic_cm.report.cautions import oddities_of
 from episodic_cm.stats import frames
 from episodic_cm.stats.inference.design import choose_over, knows_samples
-from episodic_cm.stats.inference.estimating import estimate_of, is_below_chance
+from episodic_cm.stats.inference.estimating import estimate_of
 from episodic_cm.stats.metrics import ACCURACY, pooled_metrics
 from episodic_cm.stats.pairs.confusions import survey_of
 from episodic_cm.stats.rates import class_rates
@@ -29,12 +27,11 @@ _CLASSES, _CONFUSIONS, _EPISODES, _SAMPLES = 5, 10, 3, 5
 
 
 @cached_on_run
-def summarize(whole: Run) -> dict[str, Any]:
+def summarize(run: Run) -> dict[str, Any]:
     """Compute all that a report says; docs/reference.md lists the keys."""
-    run = without_repeats(whole)
     queries = run.true_totals
     summary = {
-        "protocol": whole.protocol,
+        "protocol": run.protocol,
         "num_classes": len(run.classes),
         "num_queries": int(queries.sum()),
         "metadata": run.metadata,
@@ -44,10 +41,10 @@ def summarize(whole: Run) -> dict[str, Any]:
         "weakest_classes": _weakest_classes(run),
         "top_confusions": _top_confusions(run),
         "groups": frames.per_group(run).reset_index() if run.classes.groups else None,
-        "below_chance": is_below_chance(run),
+        "below_chance": oddities_of(run).below_chance,
     }
     if run.has_episodes:
-        summary |= _about_episodes(whole)
+        summary |= _about_episodes(run)
     return {key: as_json(value) for key, value in summary.items()}
 
 
@@ -65,23 +62,25 @@ def _weakest_classes(run: Run) -> pd.DataFrame:
     return frames.per_class(run, rows=tuple(with_errors)).reset_index()
 
 
-def _about_episodes(whole: Run) -> dict[str, Any]:
-    run, repeats = without_repeats(whole), repeats_among(whole.episodes)
+def _about_episodes(run: Run) -> dict[str, Any]:
+    odd = oddities_of(run)
     classes, episodes, met = run.classes, run.episodes, survey_of(run).meeting_counts
     accuracy = episodes.accuracy
     drawn = episodes.sum_by_class(np.ones(len(episodes)), len(classes))
-    worst = np.argsort(accuracy, kind="stable")[:_EPISODES]
-    worst = np.flatnonzero(~repeats)[worst[accuracy[worst] < 1]]
+    is_listed = (accuracy < 1) & ~repeats_among(episodes)
+    worst = np.flatnonzero(is_listed)[
+        accuracy[is_listed].argsort(kind="stable")[:_EPISODES]
+    ]
     pairs, provisional = met.pairs, met.provisional and len(episodes) > 1
-    needed = met.episodes_needed(len(episodes)) if provisional else None
-    worst_episodes = frames.episode_table(whole, worst).reset_index(names="position")
+    needed = met.episodes_needed(len(episodes) - odd.repeats) if provisional else None
+    worst_episodes = frames.episode_table(run, worst).reset_index(names="position")
     return {
-        "num_episodes": len(whole.episodes),
+        "num_episodes": len(episodes),
         "is_test_set": run.is_test_set,
-        "may_be_batches": _may_be_batches(run),
-        "num_repeats": int(repeats.sum()),
+        "may_be_batches": odd.may_be_batches,
+        "num_repeats": odd.repeats,
         "num_tasks": count_tasks(episodes),
-        "class_lists_restart": restart_of(whole.episodes),
+        "class_lists_restart": odd.restart or None,
         "way": _spread(episodes.ways),
         "queries_per_episode": _spread(episodes.queries),
         "episode_accuracy": _accuracy(run, None),
@@ -97,18 +96,6 @@ def _about_episodes(whole: Run) -> dict[str, Any]:
     }
 
 
-def _may_be_batches(run: Run) -> bool:
-    """Tell whether several episodes look as the batches of one test set would."""
-    episodes = run.episodes
-    if len(episodes) < 2 or "supports" in run.roles:
-        return False
-    first_two = list_fingerprints(episodes.between(0, 2))  # which mostly settle it
-    return bool(
-        first_two[0] == first_two[1]
-        and (list_fingerprints(episodes) == first_two[0]).all()
-    )
-
-
 def _about_samples(run: Run) -> dict[str, Any]:
     """Return the numbers that need sample ids or subjects, or None for each."""
     over = choose_over(None, run)
@@ -120,7 +107,7 @@ def _about_samples(run: Run) -> dict[str, Any]:
     if run.subject_of and len(run.episodes):
         weakest = mistakes.per_subject(run).query("errors > 0").head(_SAMPLES)
     if run.subject_of and len(run.roles) == 2:
-        twice = mistakes.episodes_with_a_subject_twice(run)
+        twice = oddities_of(run).subject_twice
     has_ids, has_subjects = knows_samples(run), over == "subjects"
     widest = estimate_of(run, ACCURACY, over, 0.95)
     return {

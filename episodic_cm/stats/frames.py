@@ -8,7 +8,7 @@ import pandas as pd
 from episodic_cm.core import Array, Positions
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.limits import check_dense
-from episodic_cm.core.repeats import copies_among, without_repeats
+from episodic_cm.core.repeats import copies_among
 from episodic_cm.core.run import Run, cached_on_run, count_matrix
 from episodic_cm.inputs.arrays import as_int
 from episodic_cm.stats.inference import answers
@@ -18,6 +18,7 @@ from episodic_cm.stats.inference.design import (
     count_units,
     design_of_run,
 )
+from episodic_cm.stats.inference.draws import count_answers
 from episodic_cm.stats.inference.intervals import error_level
 from episodic_cm.stats.inference.rate_intervals import Rates, rates_of, recalls_of
 from episodic_cm.stats.pairs.confusions import (
@@ -70,7 +71,7 @@ def per_class(
 
     With `rows`, only the classes at those positions get a row and cost an interval.
     """
-    alpha, run = error_level(confidence), without_repeats(run)
+    alpha = error_level(confidence)
     columns = {"queries": run.true_totals, **class_rates(run)}
     columns["specificity"] = specificities(run)
     if run.no_answer is not None:
@@ -101,22 +102,24 @@ def top_confusions(
 ) -> pd.DataFrame:
     """Return the strongest confusions, with their names."""
     k, alpha = as_int(k, "k", minimum=0), error_level(confidence)
-    run = without_repeats(run)
-    true, pred, count = strongest_cells(run, k, alpha)
+    true, pred = strongest_cells(run, k, alpha)
     table = pair_table(run.classes, true, pred)
-    table["count"], table["row_rate"] = count, count / run.true_totals[true]
     if not run.has_episodes and over is None:
-        return table
+        count = np.ravel(run.counts[true, pred]) if len(true) else np.zeros(0, np.int64)
+        return table.assign(count=count, row_rate=count / run.true_totals[true])
     design, strict = _design(run, over), selection_adjusted(run, alpha)
-    sums = strongest_pairs(run, k, strict).sums
-    rates = rates_of(design, [answers.pair_rates(run, true, pred)])
+    pairs = answers.pair_rates(run, true, pred)
+    count = pairs.offers.sum(pairs.offers["hits"])
+    exposure, rates = count_answers(run, pairs), rates_of(design, [pairs])
     # Picking the largest rates biases them upward, so only `low` allows for it.
     low, high = rates.bounds(strict)[0], rates.bounds(alpha)[1]
-    mean = prior_of(run).mean(sums) if len(low) else low
+    mean = prior_of(run).mean(strongest_pairs(run, k, strict).sums) if len(low) else low
     table = table.assign(
-        exposure=sums.n.astype(np.int64),
-        meetings=sums.draws.astype(np.int64),
-        pair_rate=sums.rate,
+        count=count,
+        row_rate=count / run.true_totals[true],
+        exposure=exposure,
+        meetings=pairs.offers.sizes,
+        pair_rate=count / exposure,
         estimate=np.fmin(np.fmax(mean, low), high),
         low=low,
         high=high,
@@ -130,14 +133,17 @@ def ranking_bounds(run: Run, k: int, alpha: float = 1 - 0.95) -> Array:
     return lowest_rates(run, strongest_pairs(run, k, strict).sums, strict)
 
 
-def pair_table(classes: Classes, true: Positions, pred: Positions) -> pd.DataFrame:
-    """Return the ids and the names of some pairs of classes."""
+def pair_table(
+    classes: Classes, true: Positions, pred: Positions, **columns: Array
+) -> pd.DataFrame:
+    """Return the ids and the names of some pairs of classes, and then `columns`."""
     return pd.DataFrame(
         {
             "true": [classes.ids[i] for i in true],
             "pred": [classes.ids[i] for i in pred],
             "true_name": [classes.names[i] for i in true],
             "pred_name": [classes.names[i] for i in pred],
+            **columns,
         }
     )
 
@@ -169,7 +175,7 @@ def per_group(
     run: Run, confidence: float = 0.95, over: str | None = None
 ) -> pd.DataFrame:
     """Return the statistics of each group."""
-    run, alpha = without_repeats(run), error_level(confidence)
+    alpha = error_level(confidence)
     (group, names), (queries, recall) = groups_of(run), group_recalls(run)
     size, strayed = len(names), np.zeros(len(names))
     for true, pred, count in run.cell_chunks():

@@ -3,8 +3,8 @@
 const [first, second] = data.models;
 const onOffer = data.episodic ? " when both were on offer" : "";
 
-function changeOf([, , a, b, gap, errors, isSignificant]) {
-  const luck = isSignificant ? "significant" : "not significant";
+function changeOf([, , a, b, gap, errors, verdict]) {
+  const luck = { yes: "significant", no: "not significant" }[verdict] ?? verdict;
   return [
     gap,
     `${a} by ${first}, and ${b} by ${second} (errors ${errors}; ${luck})`,
@@ -22,7 +22,7 @@ function aboutCell(truth, answer) {
   return [
     title,
     paragraph(element("strong", {}, gap), `: ${rates}.`),
-    paragraph(`These are estimated rates${onOffer}.`),
+    paragraph(`These are shares of its queries${onOffer}.`),
   ];
 }
 
@@ -45,11 +45,7 @@ function aboutClass(truth) {
     ),
     ...(items.length
       ? [paragraph(changes), element("ul", {}, ...items)]
-      : [
-          paragraph(
-            "None of its confusions differs often enough to be listed.",
-          ),
-        ]),
+      : [paragraph("None of its confusions changed.")]),
   ];
 }
 

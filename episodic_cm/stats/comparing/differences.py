@@ -50,7 +50,8 @@ def differences_of(
     low, high = difference - half_width, difference + half_width
     is_exact = statistics[0].is_rate and has_one_answer_each(design)
     if is_exact and (tested := ~np.isnan(p_value)).any():
-        counts = variance.wins[tested], variance.losses[tested], variance.draws[tested]
+        seen = variance.observed
+        counts = seen.wins[tested], seen.losses[tested], seen.draws[tested]
         low[tested], high[tested], p_value[tested] = mcnemar.exact_test(
             *counts, error_level(confidence)
         )
@@ -66,21 +67,21 @@ def has_one_answer_each(design: Design) -> bool:
     return (
         np.array_equal(uses_of(a).queries, is_asked)
         and np.array_equal(uses_of(b).queries, is_asked)
-        and np.array_equal(a.sample_classes[is_asked], b.sample_classes[is_asked])
         and design.draws_in_common > 0
     )
 
 
-def benjamini_hochberg(p_values: Array) -> Array:
+def benjamini_hochberg(p_values: Array, family: int | None = None) -> Array:
     """Adjust (S,) p-values for a false-discovery rate; a NaN is no test.
 
-    That is the step-up procedure of Benjamini and Hochberg (1995).
+    That is the step-up procedure of Benjamini and Hochberg (1995). If the tests are
+    part of a larger `family`, its other members count with p = 1.
     """
     # scipy.stats has this too, but takes half a second to import.
     tested = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))][::-1]
-    scaled = p_values[tested] * len(tested) / np.arange(len(tested), 0, -1)
+    scaled = p_values[tested] * (family or len(tested)) / np.arange(len(tested), 0, -1)
     adjusted = p_values.copy()
-    adjusted[tested] = np.minimum.accumulate(scaled)
+    adjusted[tested] = np.minimum.accumulate(np.minimum(scaled, 1))
     return adjusted
 
 

@@ -15,7 +15,7 @@ from episodic_cm.core.repeats import without_repeats
 from episodic_cm.core.run import Run
 from episodic_cm.stats import frames
 from episodic_cm.stats.comparing import pairing
-from episodic_cm.stats.comparing.changes import Changes, are_significant, changes_of
+from episodic_cm.stats.comparing.changes import Changes, changes_of
 from episodic_cm.stats.comparing.differences import (
     Differences,
     benjamini_hochberg,
@@ -25,6 +25,7 @@ from episodic_cm.stats.inference import answers
 from episodic_cm.stats.inference.delta_method import statistic_of, value_of
 from episodic_cm.stats.inference.design import (
     Design,
+    check_over_samples,
     choose_over,
     count_units,
     design_of,
@@ -34,6 +35,7 @@ from episodic_cm.stats.inference.estimating import why_no_interval
 from episodic_cm.stats.inference.intervals import error_level
 from episodic_cm.stats.inference.moments import mean_of
 from episodic_cm.stats.metrics import Metric, metric_for
+from episodic_cm.stats.samples.mistakes import uses_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +77,20 @@ class Findings:
     def classes(self) -> Classes:
         """The classes of both sides."""
         return self.a[0].classes
+
+    @property
+    def left_out(self) -> list[int]:
+        """How many episodes of a, and of b, were not tested; on test sets, samples."""
+
+        def length(runs: Sequence[Run]) -> int:
+            if self.design.is_fixed_test_set and all(
+                "queries" in r.roles for r in runs
+            ):
+                return int(np.count_nonzero(sum(uses_of(run).queries for run in runs)))
+            return sum(len(run.episodes) for run in runs)
+
+        sides = zip((self.a, self.b), self.tested, strict=True)
+        return [length(given) - length(tested) for given, tested in sides]
 
     @cached_property
     def values(self) -> list[Array]:
@@ -147,24 +163,30 @@ class Findings:
 
         That is, also the largest changes of each true class. The largest come first.
         """
-        chosen = self._changes.largest(k, of_each_class)
-        true, pred, rates, counts, meetings, *_ = self._changes.where(chosen)
-        return frames.pair_table(self.classes, true, pred).assign(
+        found = self._changes.largest(k, of_each_class)
+        rates = found.counts / found.exposure
+        counts, meetings = (
+            found.counts.astype(np.int64),
+            found.meetings.astype(np.int64),
+        )
+        return frames.pair_table(
+            self.classes,
+            found.true,
+            found.pred,
             rate_a=rates[0],
             rate_b=rates[1],
             difference=rates[0] - rates[1],
-            count_a=counts[0].astype(np.int64),
-            count_b=counts[1].astype(np.int64),
-            meetings_a=meetings[0].astype(np.int64),
-            meetings_b=meetings[1].astype(np.int64),
-            significant=are_significant(
-                self.class_design, self._changes, chosen, self.confidence
-            ),
+            count_a=counts[0],
+            count_b=counts[1],
+            meetings_a=meetings[0],
+            meetings_b=meetings[1],
+            p_adjusted=found.p_adjusted,
+            significant=found.p_adjusted < error_level(self.confidence),
         )
 
     def count_changes(self, sign: int) -> int:
         """Count the listed confusions that a has more (1) or less (-1) than b."""
-        return int(np.count_nonzero(self._changes.direction == sign))
+        return int(np.count_nonzero(sign * self._changes.added > 0))
 
     @property
     def differing_metadata(self) -> dict[str, tuple[list[Any], list[Any]]]:
@@ -176,8 +198,8 @@ class Findings:
     @property
     def classes_in_one_run(self) -> int:
         """The number of classes with queries on one side but not on the other."""
-        recalls = self.per_class[["recall_a", "recall_b"]].to_numpy()
-        return int(np.count_nonzero(np.isnan(recalls).sum(axis=1) == 1))
+        a, b = (self.per_class[name].to_numpy() for name in ("recall_a", "recall_b"))
+        return int(np.count_nonzero(np.isnan(a) != np.isnan(b)))
 
     @cached_property
     def _changes(self) -> Changes:
@@ -230,25 +252,43 @@ def findings_of(
     runs = pairing.aligned([*a, *b])
     a, b = runs[: len(a)], runs[len(a) :]
     metric = metric_for(metric_key, *runs)
-    over = choose_over(over, *map(without_repeats, runs), classes=True)
-    shared = None
-    if len(runs) == 2 and paired is not False:
-        shared = pairing.in_common(a[0], b[0], stated=bool(paired))
-    if shared:
-        first, second = [shared[0]], [shared[1]]
-    else:
-        first, second = list(map(without_repeats, a)), list(map(without_repeats, b))
-    pairing.check_classes(first, second)
-    pairing.check_ways(first[0], second[0], *names)
+    pairing.check_classes(a, b)
+    pairing.check_samples(runs, "the runs")
     if paired and len(a) != len(b):
         raise ValueError(
             f"paired=True matches trainings by position, but there are {len(a)} "
             f"against {len(b)}"
         )
-    is_paired, shares_draws = bool(paired or shared), paired is not False
-    return Findings(
-        names, a, b, (first, second), metric, confidence, over, is_paired, shares_draws
+    scope = choose_over(over, *runs, classes=True)
+    tested, is_paired = _tested(runs, paired)
+    first, second = tested[: len(a)], tested[len(a) :]
+    pairing.check_ways(first[0], second[0], *names)
+    findings = Findings(
+        names,
+        a,
+        b,
+        (first, second),
+        metric,
+        confidence,
+        scope,
+        is_paired,
+        shares_draws=paired is not False,
     )
+    if len(runs) > 2:
+        check_over_samples(findings.design, over)
+    return findings
+
+
+def _tested(runs: list[Run], paired: bool | None) -> tuple[list[Run], bool]:
+    """Return what the tests read of each run, and whether they are paired."""
+    if paired is False:
+        return runs, False
+    if len(runs) == 2:
+        shared = pairing.in_common(runs[0], runs[1], stated=bool(paired))
+        return list(shared or runs), shared is not None
+    if paired:  # or runs with the same answers would differ
+        runs = list(map(without_repeats, runs))
+    return pairing.on_common_samples(runs) or runs, bool(paired)
 
 
 def _values(runs: Sequence[Run], key: str) -> list[Any]:

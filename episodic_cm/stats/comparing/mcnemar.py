@@ -5,7 +5,7 @@ alone `losses`.
 """
 
 import numpy as np
-from scipy.special import bdtr, betainc, betaincinv, ndtr, roots_hermitenorm
+from scipy.special import betainc, betaincinv, ndtr, ndtri, roots_hermitenorm
 
 from episodic_cm.core import Array
 
@@ -15,8 +15,29 @@ _NEARLY_ZERO = 1e-9  # a beta distribution with this parameter is a point at 0 o
 
 def p_value_of(wins: Array, losses: Array) -> Array:
     """Return the two-sided p-value: that of so many heads and tails of a coin."""
-    tosses = np.round(wins + losses).astype(np.int64)
-    return np.asarray(np.minimum(2 * bdtr(np.minimum(wins, losses), tosses, 0.5), 1))
+    tail = _at_most(np.minimum(wins, losses), np.maximum(wins + losses, 1), 0.5)
+    return np.asarray(np.minimum(2 * tail, 1))
+
+
+def power_of(win_rate: float, loss_rate: float, n: int, alpha: float) -> float:
+    """Return the chance that the test finds a to be better, on n new samples."""
+    share = win_rate + loss_rate
+    reach = 8 * np.sqrt(n * share) + 8  # beyond which no number of them has a chance
+    differing = np.arange(
+        int(max(n * share - reach, 1)), int(min(n * share + reach, n)) + 1
+    )
+    chance = _at_most(differing, n, share) - _at_most(differing - 1, n, share)
+    # The most losses that are significant. The normal guess is right to within two.
+    guess = np.floor((differing + ndtri(alpha / 2) * np.sqrt(differing)) / 2)
+    near = np.clip(guess + np.arange(-3, 4)[:, None], 0, differing // 2)
+    most = np.where(p_value_of(differing - near, near) < alpha, near, -1).max(axis=0)
+    found = _at_most(np.maximum(most, 0), differing, loss_rate / share)
+    return float(chance @ np.where(most >= 0, found, 0))
+
+
+def _at_most(k: Array, n: Array | int, rate: float) -> Array:
+    """Return the binomial distribution function. Unlike bdtr, it needs no C long."""
+    return np.where(k < n, betainc(np.maximum(n - k, 1.0), k + 1.0, 1 - rate), 1)
 
 
 def exact_test(

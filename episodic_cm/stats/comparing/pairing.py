@@ -19,6 +19,7 @@ from episodic_cm.core.text import preview
 from episodic_cm.stats.inference.design import is_one_test_set
 from episodic_cm.stats.inference.intervals import Spread, added, t_test
 from episodic_cm.stats.inference.moments import mean_of
+from episodic_cm.stats.samples.mistakes import uses_of
 
 # A p-value under this is more than sampling explains.
 _BEYOND_CHANCE = 1e-4
@@ -63,6 +64,29 @@ def check_classes(a: Sequence[Run], b: Sequence[Run]) -> None:
             "a and b have no class in common, so they were tested on different data; "
             "evaluate both on the same classes, under the same ids"
         )
+
+
+def check_samples(runs: Sequence[Run], name: str) -> None:
+    """Refuse runs that give one sample two true classes."""
+    if conflict := sample_with_two_classes(runs):
+        sample, first, second = conflict
+        raise ValueError(
+            f"sample {sample!r} has the class {first!r} in one of {name}, and "
+            f"{second!r} in another. Either the labels changed between the runs, or "
+            "each run numbers its own samples; evaluate all on the same labels, with "
+            "ids that name a sample in the whole data set"
+        )
+
+
+def sample_with_two_classes(runs: Sequence[Run]) -> tuple[Id, Id, Id] | None:
+    """Return the id of such a sample and those of its classes, if there is one."""
+    known, class_ids = runs[0].sample_classes, runs[0].classes.ids
+    for own in (run.sample_classes for run in runs[1:]):
+        if len(found := np.flatnonzero((known >= 0) & (own >= 0) & (known != own))):
+            at = found[0]
+            return runs[0].sample_ids.item(at), class_ids[known[at]], class_ids[own[at]]
+        known = np.maximum(known, own)
+    return None
 
 
 def share_a_class(a: Sequence[Run], b: Sequence[Run]) -> bool:
@@ -139,23 +163,36 @@ def in_common(a: Run, b: Run, *, stated: bool) -> tuple[Run, Run] | None:
                     "the same sample; pass query_ids= for both, or drop paired="
                 )
             return None
-        if np.array_equal(_query_classes(a), _query_classes(b)):
-            return a, b
+        if cut := on_common_samples([a, b]):
+            return cut[0], cut[1]
     elif pairs := _shared_episodes(a.episodes, b.episodes, stated=stated):
         return _with_tries(a, pairs[0]), _with_tries(b, pairs[1])
     if stated:
         raise ValueError(
-            "paired=True, but a and b do not hold the same episodes: matched by id "
-            "or by position, their classes, query counts or query ids differ"
+            "paired=True, but a and b do not hold the same episodes or samples, for "
+            "even half of the shorter run: matched by id or by position, their "
+            "classes, query counts or query ids differ"
         )
     return None
 
 
-def _query_classes(run: Run) -> Array:
-    """Return the class of each sample that is a query, and -1 for the others."""
-    queries, classes = run.episodes.samples("queries"), np.full(len(run.sample_ids), -1)
-    classes[queries] = run.sample_classes[queries]
-    return classes
+def on_common_samples(runs: Sequence[Run]) -> list[Run] | None:
+    """Return fixed test sets cut to the samples that all hold, if that is most of one.
+
+    Otherwise a run that stopped early would be judged on other samples than the rest.
+    """
+    if not all(is_one_test_set(run) and "queries" in run.roles for run in runs):
+        return None
+    is_asked = np.array([uses_of(run).queries > 0 for run in runs])
+    is_common, sizes = np.logical_and.reduce(is_asked), is_asked.sum(axis=1)
+    if 2 * is_common.sum() < sizes.min():
+        return None
+    return [
+        run
+        if size == is_common.sum()
+        else replace(run, source=run.episodes.only_queries(is_common), arrival=None)
+        for run, size in zip(runs, sizes, strict=True)
+    ]
 
 
 def _shared_episodes(

@@ -7,19 +7,24 @@ n = (z s / half-width)², and (z + z_power)² s² / gap² for a test.
 import math
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import ndtri, stdtrit
 
 from episodic_cm.core.run import Run
 from episodic_cm.core.text import points
 from episodic_cm.inputs.arrays import as_fraction
+from episodic_cm.stats.comparing import mcnemar
 from episodic_cm.stats.comparing.findings import Findings
 from episodic_cm.stats.inference import answers
 from episodic_cm.stats.inference.design import Design, design_of
+from episodic_cm.stats.inference.draws import OverDraws
 from episodic_cm.stats.inference.estimating import usual_over
 from episodic_cm.stats.inference.intervals import error_level
 from episodic_cm.stats.inference.variance import Variance, variance_of
 
 POWER = 0.8
+# If fewer draws carry the variance, a true gap would bring a far larger one with it.
+_FEWEST_CARRIERS = 10
 
 
 def draws_for_half_width(run: Run, half_width: float, confidence: float) -> int:
@@ -71,11 +76,33 @@ def draws_for_gap(findings: Findings, gap: float) -> int:
 
 
 def detectable_gap(findings: Findings) -> float:
-    """Return the true gap that a test like this one finds with the usual `POWER`."""
-    if findings.overall is None:
+    """Return the true gap that a test like this one finds with the usual `POWER`.
+
+    It is NaN where these runs cannot tell, or no gap would do.
+    """
+    assert findings.overall is not None
+    found = findings.overall.variance
+    if findings.overall.is_exact:
+        return _exact_gap(found.observed, error_level(findings.confidence))
+    if more_draws_help(findings) and found.observed.carriers < _FEWEST_CARRIERS:
         return math.nan
-    variance, freedom = (each.item() for each in findings.overall.variance.total)
-    return _standard_errors(findings.confidence, freedom) * math.sqrt(variance)
+    variance, freedom = (each.item() for each in found.total)
+    gap = _standard_errors(findings.confidence, freedom) * math.sqrt(variance)
+    return gap if gap < 1 else math.nan
+
+
+def _exact_gap(observed: OverDraws, alpha: float) -> float:
+    """Return that gap for McNemar's test, on top of the disagreement that was seen."""
+    samples = round(observed.draws.item())
+    each_way = (observed.wins + observed.losses).item() / samples / 2
+
+    def surplus(gap: float) -> float:
+        return mcnemar.power_of(each_way + gap, each_way, samples, alpha) - POWER
+
+    smallest, largest = 1 / samples, 1 - 2 * each_way
+    if largest <= smallest or surplus(largest) < 0 or surplus(smallest) > 0:
+        return math.nan
+    return float(brentq(surplus, smallest, largest))
 
 
 def main_limit(findings: Findings) -> str:

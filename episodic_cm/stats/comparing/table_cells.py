@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from episodic_cm.core.repeats import without_repeats
 from episodic_cm.core.run import Run
 from episodic_cm.core.text import preview
 from episodic_cm.stats.comparing import pairing
@@ -80,19 +79,18 @@ def _values(run: Run, keys: list[str]) -> tuple[Any, ...]:
 
 
 def _cell(runs: list[Run], spec: TableSpec) -> Cell:
-    distinct = list(map(without_repeats, runs))
     options = spec.metric, spec.over, spec.confidence
     if len(runs) > 1:
-        _check_trainings(runs, spec)
-        estimate, design = over_trainings(pairing.aligned(distinct), *options)
+        estimate, design = over_trainings(_trainings(runs, spec), *options)
     else:
-        estimate = estimate_of(distinct[0], *options)
-        design = design_of(distinct, over=estimate.over)
+        estimate = estimate_of(runs[0], *options)
+        design = design_of(runs, over=estimate.over)
     row, column = _values(runs[0], spec.rows), _values(runs[0], spec.columns)
     return Cell(row, column, runs, estimate, design)
 
 
-def _check_trainings(runs: list[Run], spec: TableSpec) -> None:
+def _trainings(runs: list[Run], spec: TableSpec) -> list[Run]:
+    """Align the runs of a cell, which must be trainings of one method."""
     keys = spec.rows + spec.columns
     cell = ", ".join(f"{key}={runs[0].metadata[key]!r}" for key in keys)
     for key in dict.fromkeys(key for run in runs for key in run.metadata):
@@ -109,7 +107,10 @@ def _check_trainings(runs: list[Run], spec: TableSpec) -> None:
             "by accident; drop a copy, merge the parts of one evaluation, or tell "
             "trainings apart by a key such as across='seed'"
         )
-    pairing.check_one_method(runs, f"the runs of the cell {cell}")
+    name, aligned = f"the runs of the cell {cell}", pairing.aligned(runs)
+    pairing.check_one_method(runs, name)
+    pairing.check_samples(aligned, name)
+    return aligned
 
 
 def _are_rivals(a: Cell, b: Cell) -> bool:

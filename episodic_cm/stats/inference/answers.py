@@ -7,14 +7,16 @@ that way, `variance.py` needs to know nothing else about them.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array
 
 from episodic_cm.core import Array, Positions
 from episodic_cm.core.ragged import Ragged, chunk_bounds, narrowed, ranges
+from episodic_cm.core.repeats import copies_of
 from episodic_cm.core.run import Run, cached_on_run
 from episodic_cm.stats.metrics import Steps
 
@@ -27,7 +29,8 @@ class Statistics(NamedTuple):
     """Some statistics of one run, which are numbered from 0."""
 
     # An item for each offer that a statistic is over, in a row for each statistic.
-    # The columns are "offer" and its "episode".
+    # The columns are "offer" and its "episode". With a score, there may be "hits":
+    # the offer's answers that score 1.
     offers: Ragged
     score: Score | None = None  # None gives 1 for a right answer, and else 0
     by_episode: bool = False  # whether episodes weigh alike, and not answers
@@ -43,7 +46,7 @@ class Answers(NamedTuple):
     true: Positions
     source: Array  # its episode, offer, cell or sample, by the function that listed it
     size: Array  # how many answers the row stands for
-    weight: Array  # of each of them; 1 on average
+    weight: Array  # of each of them; 1 on average, and less if there are repeats
     y: Array  # their mean score
 
 
@@ -105,11 +108,59 @@ def pair_rates(run: Run, true: Positions, pred: Positions) -> Statistics:
         offer=np.concatenate(offers),
         episode=np.concatenate(episodes),
     )
+    listed = _with_queries(run, listed)
 
     def is_rival(statistic: Array, _: Array, answer: Array) -> Array:
         return np.asarray(answer == pred[statistic], float)
 
-    return Statistics(_with_queries(run, listed), is_rival)
+    hits = _errors_of_pairs(run, true, pred, listed)
+    return Statistics(Ragged(listed.starts, {**listed.columns, "hits": hits}), is_rival)
+
+
+def _errors_of_pairs(run: Run, true: Positions, pred: Positions, met: Ragged) -> Array:
+    """Count the errors of each meeting of some distinct pairs, which `met` lists."""
+    size, length = len(run.classes), len(run.episodes)
+    wanted = pd.Index(true.astype(np.int64) * size + pred)
+    meetings = met.rows * length + met.columns["episode"]  # which are sorted
+    hits = np.zeros(len(meetings), np.int64)
+    for errors in errors_by_chunk(run):
+        pair = wanted.get_indexer(pd.Index(errors.pair))
+        own = np.flatnonzero(pair >= 0)
+        own = own[narrowed(pair[own]).argsort(kind="stable")]  # for a faster search
+        places = meetings.searchsorted(pair[own] * length + errors.episode[own])
+        hits[places] = errors.size[own]
+    return hits
+
+
+class Errors(NamedTuple):
+    """The cells in which one class was taken for another. Each field is (cells,)."""
+
+    pair: Array  # true * N + pred
+    episode: Array
+    cell: Array  # its place among all cells of the run
+    size: Array  # its answers
+
+
+def errors_by_chunk(run: Run) -> Iterator[Errors]:
+    """Yield the errors of a run that named a class, in the order of the episodes."""
+    episodes_done = cells_done = 0
+    for chunk in run.episodes.chunks():
+        cells, classes = chunk.cells, chunk.offers["classes"]
+        is_error = cells.columns["true"] != cells.columns["pred"]
+        is_error[chunk.unanswered] = False
+        errors = cells.where(is_error)
+        first_offer = errors.spread(chunk.offers.starts[:-1])
+        true, pred = (
+            classes[first_offer + errors.columns[c]] for c in ("true", "pred")
+        )
+        yield Errors(
+            true * len(run.classes) + pred,
+            errors.rows + episodes_done,
+            np.flatnonzero(is_error) + cells_done,
+            errors.columns["count"],
+        )
+        episodes_done += len(chunk)
+        cells_done += len(is_error)
 
 
 def _with_queries(run: Run, offers: Ragged) -> Ragged:
@@ -131,11 +182,12 @@ def by_episode(run: Run, statistics: Statistics, start: int, stop: int) -> Answe
 
 def by_offer(run: Run, statistics: Statistics, start: int, stop: int) -> Answers:
     """List the answers of the statistics in range(start, stop), in few rows."""
-    if statistics.score is not None:
-        return by_cell(run, statistics, start, stop)
-    # The right answers of each offer are known, which halves the time of `compare`.
     episodes, listed = run.episodes, statistics.offers.between(start, stop)
+    # Where the hits of each offer are known, that halves the time of `compare`.
+    if statistics.score is not None and "hits" not in listed.columns:
+        return by_cell(run, statistics, start, stop)
     offer, episode = listed["offer"], listed["episode"]
+    hits = listed["hits"] if statistics.score else episodes.narrow_offer_correct[offer]
     count = episodes.narrow_offer_queries[offer].astype(np.int64)
     return Answers(
         listed.rows,
@@ -144,7 +196,7 @@ def by_offer(run: Run, statistics: Statistics, start: int, stop: int) -> Answers
         offer,
         count,
         _weights(run, statistics, episode),
-        episodes.narrow_offer_correct[offer] / count,
+        hits / count,
     )
 
 
@@ -207,7 +259,9 @@ def by_query(run: Run, statistics: Statistics, start: int, stop: int) -> Answers
 
 def _weights(run: Run, statistics: Statistics, episode: Array) -> Array:
     """Return the weight of an answer in each of some episodes."""
+    # The floors under a variance count answers, and a repeat brings no new ones.
+    usual = 1 / copies_of(run)
     if not statistics.by_episode:
-        return np.broadcast_to(1.0, len(episode))
+        return np.broadcast_to(usual, len(episode))
     queries = run.episodes.queries
-    return np.asarray(queries.mean() / queries[episode])
+    return np.asarray(usual * queries.mean() / queries[episode])

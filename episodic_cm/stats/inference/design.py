@@ -1,13 +1,13 @@
 """The design of a test: which answers are one draw, and what its units are.
 
 That is all that `variance.py` needs to know about how some runs were tested. The runs
-here number their classes and samples alike, and are without their repeats.
+here number their classes and samples alike.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -19,10 +19,12 @@ from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.fingerprints import (
     class_fingerprints,
     hashed,
+    result_fingerprints,
     sample_fingerprints,
     try_fingerprints,
 )
-from episodic_cm.core.repeats import first_tries
+from episodic_cm.core.ragged import times_before
+from episodic_cm.core.repeats import copies_of, first_tries
 from episodic_cm.core.run import Run, cached_on_run
 from episodic_cm.inputs.arrays import check_choice
 from episodic_cm.stats.samples.mistakes import uses_of
@@ -50,10 +52,10 @@ class Part(NamedTuple):
 
     @property
     def length(self) -> int:
-        """The number of its episodes or, on a fixed test set, of its samples."""
+        """How many episodes it is worth or, on a fixed test set, its samples."""
         if self.drawn == "cells":
             return int(self.run.true_totals.sum())
-        return len(self.own_draws)
+        return round(len(self.own_draws) / copies_of(self.run))
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +114,19 @@ class Design:
             held[part.side, part.own_draws] = True
         return int(np.count_nonzero(held.all(axis=0)))
 
+    @cached_property
+    def lots(self) -> Array:
+        """A pseudo-random number in [0, 1) for each draw of episodes, to sample by.
+
+        It follows from what the draw holds, so that no order of the episodes matters.
+        """
+        content = np.zeros(self.num_draws, np.uint64)
+        for part in self.parts:
+            if part.drawn == "episodes":
+                np.add.at(content, part.draws, result_fingerprints(part.run.episodes))
+        # Draws that are alike must not all get one lot.
+        return (hashed(content, times_before(content)) / 2.0**64).astype(np.float32)
+
     @property
     def shares_most_draws(self) -> bool:
         """Whether those are at least half of the shortest run, and so no accident."""
@@ -169,8 +184,8 @@ def _parts(runs: list[tuple[Run, int]], over: str, is_in_step: bool) -> Iterator
 def _matched(runs: list[Episodes], *, trusts_ids: bool) -> Iterator[Array]:
     """Yield the draw of each episode of each run.
 
-    The tries of one task are one draw. A run's draws are matched one to one with those
-    of the runs before it, by the strongest of `_keys` that has a match.
+    The tries and repeats of one task are one draw. A run's draws are matched one to one
+    with those of the runs before it, by the strongest of `_keys` that has a match.
     """
     labels = _id_numbers(runs) if trusts_ids and len(runs) > 1 else None
     known = np.zeros((0, 0), np.uint64)  # the keys of each draw so far, (keys, draws)
@@ -225,10 +240,7 @@ def _match_in_order(first: Array, second: Array) -> tuple[Array, Array]:
     """Return the places of equal keys; the k-th of a value matches the other's k-th."""
     if np.array_equal(first, second):
         return np.arange(len(first)), np.arange(len(second))
-    numbered = (
-        hashed(keys, pd.Series(keys).groupby(keys, sort=False).cumcount().to_numpy())
-        for keys in (first, second)
-    )
+    numbered = (hashed(keys, times_before(keys)) for keys in (first, second))
     _, in_first, in_second = np.intersect1d(
         next(numbered), next(numbered), assume_unique=True, return_indices=True
     )
@@ -265,6 +277,24 @@ def choose_over(over: str | None, *runs: Run, classes: bool = False) -> str:
     return over
 
 
+def one_try_each(run: Run) -> Run:
+    """Return the first episode of each draw, to judge how the samples were drawn."""
+    is_later = first_tries(run.episodes) < np.arange(len(run.episodes))
+    if not is_later.any():
+        return run
+    return replace(run, source=run.episodes.without(is_later))
+
+
+def check_over_samples(design: Design, over: str | None) -> None:
+    """Refuse to leave out the variance over samples that the caller asked for."""
+    if over == "samples" and not design.has_draws:
+        raise ValueError(
+            "over='samples' for several trainings must know which of their answers are "
+            "to the same sample; pass query_ids= with every run, or drop over= for a "
+            "result on this test set only"
+        )
+
+
 @cached_on_run
 def has_fixed_supports(run: Run) -> Array:
     """Tell, as (N,), whether the supports of each class count as part of the model.
@@ -274,6 +304,7 @@ def has_fixed_supports(run: Run) -> Array:
     size = len(run.classes)
     if len(run.roles) < 2:
         return np.ones(size, bool)
+    run = one_try_each(run)
     offered = run.episodes.offers["classes"]
     offers = np.bincount(offered, minlength=size)
     shown = np.bincount(run.sample_classes[uses_of(run).supports > 0], minlength=size)

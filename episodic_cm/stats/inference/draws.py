@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from episodic_cm.core import Array
-from episodic_cm.core.ragged import chunk_bounds, renumbered
+from episodic_cm.core.ragged import Ragged, chunk_bounds, renumbered
 from episodic_cm.core.run import Run
 from episodic_cm.stats.inference import answers
 from episodic_cm.stats.inference.answers import Answers, Statistics
@@ -28,7 +28,8 @@ class DrawSums(NamedTuple):
     """Some statistics, with a row for each of them in each of its draws."""
 
     statistic: Array  # (rows,)
-    copies: Array  # (rows,): how many like draws a row stands for
+    rows: Ragged  # the same, as where each statistic's rows start
+    copies: Array | None  # (rows,): how many like draws a row stands for, if not 1
     n: Array  # (sides, rows): the weight of a side's answers, which is 1 on average
     x: Array  # (sides, rows): their weighted score
     values: Array  # (runs, S): NaN for a run that does not count
@@ -37,7 +38,20 @@ class DrawSums(NamedTuple):
 
     def by_statistic(self, values: Array) -> Array:
         """Add up a value of each row's draws."""
-        return np.bincount(self.statistic, values * self.copies, self.values.shape[1])
+        weighted = values if self.copies is None else values * self.copies
+        return self.rows.sum(weighted.astype(float, copy=False))
+
+
+class OverDraws(NamedTuple):
+    """What the draws show of some statistics. Each field has shape (S,)."""
+
+    variance: Array  # NaN where the draws are too few
+    freedom: Array
+    is_floor: Array  # whether the variance is a floor, as the observed one was lower
+    carriers: Array  # how many equal draws would give the observed variance
+    wins: Array  # the draws in common in which a scored higher than b
+    losses: Array
+    draws: Array  # all draws
 
 
 def rate_sums(design: Design, statistics: Sequence[Statistics]) -> RateSums:
@@ -110,7 +124,11 @@ def _summed(
         n[part.side] += np.bincount(row, weight, len(distinct))
         x[part.side] += np.bincount(row, weight * rows.y, len(distinct))
     statistic = distinct // design.num_draws
-    return DrawSums(statistic, copies, n, x, values, totals, is_pooled_rate)
+    by_statistic = Ragged(statistic.searchsorted(np.arange(size + 1)), {})
+    like_draws = copies if (copies > 1).any() else None
+    return DrawSums(
+        statistic, by_statistic, like_draws, n, x, values, totals, is_pooled_rate
+    )
 
 
 def shares_of_runs(design: Design, has_answers: Array) -> Array:
@@ -121,8 +139,8 @@ def shares_of_runs(design: Design, has_answers: Array) -> Array:
     return np.vstack([side / np.maximum(side.sum(axis=0), 1) for side in counts])
 
 
-def over_draws(sums: DrawSums) -> tuple[Array, Array, Array, Array, Array]:
-    """Return the variance and freedom over draws, and the wins, losses and draws.
+def over_draws(sums: DrawSums) -> OverDraws:
+    """Return the variance of a's statistics, less b's if there is a b.
 
     This is the cluster-robust variance (Liang and Zeger, 1986). A draw that both sides
     hold is one cluster, and that is all there is to pairing. If all are shared, it
@@ -153,7 +171,14 @@ def over_draws(sums: DrawSums) -> tuple[Array, Array, Array, Array, Array]:
     variances = np.where(is_too_low, floor, observed)
     variances[:, (draws < 2).any(axis=0)] = np.nan
     spread = added(list(map(Spread, variances, np.maximum(counts - 1, 1))))
-    return *spread, by_statistic(gain > 0), by_statistic(gain < 0), counts.sum(axis=0)
+    return OverDraws(
+        *spread,
+        is_floor=is_too_low,
+        carriers=np.nan_to_num(ratio(observed.sum(0) ** 2, by_statistic(squares**2))),
+        wins=by_statistic(gain > 0),
+        losses=by_statistic(gain < 0),
+        draws=counts.sum(axis=0),
+    )
 
 
 def _floor(

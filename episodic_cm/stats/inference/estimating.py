@@ -1,6 +1,6 @@
 """Intervals for one run, or for the trainings of one method (docs/statistics.md).
 
-Each takes its variance from `variance.py`. Every run here is without its repeats.
+Each takes its variance from `variance.py`.
 """
 
 import math
@@ -12,11 +12,12 @@ from scipy.special import betainc, expit, logit, ndtri
 
 from episodic_cm.core import Array
 from episodic_cm.core.ragged import tally
-from episodic_cm.core.repeats import count_tasks, without_repeats
+from episodic_cm.core.repeats import count_tasks
 from episodic_cm.core.run import Run, cached_on_run
 from episodic_cm.stats.inference.delta_method import statistic_of, value_of
 from episodic_cm.stats.inference.design import (
     Design,
+    check_over_samples,
     choose_over,
     count_units,
     design_of,
@@ -114,6 +115,7 @@ def over_trainings(
     """Return the mean of a metric over aligned runs, with its interval."""
     metric = metric_for(key, *runs)
     design = design_of(runs, over=choose_over(over or "episodes", *runs, classes=True))
+    check_over_samples(design, over)
     values = np.array([value_of(run, metric) for run in runs])
     if np.isnan(values).any():
         nothing = Estimate(math.nan, math.nan, math.nan, len(runs), confidence)
@@ -172,7 +174,7 @@ def all_metrics(run: Run) -> dict[str, float]:
     """Return what ``metrics()`` does: with episodes, their mean accuracy too."""
     if not run.has_episodes:
         return pooled_metrics(run)
-    accuracy = estimate_of(without_repeats(run), ACCURACY, None, 0.95)
+    accuracy = estimate_of(run, ACCURACY, None, 0.95)
     return pooled_metrics(run) | {
         ACCURACY: accuracy.mean,
         f"{ACCURACY}_ci95": accuracy.half_width,
@@ -181,7 +183,10 @@ def all_metrics(run: Run) -> dict[str, float]:
 
 def is_below_chance(run: Run) -> bool:
     """Tell whether the accuracy is lower than bad luck explains."""
-    queries, correct = int(run.true_totals.sum()), int(run.correct_totals.sum())
+    if run.has_episodes:  # whose sums are at hand, unlike those of the classes
+        queries, correct = run.episodes.queries.sum(), run.episodes.correct.sum()
+    else:
+        queries, correct = run.true_totals.sum(), run.correct_totals.sum()
     queries -= int(run.no_answers.sum())  # a model that abstains is not miswired
     if not queries:
         return False

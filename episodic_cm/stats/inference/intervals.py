@@ -105,17 +105,16 @@ def effective_trials(sums: RateSums, extra: Array | float = 0) -> Array:
     return np.asarray(1 / (ratio(effect, sums.n) + extra))
 
 
-def rate_interval(
-    sums: RateSums, alpha: Array | float, extra: Array | float = 0
-) -> tuple[Array, Array]:
-    """Return the interval of Wilson (1927) for each rate, at its `effective_trials`."""
-    return _wilson(sums.rate, effective_trials(sums, extra), alpha)
-
-
-def _wilson(rate: Array, trials: Array, alpha: Array | float) -> tuple[Array, Array]:
+def rate_interval(sums: RateSums, alpha: float) -> tuple[Array, Array]:
+    """Return Wilson's interval for each rate, at its `effective_trials`."""
     from scipy.special import ndtri
 
-    pull = ndtri(alpha / 2) ** 2 / trials
+    return wilson(sums.rate, effective_trials(sums), ndtri(alpha / 2))
+
+
+def wilson(rate: Array, trials: Array, quantile: Numbers) -> tuple[Array, Array]:
+    """Return the score interval of Wilson (1927), for a quantile such as 1.96."""
+    pull = quantile**2 / trials
     centre = (rate + pull / 2) / (1 + pull)
     half_width = np.sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)
     # Rounding must not push a bound past 0 or 1, or leave the rate itself outside.

@@ -33,17 +33,17 @@ class Moments:
     perfect: int = 0  # the values that are 1
     queries: int = 0
 
-    def plus(self, values: Array, queries: Array | int = 0, sign: int = 1) -> Moments:
-        """Return the sums with more values in them or, with a sign of -1, fewer."""
+    def plus(self, values: Array, queries: Array | int = 0) -> Moments:
+        """Return the sums with more values in them."""
         total, squares = self.total, self.squares
         distinct, counts = np.unique(values, return_counts=True)
         for value, times in zip(distinct.tolist(), counts.tolist(), strict=True):
             fixed_point = int(value * ONE)
-            total += sign * times * fixed_point
-            squares += sign * times * fixed_point**2
-        perfect = self.perfect + sign * int(np.count_nonzero(values == 1))
-        queries = self.queries + sign * int(np.sum(queries))
-        return Moments(self.n + sign * len(values), total, squares, perfect, queries)
+            total += times * fixed_point
+            squares += times * fixed_point**2
+        perfect = self.perfect + int(np.count_nonzero(values == 1))
+        queries = self.queries + int(np.sum(queries))
+        return Moments(self.n + len(values), total, squares, perfect, queries)
 
     @property
     def needs_rate_interval(self) -> bool:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from episodic_cm.core import Array
+from episodic_cm.core.repeats import copies_of
 from episodic_cm.core.run import Run
 from episodic_cm.stats.inference import answers
 from episodic_cm.stats.inference.answers import Statistics
@@ -47,7 +48,8 @@ def class_sums(run: Run, over: str) -> RateSums:
 
 def _of_run(run: Run, over: str, steps: Steps) -> RareTerms:
     # Answers that go together count as one. fmax takes an unknown effect as the worst.
-    trials = np.fmax(steps.trials / _design_effects(run, over, steps), 1)
+    effects = _design_effects(run, over, steps) * copies_of(run)
+    trials = np.fmax(steps.trials / effects, 1)
     sizes = steps.size * steps.trials / trials
     centring = 0.0
     if steps.rates is not None:

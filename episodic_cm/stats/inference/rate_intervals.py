@@ -6,19 +6,25 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
+from scipy.special import stdtrit
 
 from episodic_cm.core import Array
 from episodic_cm.core.ragged import tally
 from episodic_cm.core.run import Run, cached_on_run
 from episodic_cm.stats.inference import answers
 from episodic_cm.stats.inference.answers import Statistics
-from episodic_cm.stats.inference.design import Design, design_of_run, has_fixed_supports
+from episodic_cm.stats.inference.design import (
+    Design,
+    design_of_run,
+    has_fixed_supports,
+    one_try_each,
+)
 from episodic_cm.stats.inference.draws import rate_sums
 from episodic_cm.stats.inference.intervals import (
     RateSums,
     effective_trials,
     rate_interval,
+    wilson,
 )
 from episodic_cm.stats.inference.units import over_units
 from episodic_cm.stats.rates import ratio
@@ -37,9 +43,7 @@ class Rates(NamedTuple):
         """Return Wilson's intervals at an error level."""
         if self.freedom is None:
             return rate_interval(self.sums, alpha)
-        # The level at which the normal quantile is Student's.
-        stricter = 2 * ndtr(stdtrit(self.freedom, alpha / 2))
-        return rate_interval(self.sums, stricter, self.of_units)
+        return wilson(self.sums.rate, self.trials, stdtrit(self.freedom, alpha / 2))
 
     @property
     def trials(self) -> Array:
@@ -95,6 +99,7 @@ def _class_sizes(run: Run) -> Array:
 
     As in capture-recapture, two draws from m samples are the same one time in m.
     """
+    run = one_try_each(run)
     episodes, uses, size = run.episodes, uses_of(run), len(run.classes)
     class_of, offered = np.maximum(run.sample_classes, 0), episodes.offers["classes"]
     drawn, times = episodes.offer_queries.astype(float), uses.queries.astype(float)

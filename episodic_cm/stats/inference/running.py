@@ -1,13 +1,13 @@
 """The accuracy of a growing run, for a progress bar.
 
-Each read costs time in proportion to the new episodes, where `estimates.py` would read
+Each read costs time in proportion to the new episodes, where `estimating.py` would read
 the whole run again. The results are the same.
 """
 
 import threading
+from array import array
+from collections.abc import Sequence
 from dataclasses import replace
-
-import numpy as np
 
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.fingerprints import try_fingerprints
@@ -15,7 +15,6 @@ from episodic_cm.core.repeats import (
     StretchFinder,
     count_tasks,
     evidence_of,
-    repeats_among,
 )
 from episodic_cm.stats.inference.estimate import Estimate, around
 from episodic_cm.stats.inference.intervals import t_half_width
@@ -54,82 +53,85 @@ class RunningAccuracy:
 
 def _if_independent(episodes: Episodes, confidence: float) -> Estimate | None:
     """Return the accuracy of several episodes that have no tries and no repeats."""
-    has_tries = count_tasks(episodes) < len(episodes)
-    if len(episodes) < 2 or has_tries or repeats_among(episodes).any():
+    if len(episodes) < 2 or count_tasks(episodes) < len(episodes):
         return None
     return moments_of(episodes).accuracy(confidence)
 
 
 class _Sums:
-    """Sums over the episodes that were read, less the repeats among them."""
+    """Sums over the episodes that were read, with the draws of `first_tries`."""
 
     def __init__(self) -> None:
-        self._read, self._moments, self._tasks = 0, Moments(), _TaskSums()
+        self._moments, self._accuracies = Moments(), array("d")
+        self._tries, self._repeats = _Draws(self._accuracies), _Draws(self._accuracies)
+        self._first_of_task: dict[int, int] = {}  # by its fingerprint
         self._all_have_ids = True
         self._finder, self._found_until = StretchFinder(), 0
 
     def catch_up(self, episodes: Episodes) -> None:
-        if len(episodes) > self._read:
-            new = episodes.between(self._read, len(episodes))
-            self._all_have_ids &= bool(new.has_id.all())
-            self._add(new, 1)
-            if repeats := self._new_repeats(episodes):
-                self._add(episodes.take(np.array(repeats)), -1)
-            self._read = len(episodes)
+        read = self._moments.n
+        if len(episodes) == read:
+            return
+        new = episodes.between(read, len(episodes))
+        self._moments = self._moments.plus(new.accuracy, new.queries)
+        self._accuracies.extend(new.accuracy.tolist())
+        if "queries" in new.tables:
+            for place, task in enumerate(try_fingerprints(new).tolist(), read):
+                self._tries.join(place, self._first_of_task.setdefault(task, place))
+        self._all_have_ids &= bool(new.has_id.all())
+        if not self._all_have_ids:
+            self._find_repeats(episodes)
 
     def estimate(self, confidence: float) -> Estimate | None:
         if self._moments.n < 2:
             return None
-        if 1 < len(self._tasks) < self._moments.n:
-            return self._tasks.estimate(self._moments, confidence)
-        return self._moments.accuracy(confidence)
+        draws = self._tries if len(self._first_of_task) > 1 else self._repeats
+        return draws.estimate(self._moments, confidence)
 
-    def _add(self, episodes: Episodes, sign: int) -> None:
-        self._moments = self._moments.plus(episodes.accuracy, episodes.queries, sign)
-        if "queries" in episodes.tables:
-            self._tasks.add(episodes, sign)
-
-    def _new_repeats(self, episodes: Episodes) -> list[int]:
-        """Return the positions of the repeats that were not known at the last read."""
-        if self._all_have_ids:
-            return []
+    def _find_repeats(self, episodes: Episodes) -> None:
         unread = episodes.between(self._found_until, len(episodes))
         self._found_until, ids = len(episodes), episodes.ids
-        return [
-            place
-            for place, source in self._finder.extend(*evidence_of(unread))
-            if ids[place] is None or ids[source] is None
-        ]
+        for place, source in self._finder.extend(*evidence_of(unread)):
+            if ids[place] is None or ids[source] is None:
+                self._repeats.join(place, source)
 
 
-class _TaskSums:
-    """Exact sums over tasks, each of k tries whose accuracies add up to s."""
+class _Draws:
+    """Exact sums over draws, each of k episodes whose accuracies add up to s.
 
-    def __init__(self) -> None:
-        self._k_and_s: dict[int, tuple[int, int]] = {}  # by a task's fingerprint
+    They hold only what differs from each episode being a draw of its own.
+    """
+
+    def __init__(self, accuracies: Sequence[float]) -> None:
+        self._accuracies = accuracies  # of all episodes, which the caller extends
+        self._first_of: dict[int, int] = {}  # for the later episodes of a draw
+        self._k_and_s: dict[int, tuple[int, int]] = {}  # by the first one
         self._kk = self._ks = self._ss = self._perfect = 0
 
-    def __len__(self) -> int:
-        return len(self._k_and_s)
-
-    def add(self, episodes: Episodes, sign: int) -> None:
-        tasks, accuracies = try_fingerprints(episodes), episodes.accuracy
-        for task, accuracy in zip(tasks.tolist(), accuracies.tolist(), strict=True):
-            old_k, old_s = self._k_and_s.get(task, (0, 0))
-            k, s = old_k + sign, old_s + sign * int(accuracy * ONE)
-            self._k_and_s[task] = k, s
-            self._kk += k * k - old_k * old_k
-            self._ks += k * s - old_k * old_s
-            self._ss += s * s - old_s * old_s
-            self._perfect += (s == k * ONE) - (0 < old_s == old_k * ONE)
+    def join(self, place: int, earlier: int) -> None:
+        """Put an episode that was on its own into the draw of an earlier one."""
+        if place == earlier:
+            return
+        first = self._first_of[place] = self._first_of.get(earlier, earlier)
+        own = int(self._accuracies[place] * ONE)
+        k, s = self._k_and_s.get(first, (1, int(self._accuracies[first] * ONE)))
+        self._k_and_s[first] = k + 1, s + own
+        self._kk += 2 * k
+        self._ks += k * own + s
+        self._ss += 2 * s * own
+        # Two draws become one, which is perfect only if both were.
+        self._perfect -= own == ONE or s == k * ONE
 
     def estimate(self, moments: Moments, confidence: float) -> Estimate | None:
-        """Return the mean with the cluster-robust interval of `variance.py`."""
-        tasks, n, total = len(self), moments.n, moments.total
-        squares = n * n * self._ss - 2 * n * total * self._ks + total**2 * self._kk
-        variance = tasks * squares / ((tasks - 1) * n**4 * ONE**2)
+        """Return the mean with the cluster-robust interval of `draws.py`."""
+        if not self._first_of:
+            return moments.accuracy(confidence)
+        n, total, draws = moments.n, moments.total, moments.n - len(self._first_of)
+        kk, ks, ss = n + self._kk, total + self._ks, moments.squares + self._ss
+        squares = n * n * ss - 2 * n * total * ks + total**2 * kk
+        variance = draws * squares / ((draws - 1) * n**4 * ONE**2)
         has_no_spread = variance < 1e-20  # which rounding alone can give
-        if has_no_spread or is_near_ceiling(tasks, self._perfect):
+        if has_no_spread or is_near_ceiling(draws, moments.perfect + self._perfect):
             return None
-        estimate = replace(moments.mean(confidence), units=tasks)
-        return around(estimate, t_half_width(variance, tasks - 1, confidence))
+        estimate = replace(moments.mean(confidence), units=draws)
+        return around(estimate, t_half_width(variance, draws - 1, confidence))

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from episodic_cm.core import Array
-from episodic_cm.core.fingerprints import hashed
 from episodic_cm.core.ragged import Ragged, chunk_bounds
+from episodic_cm.core.repeats import copies_of
 from episodic_cm.core.run import Run
 from episodic_cm.stats.inference import answers
 from episodic_cm.stats.inference.answers import Statistics
@@ -39,7 +39,7 @@ def over_units(
         return Spread(np.zeros(size), np.full(size, np.inf)), with_these_supports
 
     pairs = [
-        (part, _sampled(part, own, design.over))
+        (part, _sampled(design, part, own))
         for part, own in pairs
         if part.drawn != "cells"
     ]
@@ -120,27 +120,26 @@ def _work(run: Run, statistics: Statistics, over: str) -> Array:
     return np.asarray(count_answers(run, statistics) + shared)
 
 
-def _sampled(part: Part, statistics: Statistics, over: str) -> Statistics:
+def _sampled(design: Design, part: Part, statistics: Statistics) -> Statistics:
     """Return statistics over all offers or, in a long run, over those of some draws.
 
     A statistic gets the same sample whether or not the others list their offers.
     """
     episodes, offers = part.run.episodes, statistics.offers
-    if over == "classes":  # the jackknife then has a row for each offer
+    if design.over == "classes":  # the jackknife then has a row for each offer
         in_all, rows = np.count_nonzero(episodes.narrow_offer_queries), offers.sizes
     else:
         in_all, rows = episodes.queries.sum(), count_answers(part.run, statistics)
-    if part.drawn != "episodes" or in_all <= _MOST_QUERIES:
+    most = _MOST_QUERIES * copies_of(part.run)
+    if part.drawn != "episodes" or in_all <= most:
         return statistics
     share = np.maximum(
-        _MOST_QUERIES / np.maximum(len(offers) * rows, 1),
+        most / np.maximum(len(offers) * rows, 1),
         # A statistic with more offers than there are episodes is taken to be in all.
         _FEWEST_EPISODES / np.clip(offers.sizes, 1, len(episodes)),
     )
-    uniform = (hashed(part.draws) / 2.0**64).astype(np.float32)
-    is_read = uniform[offers.columns["episode"]] < offers.spread(
-        share.astype(np.float32)
-    )
+    lots = design.lots[part.draws][offers.columns["episode"]]
+    is_read = lots < offers.spread(share.astype(np.float32))
     return statistics._replace(offers=offers.where(is_read))
 
 

@@ -1,4 +1,7 @@
-"""The strongest confusions, and whether pairs met often enough to rank them."""
+"""The strongest confusions, and whether pairs met often enough to rank them.
+
+A repeat of an episode is no further evidence, so the survey and the ranking skip it.
+"""
 
 import math
 from collections.abc import Iterable
@@ -6,14 +9,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
 from episodic_cm.core import Array, Positions
+from episodic_cm.core.repeats import without_repeats
 from episodic_cm.core.run import Run, cached_on_run
 from episodic_cm.stats.inference.design import is_one_test_set, knows_samples
 from episodic_cm.stats.inference.intervals import RateSums, rate_interval
 from episodic_cm.stats.pairs.meetings import Meetings, PairSums
-from episodic_cm.stats.pairs.shrinkage import Prior
+from episodic_cm.stats.pairs.shrinkage import GRID, Prior
 
 FEW_MEETINGS = 5
 ENOUGH_MEETINGS = 20
@@ -79,6 +82,7 @@ class Survey(NamedTuple):
 @cached_on_run
 def survey_of(run: Run) -> Survey:
     """Look at the pairs of a run as a whole."""
+    run = without_repeats(run)
     meetings, size = meetings_of(run), len(run.classes)
     share = _MOST_SURVEYED_PAIRS / max(min(meetings.count, size**2), 1)
     # Spread evenly from the rarest class to the commonest.
@@ -158,10 +162,10 @@ def strongest_pairs(run: Run, k: int, alpha: float) -> PairSums:
     """Return the k confusions with the highest lower bounds at an error level."""
     survey = survey_of(run)
     best = survey.pairs.where(np.zeros(0, int))
-    blocks: Iterable[list[PairSums]] = meetings_of(run).confused_pairs()
+    blocks: Iterable[PairSums] = meetings_of(without_repeats(run)).confused_pairs()
     if survey.weight == 1:  # it holds all pairs already
-        blocks = [[survey.pairs.where(survey.pairs.sums.x > 0)]]
-    for [pairs] in blocks:
+        blocks = [survey.pairs.where(survey.pairs.sums.x > 0)]
+    for pairs in blocks:
         best = PairSums.join([best, pairs])
         low = lowest_rates(run, best.sums, alpha)
         best = best.where(_largest(k, low, best.sums.x, best.true, best.pred))
@@ -177,16 +181,16 @@ def lowest_rates(run: Run, sums: RateSums, alpha: float) -> Array:
 
 def strongest_cells(
     run: Run, k: int, alpha: float = 0.05
-) -> tuple[Positions, Positions, Array]:
-    """Return true, pred and count of the top confusions; by row share if need be."""
+) -> tuple[Positions, Positions]:
+    """Return the two classes of the top confusions; by row share if need be."""
     if run.has_episodes:
-        true, pred, sums = strongest_pairs(run, k, selection_adjusted(run, alpha))
-        return true, pred, sums.x.astype(np.int64)
+        true, pred, _ = strongest_pairs(run, k, selection_adjusted(run, alpha))
+        return true, pred
     cells = run.counts.tocoo()
     wrong = cells.row != cells.col
     true, pred, count = cells.row[wrong], cells.col[wrong], cells.data[wrong]
     top = _largest(k, count / run.true_totals[true], count, true, pred)
-    return true[top], pred[top], count[top]
+    return true[top], pred[top]
 
 
 @cached_on_run
@@ -207,7 +211,7 @@ def top_probabilities(run: Run, k: int) -> Array:
     pairs, prior, size = pairs_that_met(run), prior_of(run), len(run.classes)
     posteriors, inverse = prior.posterior(pairs.sums)
     # The last row is that of the pairs that never met.
-    masses = np.vstack([posteriors, softmax(prior.log_mass)])
+    masses = np.vstack([posteriors, np.exp(prior.log_mass(GRID))])
     times = np.append(np.bincount(inverse), size * (size - 1) - len(inverse))
     # The mass above each point of the grid, from the top down.
     tails = np.pad(masses[:, ::-1].cumsum(axis=1), ((0, 0), (1, 0)))

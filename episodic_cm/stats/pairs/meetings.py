@@ -23,7 +23,6 @@ from episodic_cm.core.ragged import (
     chunk_bounds,
     ranges,
     tally,
-    union_of,
 )
 from episodic_cm.core.run import Run
 from episodic_cm.stats.inference.answers import offers_by_class
@@ -35,6 +34,9 @@ _LOOKUP_COST = 3
 # offers makes a report up to six times as fast. It has at most so many entries. It
 # visits every pair of classes, so there must be few of those for each offer.
 _DENSE_WAY, _DENSE_SHARE, _DENSE_SIZE, _DENSE_PAIRS = 50, 0.2, 2**24, 50
+# With at most this many pairs for each meeting, whole rows are read three times as fast
+# as sparse ones, which must be sorted.
+_DENSE_ROWS = 30
 
 
 class PairSums(NamedTuple):
@@ -103,16 +105,27 @@ class Meetings:
             pairs = self._pairs(rows, keys, RateSums(*exposures, *sums))
             yield pairs.where(pairs.true != pairs.pred)
 
-    def confused_pairs(self, *others: Meetings) -> Iterator[list[PairSums]]:
-        """Yield the pairs with an error in any of some runs, as each has them."""
-        runs = [self, *others]
-        work = sum(
-            r._row_work if r._lookup_work is None else r._lookup_work for r in runs
-        )
-        for rows in self._blocks(np.arange(self._size), np.asarray(work)):
-            errors = [run._errors(rows) for run in runs]
-            keys = union_of([confused for confused, _ in errors])
-            yield [r._sums_of(rows, keys, e) for r, e in zip(runs, errors, strict=True)]
+    def confused_pairs(self) -> Iterator[PairSums]:
+        """Yield the pairs that have an error."""
+        for rows in self._blocks(np.arange(self._size), self._work):
+            keys, errors = self._errors(rows)
+            yield self._pairs(
+                rows, keys, RateSums(*self._exposures(rows, keys), *errors)
+            )
+
+    def exposures(self, pairs: Array) -> Array:
+        """Return Σ1 and Σn as (2, pairs), for sorted pairs given as true * N + pred."""
+        found = np.zeros((2, len(pairs)))
+        for start, stop in chunk_bounds(self._work):
+            own = slice(*pairs.searchsorted([start * self._size, stop * self._size]))
+            keys = pairs[own] - start * self._size
+            found[:, own] = self._exposures(np.arange(start, stop), keys)[:2]
+        return found
+
+    @property
+    def _work(self) -> Array:
+        """The size of each row's temporaries in `_exposures`."""
+        return self._row_work if self._lookup_work is None else self._lookup_work
 
     @cached_property
     def _lookup_work(self) -> Array | None:
@@ -125,20 +138,17 @@ class Meetings:
             return None
         return self._offered * (1 + 2 * int(each))
 
-    def _sums_of(
-        self, rows: Positions, keys: Array, errors: tuple[Array, list[Array]]
-    ) -> PairSums:
-        """Return the sums of some pairs, among which are all those of `_errors`."""
-        sums = np.zeros((len(RateSums._fields), len(keys)))
-        sums[3:, keys.searchsorted(errors[0])] = errors[1]
+    def _exposures(self, rows: Positions, keys: Array) -> list[Array]:
+        """Return Σ1, Σn and Σn² of some pairs, which need not have met."""
         if self._lookup_work is not None:
-            sums[:3] = self._exposures_of_pairs(rows, keys)
-        else:
-            met, exposures = self._exposures_of_rows(rows)
-            places = met.searchsorted(keys)
-            has_met = np.append(met, -1)[places] == keys  # another run's pair may not
-            sums[:3, has_met] = [column[places[has_met]] for column in exposures]
-        return self._pairs(rows, keys, RateSums(*sums))
+            return self._exposures_of_pairs(rows, keys)
+        if self._size**2 <= _DENSE_ROWS * self.count:
+            products = (self._product(rows, power) for power in self._powers)
+            return self._completed([each.toarray().take(keys) for each in products])
+        met, exposures = self._exposures_of_rows(rows)
+        places = met.searchsorted(keys)
+        has_met = np.append(met, -1)[places] == keys
+        return [np.append(column, 0)[places] * has_met for column in exposures]
 
     def _blocks(self, classes: Positions, work: Array) -> list[Array]:
         return [classes[start:stop] for start, stop in chunk_bounds(work)] or [classes]

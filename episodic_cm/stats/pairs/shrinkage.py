@@ -2,8 +2,9 @@
 
 docs/statistics.md gives the model. Its prior is learnt from all pairs of the run, by
 penalised maximum likelihood on a grid. That is the g-modelling of Efron (2016),
-"Empirical Bayes deconvolution estimates", Biometrika 103. The two features, the penalty
-and the estimate of the correlation are ours: see benchmarks/calibrate_search.py.
+"Empirical Bayes deconvolution estimates", Biometrika 103. The two features, the flat
+part, the penalty and the estimate of the correlation are ours: see
+benchmarks/calibrate_search.py.
 """
 
 from __future__ import annotations
@@ -12,15 +13,18 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import gammaln, softmax
+from scipy.special import gammaln, logsumexp, softmax
 
 from episodic_cm.core import Array
 from episodic_cm.core.fingerprints import hashed
 from episodic_cm.stats.inference.intervals import RateSums
 from episodic_cm.stats.rates import ratio
 
-GRID = np.sin(np.pi * (np.arange(100) + 0.5) / 200) ** 2
+_MIDDLES = (np.arange(100) + 0.5) / 100
+# Rates at even angles, on which a count has about the same spread everywhere.
+GRID = np.sin(np.pi / 2 * _MIDDLES) ** 2
 _FEATURES = np.log([GRID, 1 - GRID])  # the log prior is a weighted sum of these two
+_REACH = 12  # standard errors, past which a pair's own rate has no likelihood
 _USUAL_WEIGHTS, _PRECISIONS = np.array([-0.6, 6]), np.array([1, 0.01])
 _MOST_DISTINCT = 1000
 
@@ -29,7 +33,8 @@ _MOST_DISTINCT = 1000
 class Prior:
     """How pair rates are spread in a run, and how alike one episode's queries are."""
 
-    log_mass: Array  # on GRID
+    weights: Array  # of the two features
+    pairs: float  # how many it was learnt from
     correlation: float
 
     @classmethod
@@ -52,14 +57,12 @@ class Prior:
             )
             distinct = RateSums(*(column[picked] for column in distinct))
             times = np.add.reduceat(times[order], edges)
-        likelihood = softmax(_log_likelihood(distinct, correlation), axis=1)
+        likelihood = softmax(_log_likelihood(distinct, correlation, GRID), axis=1)
         times = times * weight
         scale = 1 + times.sum()
 
         def loss(weights: Array) -> tuple[float, Array]:
-            logs = weights @ _FEATURES
-            mass = np.exp(logs - logs.max()) + 1e-300
-            mass /= mass.sum()
+            mass = softmax(weights @ _FEATURES) + 1e-300
             marginal, offset = likelihood @ mass, weights - _USUAL_WEIGHTS
             value = _PRECISIONS @ offset**2 / 2 - times @ np.log(marginal)
             surplus = ((times / marginal) @ likelihood - times.sum()) * mass
@@ -76,23 +79,47 @@ class Prior:
             bounds=bounds,
             options=options,
         )  # type: ignore[call-overload]
-        return cls(best.x @ _FEATURES, correlation)
+        return cls(best.x, max(times.sum(), 1), correlation)
+
+    def log_mass(self, rates: Array) -> Array:
+        """Return the fitted log mass that a point of `GRID` has, or would at a rate."""
+        logs = self.weights[0] * np.log(rates) + self.weights[1] * np.log1p(-rates)
+        return np.asarray(logs - logsumexp(self.weights @ _FEATURES))
 
     def posterior(self, sums: RateSums) -> tuple[Array, Array]:
         """Return distributions, as (distinct, GRID), and the row of each pair."""
         distinct, inverse, _ = _distinct(sums)
-        logs = _log_likelihood(distinct, self.correlation) + self.log_mass
+        logs = _log_likelihood(distinct, self.correlation, GRID) + self.log_mass(GRID)
         return softmax(logs, axis=1), inverse
 
     def mean(self, sums: RateSums) -> Array:
-        """Return the posterior mean of each pair's rate."""
+        """Return the posterior mean of each pair's rate.
+
+        Here the prior gets a flat part, worth one pair. Without it, a pair that is
+        unlike all others would be pulled far toward them, however clear its counts.
+        """
         distinct, inverse, _ = _distinct(sums)
         means = np.empty(len(distinct.n))
         for start in range(0, len(means), _MOST_DISTINCT):
             part = slice(start, start + _MOST_DISTINCT)
-            posterior, place = self.posterior(RateSums(*(c[part] for c in distinct)))
-            means[part] = (posterior * GRID).sum(axis=1)[place]
+            own = RateSums(*(column[part] for column in distinct))
+            grids = _own_grids(own, self.correlation)
+            flat = np.sqrt(grids * (1 - grids)) * np.pi / len(GRID)  # a step's width
+            logs = np.logaddexp(self.log_mass(grids), np.log(flat / self.pairs))
+            logs += _log_likelihood(own, self.correlation, grids)
+            means[part] = (softmax(logs, axis=1) * grids).sum(axis=1)
         return np.asarray(means[inverse])
+
+
+def _own_grids(sums: RateSums, correlation: float) -> Array:
+    """Return a grid for each pair, as (pairs, GRID), around its own rate.
+
+    With little exposure that is `GRID`, which for much would be too coarse.
+    """
+    effect = 1 + (sums.n - 1) * _overdispersion(sums, correlation)
+    angle, reach = np.arcsin(np.sqrt(sums.rate)), _REACH * np.sqrt(effect / sums.n) / 2
+    low, high = np.maximum(angle - reach, 0), np.minimum(angle + reach, np.pi / 2)
+    return np.asarray(np.sin(low[:, None] + (high - low)[:, None] * _MIDDLES) ** 2)
 
 
 def _correlation(sums: RateSums, weight: float) -> float:
@@ -117,11 +144,16 @@ def _distinct(sums: RateSums) -> tuple[RateSums, Array, Array]:
     return RateSums(*(column[first] for column in sums)), inverse, times
 
 
-def _log_likelihood(sums: RateSums, correlation: float) -> Array:
+def _overdispersion(sums: RateSums, correlation: float) -> Array:
+    """Return the correlation of any two of a pair's queries, over all its meetings."""
+    excess = correlation * (sums.nn / sums.n - 1)  # the design effect, less one
+    return np.asarray(np.clip(np.nan_to_num(ratio(excess, sums.n - 1)), 1e-6, 0.99))
+
+
+def _log_likelihood(sums: RateSums, correlation: float, grid: Array) -> Array:
     """Return the beta-binomial's as (pairs, GRID), up to a constant for each pair."""
     n, x = sums.n[:, None], sums.x[:, None]
-    excess = correlation * (sums.nn[:, None] / n - 1)  # the design effect, less one
-    concentration = 1 / np.clip(np.nan_to_num(ratio(excess, n - 1)), 1e-6, 0.99) - 1
-    a, b = concentration * GRID, concentration * (1 - GRID)
+    concentration = 1 / _overdispersion(sums, correlation)[:, None] - 1
+    a, b = concentration * grid, concentration * (1 - grid)
     logs: Array = gammaln(a + x) - gammaln(a) + gammaln(b + n - x) - gammaln(b)
     return logs
