@@ -9,6 +9,7 @@ import calibrate_reviews
 import calibrate_samples
 import calibrate_search
 import calibrate_subjects
+import calibrate_tables
 import calibrate_verdicts
 
 PARTS = {
@@ -19,6 +20,7 @@ PARTS = {
     "verdicts": calibrate_verdicts,
     "metrics": calibrate_metrics,
     "reviews": calibrate_reviews,
+    "tables": calibrate_tables,
     "search": calibrate_search,
 }
 

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from studies import Study, simulate
 from workload import collected, episodes, print_table, race, sample_ids
 
 import episodic_cm as ecm
@@ -123,6 +124,25 @@ def table_seconds():
     return time.perf_counter() - start
 
 
+def whole_study():
+    """Time a table of 10 methods, 5 shots and 3 seeds, on one data set and on 11."""
+
+    def table(data_sets, **options):
+        study = Study(methods=10, data_sets=data_sets, shots=5, seeds=3, episodes=600)
+        runs = simulate(study._replace(seed_draws=True), 0)
+        copies = [list(map(copy.copy, runs)) for _ in range(2)]
+        options |= {"columns": "dataset", "across": "seed", "compete": "method"}
+        return lambda: ecm.table(
+            copies.pop(), rows=["shot", "method"], **options
+        ).to_latex()
+
+    tables = {"1": table(1), "11": table(11), "average": table(11, average="dataset")}
+    seconds, _ = race(tables, rounds=2)
+    print(f"A study of 11 data sets: {seconds['11']:.1f} s, which is", end=" ")
+    print(f"{seconds['11'] / seconds['1']:.1f} times that of one;", end=" ")
+    print(f"{seconds['average'] / seconds['11']:.2f} times as long with the average")
+
+
 def sampler_microseconds(samples, size):
     sampler = ecm.EpisodeSampler(np.arange(samples) % size, queries=5, episodes=5000)
     return 1e6 * race({0: partial(list, sampler)}, 3)[0][0] / len(sampler)
@@ -150,6 +170,7 @@ def main():
     }
     print_table(["a / b", "a, s", "b, s", "ratio"], [[n, *rows[n]] for n in rows])
     comparisons()
+    whole_study()
     print(f"A table of 100 runs of 10,000 episodes: {table_seconds():.2f} s")
     for samples, size in (2000, 100), (10**6, 100_000):
         each = sampler_microseconds(samples, size)

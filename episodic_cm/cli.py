@@ -10,6 +10,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal, NoReturn, get_args
 
+import numpy as np
+
 import episodic_cm as ecm
 from episodic_cm.aggregator import EpisodeAggregator, load
 from episodic_cm.core import Id
@@ -24,6 +26,7 @@ from episodic_cm.results import Results, Scope, run_of
 _EXPECTED = ImportError, MemoryError, OSError, RuntimeError, TypeError, ValueError
 _METADATA = {"data": "Omniglot", "model": "Conv-4 protonet", "shot": 1}
 _METRIC = "a key of metrics(), such as macro_f1"
+_POOL = "keys, such as a seed, that only redraw the episodes"
 _DESCRIBE = "print a paragraph for a paper instead"
 
 
@@ -110,13 +113,23 @@ def _compare(args: argparse.Namespace) -> None:
 
 
 def _table(args: argparse.Namespace) -> None:
+    wants_figure = args.plot or args.output or args.panels or args.width
+    if wants_figure and not (args.plot and args.output):
+        raise ValueError("a figure needs both --plot KEY and -o FILE")
     table = ecm.table(
         _load(args),
         rows=args.row_keys,
         columns=args.columns,
         across=args.across,
+        pool=args.pool,
+        compete=args.compete,
+        average=args.average,
+        spread=args.spread,
         **_test_options(args),
     )
+    if args.plot:
+        axes = table.plot(args.plot, panels=args.panels, width=args.width)
+        save_figure(np.ravel(np.array(axes))[0], args.output)
     forms = {
         "text": table.__repr__,
         "latex": table.to_latex,
@@ -149,7 +162,7 @@ def _samples(args: argparse.Namespace) -> None:
 
 
 def _merge(args: argparse.Namespace) -> None:
-    merged = ecm.merge(_load(args))
+    merged = ecm.merge(_load(args), pool=args.pool)
     if isinstance(merged, ecm.EpisodeAggregator):
         merged.save(args.output)
     else:
@@ -278,11 +291,23 @@ def _parser() -> argparse.ArgumentParser:
     option = command(_table, "arrange runs by their metadata", files="+")
     option("--rows", dest="row_keys", metavar="KEY", nargs="+", required=True)
     option("--columns", metavar="KEY", nargs="+")
-    option("--across", metavar="KEY", nargs="+", help="what tells trainings apart")
+    option(
+        "--across", metavar="KEY", nargs="+", help="what the runs of a cell differ in"
+    )
+    option("--pool", metavar="KEY", nargs="+", help=_POOL)
+    option("--compete", metavar="KEY", nargs="+", help="whose values compete for bold")
+    option("--average", metavar="KEY", help="a column key to add the mean over")
+    option("--spread", choices=["interval", "std"], default="interval", help="the ±")
+    option("--plot", metavar="KEY", help="also draw the cells against this key")
+    option("--panels", metavar="KEY", help="draw a panel for each of its values")
+    option("--width", metavar="INCHES", type=float, help="of the whole figure")
+    option("-o", "--output", type=Path, help="the figure: a .png, .pdf or .svg file")
     option("--metric", default="episode_accuracy", help=_METRIC)
     option("--confidence", type=float, default=0.95)
     option("--over", choices=get_args(Scope), help="what ± and bold hold for")
-    option("--paired", action=argparse.BooleanOptionalAction, help="match trainings")
+    option(
+        "--paired", action=argparse.BooleanOptionalAction, help="match runs by --across"
+    )
     option("--format", choices=["text", "latex", "markdown"], default="text")
     option("--describe", action="store_true", help=_DESCRIBE)
 
@@ -301,6 +326,7 @@ def _parser() -> argparse.ArgumentParser:
 
     option = command(_merge, "combine the parts of one evaluation", files="+")
     option("-o", "--output", type=Path, required=True, help=".npz for runs, else a log")
+    option("--pool", metavar="KEY", nargs="+", help=_POOL)
 
     option = command(_demo, "test a bundled model on real Omniglot episodes")
     option("-o", "--output", metavar="FOLDER", type=Path, default="episodic-cm-demo")

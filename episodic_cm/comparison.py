@@ -198,7 +198,8 @@ class Comparison:
     ) -> Axes:
         """Draw a's heatmap minus b's: blue where a has more, and red where b has.
 
-        It shows all episodes of both runs, and tests nothing.
+        It shows all episodes of both sides, and tests nothing. The counts of a side's
+        runs are summed first.
 
         Parameters
         ----------
@@ -305,8 +306,9 @@ def compare(
         table of classes keeps under "classes".
     paired : bool, optional
         Whether both were tested on the same episodes. By default they were if their
-        episode ids, their queries, or class lists that vary show it. For two lists,
-        True says that the trainings match by position, as when they share a seed.
+        episode ids, their queries, or class lists that vary show it. The runs of two
+        lists pair if each shares its episodes or samples with just one of the other
+        list, in whatever order. True says that they match by position instead.
         False takes no episode or sample of a to be the same draw as one of b, and
         leaves none out.
 

@@ -1,9 +1,11 @@
 """Merge the aggregators of all `torch.distributed` ranks."""
 
 import sys
+from functools import partial
 from typing import Any
 
 from episodic_cm.aggregator import EpisodeAggregator
+from episodic_cm.collecting.merging import merge_runs
 from episodic_cm.results import merge, merged
 
 
@@ -42,4 +44,4 @@ def all_gather(agg: EpisodeAggregator, group: Any = None) -> EpisodeAggregator:
         raise ValueError("this rank is not in group; call all_gather on its ranks only")
     parts = [agg] * dist.get_world_size(group)
     dist.all_gather_object(parts, agg, group=group)
-    return merged(parts, are_ranks=True)
+    return merged(parts, partial(merge_runs, are_ranks=True))

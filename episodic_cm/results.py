@@ -7,13 +7,14 @@ so that a job that only collects episodes loads numpy alone.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from episodic_cm.collecting.merging import merge_runs
+from episodic_cm.collecting.pooling import pooled
 from episodic_cm.core import Array, Id, PathLike
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.limits import MAX_INTERACTIVE_CLASSES
@@ -24,6 +25,7 @@ from episodic_cm.inputs.class_lists import (
     with_groups,
     with_names,
 )
+from episodic_cm.inputs.metadata import as_keys
 from episodic_cm.io import log, run_file
 
 if TYPE_CHECKING:
@@ -39,6 +41,7 @@ Normalization: TypeAlias = Literal["true", "pred", "all", "pair"]
 Order: TypeAlias = Literal["matrix", "recall", "group", "cluster"]
 ClassScope: TypeAlias = Literal["episodes", "samples", "subjects"]
 Scope: TypeAlias = Literal["episodes", "samples", "subjects", "classes"]
+Keys: TypeAlias = str | Sequence[str]
 _Same = TypeVar("_Same", bound="Results")
 
 
@@ -608,7 +611,7 @@ def from_run(kind: type[_Same], run: Run) -> _Same:
     return results
 
 
-def merge(parts: Iterable[_Same]) -> _Same:
+def merge(parts: Iterable[_Same], *, pool: Keys | None = None) -> _Same:
     """Combine the parts of one evaluation, matching classes by id.
 
     ``a + b`` does the same for two. Runs of different models or training seeds
@@ -618,6 +621,10 @@ def merge(parts: Iterable[_Same]) -> _Same:
     ----------
     parts : iterable of EpisodeAggregator, or of ConfusionMatrix
         They stay unchanged. An episode id that several hold counts once.
+    pool : str or list of str, optional
+        Metadata keys, such as "seed", that only redraw the episodes of one model. The
+        parts are merged in the order of their values, without those keys and without
+        their episode ids. Fixed test sets are refused.
 
     Returns
     -------
@@ -642,11 +649,13 @@ def merge(parts: Iterable[_Same]) -> _Same:
     >>> ecm.merge([a, b]).class_ids
     [3, 7, 9]
     """
-    return merged(parts, are_ranks=False)
+    if keys := as_keys(pool, "pool"):
+        return merged(parts, lambda runs: pooled(runs, keys))
+    return merged(parts, merge_runs)
 
 
-def merged(parts: Iterable[_Same], *, are_ranks: bool) -> _Same:
-    """Merge, knowing whether the parts are the ranks of one distributed job."""
+def merged(parts: Iterable[_Same], combine: Callable[[list[Run]], Run]) -> _Same:
+    """Check that some parts are of one kind, and combine their runs."""
     if isinstance(parts, Results):
         raise TypeError("parts must be a list: call merge([a, b])")
     parts = list(parts)
@@ -663,6 +672,4 @@ def merged(parts: Iterable[_Same], *, are_ranks: bool) -> _Same:
                 "parts mixes aggregators and bare matrices; call to_matrix() on the "
                 "aggregators to merge the counts alone"
             )
-    return parts[0]._like(
-        merge_runs([part._run for part in parts], are_ranks=are_ranks)
-    )
+    return parts[0]._like(combine([part._run for part in parts]))

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, TypeAlias, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 from episodic_cm.aggregator import EpisodeAggregator, tested_runs
+from episodic_cm.core import Array
+from episodic_cm.core.keys import check_key, check_keys
 from episodic_cm.inputs.arrays import as_int, as_switch, check_choice
-from episodic_cm.results import Scope
+from episodic_cm.inputs.metadata import as_keys
+from episodic_cm.results import Keys, Scope
+from episodic_cm.stats.inference.intervals import error_level
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
-    from episodic_cm.stats.comparing.table_cells import Cell, TableSpec
+    from episodic_cm.stats.studies.study import Study
 
-Keys: TypeAlias = str | Sequence[str]
-_ESTIMATE_COLUMNS = "mean", "low", "high", "n", "over"
+_RESULT_COLUMNS = "mean", "low", "high", "n", "over", "best", "std"
 
 
 class Table:
@@ -31,32 +35,27 @@ class Table:
     0  ProtoNet  0.95  samples
     """
 
-    def __init__(self, cells: list[Cell], spec: TableSpec) -> None:
-        self._cells, self._spec = cells, spec
+    def __init__(self, study: Study) -> None:
+        self._study = study
 
     @property
     def cells(self) -> pd.DataFrame:
         """A row for each cell: its keys, and then its estimate.
 
-        Those are ``mean``, ``low``, ``high``, ``n``, ``over`` (what the interval is
-        over, and `n` counts) and ``best``.
+        Those are ``mean``, the interval ``low`` to ``high``, ``n``, ``over`` (what the
+        interval is over, and `n` counts), ``best``, and ``std``, the standard deviation
+        over the `across` runs. Any averages come last.
         """
         import pandas as pd
 
-        rows = [
-            [
-                *c.row,
-                *c.column,
-                *(c.estimate.mean, c.estimate.low, c.estimate.high),
-                *(c.estimate.units or c.estimate.n, c.estimate.over),
-                c.best,
-            ]
-            for c in self._cells
-        ]
-        return pd.DataFrame(
-            rows,
-            columns=[*self._spec.rows, *self._spec.columns, *_ESTIMATE_COLUMNS, "best"],
-        )
+        study, rows = self._study, []
+        for cell in study.cells:
+            found, is_best = cell.estimate, cell in study.contests.bold
+            interval = found.low, found.high, found.units or found.n, found.over
+            rows.append(
+                [*cell.place.values(), found.mean, *interval, is_best, cell.std]
+            )
+        return pd.DataFrame(rows, columns=[*study.spec.keys, *_RESULT_COLUMNS])
 
     def to_latex(
         self,
@@ -113,6 +112,47 @@ class Table:
         """
         return self._render("table.md", caption, digits)
 
+    def plot(
+        self,
+        x: str,
+        *,
+        panels: str | None = None,
+        width: float | None = None,
+        ax: Axes | Sequence[Axes] | Array | None = None,
+    ) -> Axes | Array:
+        """Draw the cells against one key, such as the shot, with the ± as a band.
+
+        There is a line for each value of the remaining row and column keys.
+
+        Parameters
+        ----------
+        x : str
+            A row or column key. Numbers stand at their values, and others in order.
+        panels : str, optional
+            Another such key, whose values each get a panel. So does their average.
+        width : float, optional
+            The width of the whole figure in inches, such as a paper's column.
+        ax : Axes, or a list of them with `panels`, optional
+            Draw here, instead of in a new figure. The first gets the legend.
+
+        Returns
+        -------
+        Axes, or with `panels` an ndarray of them
+
+        Examples
+        --------
+        >>> runs = []
+        >>> for shot in 1, 2, 5:
+        ...     runs.append(ecm.EpisodeAggregator(metadata={"net": "Conv", "k": shot}))
+        ...     for episode in ecm.datasets.omniglot_episodes(50, shot=shot):
+        ...         runs[-1].add_episode(*episode)
+        >>> ax = ecm.table(runs, rows="net", columns="k").plot("k", width=3.3)
+        """
+        from episodic_cm.plots import curves
+
+        axes = curves.draw(self._study, x, panels, width, ax)
+        return axes if panels else axes[0]
+
     def describe(self) -> str:
         """Return a paragraph for a paper: what the cells, the ± and the bold are.
 
@@ -129,17 +169,17 @@ class Table:
         """
         from episodic_cm.report import methods
 
-        return methods.of_table(self._cells, self._spec)
+        return methods.of_table(self._study)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Table):
             return NotImplemented
-        return self._spec == other._spec and self.cells.equals(other.cells)
+        return self._study.spec == other._study.spec and self.cells.equals(other.cells)
 
     def __repr__(self) -> str:
         from episodic_cm.report import sections, table_wording
 
-        return sections.render(table_wording.sections(self._cells, self._spec))
+        return sections.render(table_wording.sections(self._study))
 
     def _repr_html_(self) -> str:
         return self._render("table.html", "", 2)
@@ -153,11 +193,9 @@ class Table:
             caption = f"{caption.rstrip()}."
         return markup.render(
             template,
-            grid=table_wording.grid(
-                self._cells, self._spec, as_int(digits, "digits", 0)
-            ),
+            grid=table_wording.grid(self._study, as_int(digits, "digits", 0)),
             caption=f"{caption.strip()} ".lstrip(),
-            explanation=table_wording.caption(self._cells, self._spec, "Bold"),
+            explanation=table_wording.caption(self._study, "Bold"),
             **options,
         )
 
@@ -168,12 +206,16 @@ def table(
     rows: Keys,
     columns: Keys | None = None,
     across: Keys | None = None,
+    pool: Keys | None = None,
+    compete: Keys | None = None,
+    average: str | None = None,
+    spread: Literal["interval", "std"] = "interval",
     metric: str = "episode_accuracy",
     confidence: float = 0.95,
     over: Scope | None = None,
     paired: bool | None = None,
 ) -> Table:
-    """Arrange runs by their metadata, with intervals and the best of each column.
+    """Arrange runs by their metadata, with intervals, and the best in bold.
 
     Parameters
     ----------
@@ -182,19 +224,32 @@ def table(
     rows, columns : str or list of str
         The metadata keys that place a run.
     across : str or list of str, optional
-        The keys, such as "seed", in which the runs of one cell may differ. They are
-        trainings of one method: the cell is the mean of their means, and their spread
-        adds to its interval. Cells compete for bold with those on the same classes.
+        The keys, such as "seed", in which the runs of one cell may differ. The cell is
+        the mean of their values, and their spread adds to its interval.
+    pool : str or list of str, optional
+        The keys that only redraw the episodes of one model. Such runs are merged, as
+        by `merge`, and so count as one longer run.
+    compete : str or list of str, optional
+        The row or column keys whose values compete for bold; by default all row keys.
+        Cells that differ in any other key do not compete, nor do those that were tested
+        on different data. A cell without a tested rival is not bold.
+    average : str, optional
+        A column key, such as "dataset". It gets the further value "Average": the plain
+        mean of a row's cells, with an interval and bold. A row that lacks one of those
+        cells gets a dash.
+    spread : {"interval", "std"}
+        Whether the ± is the confidence interval, or the sample standard deviation over
+        the `across` runs. Bold is the same for both.
     metric : str
         A key of ``metrics()``, as for `EpisodeAggregator.estimate`.
     confidence : float
         The level of the intervals and of the tests for the best cells.
     over : {"episodes", "samples", "subjects", "classes"}, optional
         What both hold for. By default the ± is that of `episode_accuracy`, and on a
-        fixed test set with several trainings it is over those alone. The tests are
-        those of `compare`.
+        fixed test set with several runs it is over those alone. The tests are those of
+        `compare`.
     paired : bool, optional
-        As in `compare`. True matches trainings by their `across` keys.
+        As in `compare`. True matches runs by their `across` keys.
 
     Returns
     -------
@@ -203,49 +258,62 @@ def table(
     Raises
     ------
     ValueError
-        If a run lacks a key, a column mixes ways, or the runs of a cell differ in
-        another key than `across`, or in none.
+        If a key is unknown or in the wrong place, rivals differ in their way, or the
+        runs of a cell differ in another key than `across` and `pool`, or in none.
 
     Examples
     --------
     >>> runs = [ecm.EpisodeAggregator(metadata={"model": name}) for name in "AB"]
-    >>> runs[0].add_episode([0, 1], gt=[0, 1], pred=[0, 1])
-    >>> runs[1].add_episode([0, 1], gt=[0, 1], pred=[0, 0])
+    >>> runs[0].add_queries([0, 1] * 50, [0, 1] * 45 + [1, 1] * 5)
+    >>> runs[1].add_queries([0, 1] * 50, [0, 1] * 30 + [1, 1] * 20)
     >>> ecm.table(runs, rows="model").cells[["model", "mean", "best"]]
       model  mean   best
-    0     A   1.0   True
-    1     B   0.5  False
+    0     A  0.95   True
+    1     B  0.80  False
     """
-    from episodic_cm.stats.comparing.table_cells import TableSpec, make_cells
+    from episodic_cm.stats.studies.cells import TableSpec
+    from episodic_cm.stats.studies.study import Study
 
-    given = {"rows": rows, "columns": columns, "across": across}
-    row_keys, column_keys, across_keys = (_keys(given[name], name) for name in given)
-    keys = row_keys + column_keys + across_keys
-    if not row_keys or len(set(keys)) < len(keys):
-        raise ValueError("rows needs a metadata key, and no key may be given twice")
-    if taken := {*_ESTIMATE_COLUMNS, "best"} & {*row_keys, *column_keys}:
+    given = {"rows": rows, "columns": columns, "across": across, "pool": pool}
+    keys = {name: as_keys(each, name) for name, each in given.items()}
+    tested = tested_runs(runs, "runs")
+    check_keys(tested, keys)
+    _check_roles(keys, list(tested[0].metadata))
+    rivals = keys["rows"] if compete is None else as_keys(compete, "compete")
+    for key in rivals:
+        check_key(key, "compete", "row or column", keys["rows"] + keys["columns"])
+    if average is not None:
+        check_key(average, "average", "column", keys["columns"])
+    check_choice(spread, "spread", "interval", "std")
+    check_choice(over, "over", None, *get_args(Scope))
+    error_level(confidence)
+    spec = TableSpec(
+        **keys,
+        compete=rivals,
+        average=average,
+        spread=spread,
+        metric=metric,
+        confidence=confidence,
+        over=over,
+        paired=as_switch(paired, "paired"),
+    )
+    return Table(Study(tested, spec))
+
+
+def _check_roles(keys: dict[str, list[str]], known: list[str]) -> None:
+    """Refuse a table without rows, and a key that has two roles or a reserved name."""
+    given = [key for own in keys.values() for key in own]
+    free = [key for key in known if key not in given]
+    if not keys["rows"]:
+        raise ValueError(f"rows needs a metadata key, such as one of {free}")
+    for key in given:
+        if given.count(key) > 1:
+            roles = " and ".join(f"{name}=" for name in keys if key in keys[name])
+            raise ValueError(
+                f"the key {key!r} is given twice, in {roles}; the keys that are still "
+                f"free are {free}"
+            )
+    if taken := set(_RESULT_COLUMNS).intersection(keys["rows"] + keys["columns"]):
         raise ValueError(
             f"the key {taken.pop()!r} is a column of Table.cells; rename it"
         )
-    check_choice(over, "over", None, *get_args(Scope))
-    spec = TableSpec(
-        row_keys,
-        column_keys,
-        across_keys,
-        metric,
-        confidence,
-        over,
-        as_switch(paired, "paired"),
-    )
-    return Table(make_cells(tested_runs(runs, "runs"), spec), spec)
-
-
-def _keys(keys: Keys | None, name: str) -> list[str]:
-    listed = [] if keys is None else [keys] if isinstance(keys, str) else keys
-    if not isinstance(listed, list | tuple) or not all(
-        isinstance(k, str) for k in listed
-    ):
-        raise TypeError(
-            f"{name} must be a metadata key or a list of them, not {keys!r}"
-        )
-    return list(listed)

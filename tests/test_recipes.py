@@ -23,6 +23,7 @@ from numpy.testing import assert_array_equal
 from scipy import stats
 from scipy.spatial.distance import cdist
 from sklearn.metrics import jaccard_score
+from studies import Study, simulate
 from tqdm import tqdm
 
 import episodic_cm as ecm
@@ -380,34 +381,23 @@ def test_one_fixed_test_set():
     assert found["verdict"].p_value == pytest.approx(2 / 2**8)
 
 
-def runs_of(key, skills):
-    return [
-        collect(
-            random_episodes(0, 30, way=5, skill=skill),
-            metadata={"method": method, key: value},
-        )
-        for (method, value), skill in skills.items()
-    ]
+def test_the_main_table_and_its_figure():
+    runs = simulate(Study(data_sets=2, shots=2, seeds=3), 0)
+    found = cook("The main table and its figure", runs=runs)
+    assert [ax.get_title() for ax in found["axes"]][-1] == "Average"
+    assert Path("results.tex").read_text("utf-8") == found["table"].to_latex()
+    assert Path("shots.pdf").exists()
+    means = found["table"].cells["mean"][:8].to_numpy().reshape(2, 2, 2)  # data first
+    assert_array_equal(
+        found["ranks"], stats.rankdata(-means, axis=2).mean(axis=0).ravel()
+    )
 
 
-def test_accuracy_against_shots():
-    runs = runs_of("shot", {("b", 5): 0.9, ("b", 1): 0.7, ("a", 1): 0.3, ("a", 5): 0.5})
-    ax = cook("Accuracy against shots", runs=runs)["ax"]
-    for line, band, own in zip(
-        ax.lines, ax.collections[-2:], [runs[1::-1], runs[2:]], strict=False
-    ):
-        found = [run.episode_accuracy() for run in own]
-        assert line.get_ydata().tolist() == [each.mean for each in found]
-        assert band.get_paths()[0].vertices[:, 1].min() == found[0].low
-
-
-def test_mean_and_rank_across_data_sets():
-    skills = {("a", "x"): 0.9, ("a", "y"): 0.3, ("b", "x"): 0.7, ("b", "y"): 0.5}
-    runs = runs_of("dataset", skills | {("c", "x"): 0.8})
-    summary = cook("Mean and rank across data sets", runs=runs)["summary"]
-    assert_array_equal(summary["rank"], [1.5, 2, np.nan])
-    means = [run.episode_accuracy().mean for run in runs[:2]]
-    assert summary["mean"]["a"] == pytest.approx(np.mean(means))
+def test_seeds_that_only_redraw_the_episodes():
+    runs = simulate(Study(data_sets=1, seeds=3, seed_draws=True, episodes=20), 0)
+    found = cook("Seeds that only redraw the episodes", runs=runs, ours=runs[:3])
+    assert found["table"].cells["n"].tolist() == [60, 60]
+    assert found["agg"].num_episodes == 60
 
 
 def test_cached_features(torch):

@@ -175,10 +175,7 @@ def test_a_macro_figure_says_why_it_has_no_interval():
     result = ecm.compare(a, b, metric="macro_f1")
     assert "was not tested" in words(result)
     assert "needs 25 episodes" in words(result)
-    assert ecm.table([a, b], rows="m", metric="macro_f1").cells["best"].tolist() == [
-        True,
-        False,
-    ]
+    assert not ecm.table([a, b], rows="m", metric="macro_f1").cells["best"].any()
     assert "too few data" in str(ecm.EpisodeAggregator().estimate("macro_f1"))
 
 

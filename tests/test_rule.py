@@ -325,7 +325,7 @@ def test_the_plus_minus_of_a_test_set_is_over_trainings_unless_asked():
     expected = stats.ttest_1samp([0.9, 0.904, 0.898], 0).confidence_interval()
     assert_allclose(usual.cells.loc[0, ["low", "high"]].tolist(), expected)
     assert wider.cells["low"][0] < 0.875
-    assert "over 3 trainings and their samples" in words(wider)
+    assert "over 3 runs that differ in seed, and their samples" in words(wider)
 
 
 def test_a_scope_or_a_pairing_that_cannot_be_had_is_refused():
@@ -374,7 +374,7 @@ def test_both_tries_of_a_task_count_everywhere():
     assert summary["metrics"]["accuracy"] == summary["episode_accuracy"]["mean"] == 0.5
 
 
-def test_without_a_test_only_the_top_is_bold():
+def test_without_a_test_nothing_is_bold():
     item = np.arange(100)
     a, b = (fixed_set(item < n, subjects=0 * item, m=n) for n in (90, 30))
     result, table = ecm.compare(a, b), ecm.table([a, b], rows="m")
@@ -382,8 +382,8 @@ def test_without_a_test_only_the_top_is_bold():
     assert "was not tested" in words(result)
     assert "cannot be tested over subjects" in words(result)
     assert "cannot tell" not in words(result)
-    assert table.cells["best"].tolist() == [True, False]
-    assert "nothing was tested" in words(table)
+    assert table.cells["best"].tolist() == [False, False]
+    assert "none could be tested" in words(table)
 
 
 def test_a_class_without_errors_in_a_short_run_is_not_certainly_better():

@@ -43,7 +43,7 @@ def test_single_runs_have_intervals_over_episodes_and_keep_their_order():
     )
     assert table.to_markdown().splitlines()[::2][:2] == [
         "| model | 5-shot | 1-shot |",
-        f"| z | {z5} | **{z1}** |",
+        f"| z | {z5} | {z1} |",
     ]
     assert f"| a | **{a5}** | – |" in table.to_markdown()
     assert str(table).splitlines()[2].split() == ["a", *a5.split(), "*", "–"]
@@ -105,7 +105,7 @@ def test_trainings_are_the_unit_of_their_cell(metric):
 def test_latex_of_the_users_own_and_other_digits():
     table = ecm.table([run(model=r"$\alpha$-Net")], rows="model")
     latex = table.to_latex(caption=r"\emph{Birds}", digits=1, escape=False)
-    assert rf"$\alpha$-Net & \textbf{{{100 * table.cells['mean'][0]:.1f} $\pm$" in latex
+    assert rf"$\alpha$-Net & {100 * table.cells['mean'][0]:.1f} $\pm$" in latex
     assert r"\emph{Birds}. Accuracy (\%)." in latex
 
 
@@ -117,7 +117,7 @@ def test_latex_of_the_users_own_and_other_digits():
         (
             [run(model="a"), run(way=3, model="b")],
             {},
-            r"column mixes ways.*\[5\].*\[3\]",
+            r"different ways compete.*\[3\].*\[5\].*compete=",
         ),
         ([run(model="a", seed=0), run(model="a", seed=1)], {}, "differ in 'seed'"),
         (
@@ -207,13 +207,13 @@ def test_methods_are_compared_over_their_trainings():
     assert_allclose(result.per_class["difference"], recalls[0] - recalls[1])
     for phrase in (
         "ProtoNet minus MAML",
-        "over 5 trainings",
-        "on 3 and 2 trainings",
+        "over 5 runs",
+        "on 3 and 2 runs",
         "x against y",
     ):
         assert phrase in " ".join(str(result).split())
     assert result.plot().get_xlabel().startswith("Recall of ProtoNet − recall of MAML")
-    assert "a training method to one trained model" in str(ecm.compare(a, b[:1]))
+    assert "a set of runs to a single one" in str(ecm.compare(a, b[:1]))
     assert ecm.compare(a[:1], b[:1]) == ecm.compare(a[0], b[0])
     for sides, options, error, message in [
         ((a, b[0]), {}, TypeError, "two lists"),

@@ -124,5 +124,7 @@ def points(difference: float, digits: int = 2, *, signed: bool = True) -> str:
 
 def scope_text(over: str, units: int, with_these_supports: bool = False) -> str:
     """Say what an interval is over and how many those were: "over 20 subjects"."""
-    text = f"over {counted(units, over[: -2 if over == 'classes' else -1])}"
+    # Runs that differ in a seed need not have been trained anew.
+    unit = {"classes": "class", "trainings": "run"}.get(over, over[:-1])
+    text = f"over {counted(units, unit)}"
     return f"{text}, with these supports" if with_these_supports else text

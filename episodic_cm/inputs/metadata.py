@@ -82,3 +82,11 @@ def as_subjects(subjects: Any) -> dict[Id, Id]:
         as_ids(list(subjects), "the keys of subjects").tolist() if is_mapping else None
     )
     return dict(zip(ids or range(len(values)), values.tolist(), strict=True))
+
+
+def as_keys(keys: object, name: str) -> list[str]:
+    """Return a metadata key, a list of them, or None, as a list."""
+    listed = [] if keys is None else [keys] if isinstance(keys, str) else keys
+    if isinstance(listed, list | tuple) and all(isinstance(k, str) for k in listed):
+        return list(listed)
+    raise TypeError(f"{name} must be a metadata key or a list of them, not {keys!r}")

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import matplotlib as mpl
 from matplotlib import font_manager
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cbook import is_math_text
 from matplotlib.ft2font import FT2Font
@@ -190,7 +191,13 @@ class _PlainText(Text):
 def keep_plain(ax: Axes) -> None:
     """Keep our texts from being read as LaTeX, whichever back end saves them later."""
     bars = [each.colorbar.ax for each in ax.collections if each.colorbar]
-    for text in (found for axes in (ax, *bars) for found in axes.findobj(Text)):
+    for axes in ax, *bars:
+        keep_texts_plain(axes)
+
+
+def keep_texts_plain(artist: Artist) -> None:
+    """Do the same for the texts of any artist, such as a legend."""
+    for text in artist.findobj(Text):
         lines = text.get_text().split("\n")
         is_formula = is_math_text(text.get_text())  # such as the 10² of a colour bar
         if (

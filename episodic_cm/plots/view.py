@@ -9,8 +9,9 @@ import numpy as np
 
 from episodic_cm.core import Array, Id
 from episodic_cm.core.classes import NO_ANSWER, Classes
+from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.limits import MAX_HEATMAP_CLASSES
-from episodic_cm.core.ragged import starts_of
+from episodic_cm.core.ragged import Buffers, starts_of
 from episodic_cm.core.run import Run
 from episodic_cm.inputs.arrays import as_int, check_choice, is_default_index
 from episodic_cm.inputs.class_lists import id_list
@@ -192,25 +193,29 @@ def difference(
     top: int | None,
     order: str | None,
 ) -> View:
-    """Return the mean rates of some runs minus those of others, of the same classes."""
+    """Return the rates of some runs minus those of others, of the same classes."""
     check_choice(normalize, "normalize", "true", "pred", "all", "pair")
-    first = a[0]
+    first, second = _summed(a), _summed(b)
     order = usual_order(first, classes) if order is None else order
     if top is not None and classes is None:
-        classes = [
-            first.classes.ids[i]
-            for i in _most_changed(a, b, as_int(top, "top", minimum=1))
-        ]
-        top = None
+        changed = _most_changed(first, second, as_int(top, "top", minimum=1))
+        classes, top = [first.classes.ids[i] for i in changed], None
     view = select(first, normalize, classes, top, order)
-    means = [
-        np.mean(
-            [view_of(run, normalize, view.positions, "matrix").values for run in runs],
-            axis=0,
-        )
-        for runs in (a, b)
-    ]
-    return replace(view, values=means[0] - means[1], title=title, is_difference=True)
+    other = view_of(second, normalize, view.positions, "matrix")
+    values = view.values - other.values
+    return replace(view, values=values, title=title, is_difference=True)
+
+
+def _summed(runs: Sequence[Run]) -> Run:
+    """Return the counts of aligned runs as one, so a pair need meet in only one."""
+    if len(runs) == 1:
+        return runs[0]
+    episodes = Episodes.empty()
+    buffers: Buffers = {}
+    for own in (run.episodes for run in runs):
+        counts = Episodes(own.ids, {"offers": own.offers, "cells": own.cells})
+        episodes = episodes.followed_by(counts, buffers)
+    return replace(runs[0], source=episodes)
 
 
 def confused_classes(run: Run, count: int) -> Array:
@@ -219,17 +224,16 @@ def confused_classes(run: Run, count: int) -> Array:
     return _first_mentions(np.column_stack([true, pred]).ravel(), count)
 
 
-def _most_changed(a: Sequence[Run], b: Sequence[Run], count: int) -> Array:
+def _most_changed(a: Run, b: Run, count: int) -> Array:
     """Return the classes of the errors whose share of their row changed most."""
-    changes: list[Any] = [
-        run.counts.multiply(sign / len(runs) / np.maximum(run.true_totals, 1)[:, None])
-        for sign, runs in ((1, a), (-1, b))
-        for run in runs
+    shares: list[Any] = [
+        run.counts.multiply(1 / np.maximum(run.true_totals, 1)[:, None])
+        for run in (a, b)
     ]
-    cells = sum(changes[1:], changes[0]).tocoo()
+    cells = (shares[0] - shares[1]).tocoo()
     order = np.argsort(-np.abs(cells.data) * (cells.row != cells.col), kind="stable")
     ranked = np.column_stack([cells.row[order], cells.col[order]]).ravel()
-    return _filled_up(a[0], ranked, count)
+    return _filled_up(a, ranked, count)
 
 
 def _filled_up(run: Run, ranked: Array, count: int) -> Array:

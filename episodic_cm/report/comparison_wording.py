@@ -113,9 +113,9 @@ def caveat(findings: Findings) -> str:
     """Say how far the verdict reaches."""
     what = "two trained models, not their methods"
     if min(len(findings.a), len(findings.b)) > 1:
-        what = "two training methods"
+        what = "two sets of runs"
     elif findings.design.has_trainings:
-        what = "a training method to one trained model"
+        what = "a set of runs to a single one"
     reach = reach_of(findings.design, findings.difference.with_these_supports)
     text = f"This compares {what}. The verdict holds for {reach}."
     return f"{text} {glossary.ONE_WAY}" if is_episodic(findings) else text
@@ -296,7 +296,7 @@ def _test(findings: Findings, names: Naming) -> str:
     design, basis = findings.design, ""
     if design.has_trainings:
         of_first, of_second = in_order(findings, len(findings.a), len(findings.b))
-        basis = f" on {of_first:,} and {of_second:,} trainings"
+        basis = f" on {of_first:,} and {of_second:,} runs"
     elif findings.paired and design.is_fixed_test_set:
         basis = " on the same queries"
     elif findings.paired and any(findings.left_out):

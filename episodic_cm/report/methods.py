@@ -1,26 +1,25 @@
 """The paragraph for a paper: a result, what it holds for, and the methods behind it."""
 
 import math
-from collections.abc import Sequence
+from itertools import starmap
 from typing import NamedTuple
 
 from episodic_cm._version import __version__
+from episodic_cm.core.keys import label_of
 from episodic_cm.core.run import Run
-from episodic_cm.core.text import level, percent, points, span
-from episodic_cm.report import comparison_wording
+from episodic_cm.core.text import level, percent, points
+from episodic_cm.report import comparison_wording, table_wording
 from episodic_cm.report.cautions import Caution, cautions_of
 from episodic_cm.report.sections import Naming
 from episodic_cm.report.terms import (
     additions_to_test,
     has_tries,
     listed,
-    name_of_test,
     reach_of,
     result_of_test,
 )
 from episodic_cm.stats.comparing import planning
 from episodic_cm.stats.comparing.findings import Findings
-from episodic_cm.stats.comparing.table_cells import Cell, TableSpec
 from episodic_cm.stats.inference.design import (
     Design,
     choose_over,
@@ -30,6 +29,9 @@ from episodic_cm.stats.inference.estimate import Estimate
 from episodic_cm.stats.inference.estimating import estimate_of
 from episodic_cm.stats.inference.intervals import t_half_width
 from episodic_cm.stats.metrics import ACCURACY, METRICS, Metric, pooled_metrics
+from episodic_cm.stats.studies.study import Study
+
+_MOST_NAMED = 6  # of the best cells of a table
 
 
 class _Method(NamedTuple):
@@ -98,68 +100,37 @@ def of_comparison(findings: Findings) -> str:
     return _paragraph(sentences, cautions, interval + _of_test(findings))
 
 
-def of_table(cells: Sequence[Cell], spec: TableSpec) -> str:
+def of_table(study: Study) -> str:
     """Describe the cells of a table, and the tests behind its bold."""
-    tops = [cell for cell in cells if cell.is_top]
-    metric = METRICS[spec.metric]
-    sentences = [f"The table gives the {metric.name} in percent."]
-    if tops:
-        places = (", ".join(map(str, cell.row + cell.column)) for cell in tops)
-        means = (percent(cell.estimate.mean, 2) for cell in tops)
-        best = (f"{mean} ({place})" for mean, place in zip(means, places, strict=True))
-        sentences.append(
-            f"The best {'is' if len(tops) == 1 else 'are'} {listed(best)}."
-        )
-    if scope := scope_of_cells(cells):
-        sentences.append(
-            f"The {level(spec.confidence)} confidence intervals are over {scope}."
-        )
-    sentences.append(f"Bold marks {meaning_of_bold(cells, spec)}.")
-    methods = [m for c in cells for m in _of_estimate(c.estimate, c.design, metric)]
-    cautions = cautions_of([run for cell in cells for run in cell.runs])
-    if tests := [cell.test for cell in cells if cell.test is not None]:
-        methods += [method for test in tests for method in _of_test(test)]
+    spec, tests = study.spec, study.contests.tests
+    sentences = [f"The table gives the {study.metric.name} in percent."]
+    sentences += _best_cells(study) + table_wording.explanation(study, "Bold")
+    methods = []
+    if spec.spread == "interval":
+        for cell in study.runs_cells:
+            methods += _of_estimate(cell.estimate, cell.design, study.metric)
+    methods += [method for test in tests for method in _of_test(test)]
+    if tests:
         methods.append(_Method("the correction of Holm (1979) for multiple tests"))
+    if study.averages:
+        words = "a t interval and test for an average, from the variances of its cells"
+        methods.append(_Method(words, is_own=True))
+    cautions = cautions_of([run for c in study.runs_cells for run in c.design.runs])
     if any(any(test.left_out) for test in tests):
         text = "Some tests leave out what came before, or is not in all of their runs."
         cautions.append(Caution("Left out", text))
     return _paragraph(sentences, cautions, methods)
 
 
-def scope_of_cells(cells: Sequence[Cell], mark: str = "") -> str:
-    """Say what the ± of some cells is over, with a `mark` for those over trainings."""
-    counts: dict[tuple[str, str], list[int]] = {}
-    for estimate, design in ((cell.estimate, cell.design) for cell in cells):
-        if not math.isnan(estimate.half_width):
-            key = _sources(design, estimate), mark if design.has_trainings else ""
-            counts.setdefault(key, []).append(estimate.units or estimate.n)
-    return " or ".join(
-        f"{span(min(n), max(n))} {words}{own}" for (words, own), n in counts.items()
-    )
-
-
-def meaning_of_bold(cells: Sequence[Cell], spec: TableSpec) -> str:
-    """Say which cells are marked as best, and by which tests."""
-    text = "the best of a column on the same classes"
-    tests = [cell.test for cell in cells if cell.test is not None]
-    if not tests:
-        return f"{text}; nothing was tested"
-    scopes = dict.fromkeys(_sources(test.design, test.difference) for test in tests)
-    names = " or ".join(dict.fromkeys(map(name_of_test, tests)))
-    worse = "higher" if METRICS[spec.metric].lower_is_better else "lower"
-    text += f", and those that are not significantly {worse} over {' or '.join(scopes)}"
-    text += f" ({names}; Holm, {level(1 - spec.confidence)})"
-    if any(cell.test is None and not cell.is_top for cell in cells):
-        text += "; a cell that was not tested is not marked"
-    return text
-
-
-def _sources(design: Design, estimate: Estimate) -> str:
-    """List what a variance is over: "trainings and their samples"."""
-    if not design.has_draws:
-        return "trainings, on this test set only"
-    text = f"trainings and their {design.over}" if design.has_trainings else design.over
-    return f"{text}, with these supports" if estimate.with_these_supports else text
+def _best_cells(study: Study) -> list[str]:
+    """Name the top averages or else the top cells, if they fit into a sentence."""
+    tops = [c for c in study.averages or study.cells if c in study.contests.tops]
+    if not 0 < len(tops) <= _MOST_NAMED:
+        return []
+    places = (", ".join(starmap(label_of, cell.place.items())) for cell in tops)
+    means = (percent(cell.estimate.mean, 2) for cell in tops)
+    best = (f"{mean} ({place})" for mean, place in zip(means, places, strict=True))
+    return [f"The best {'is' if len(tops) == 1 else 'are'} {listed(best)}."]
 
 
 def _interval_sentence(estimate: Estimate, design: Design) -> str:
@@ -260,7 +231,7 @@ def _of_variance(design: Design, metric: Metric) -> list[_Method]:
     if design.has_trainings and design.has_draws:
         standard.append("the degrees of freedom of Satterthwaite (1946)")
         own.append(
-            "the sum of the variances over trainings and over test data (after Sellam "
+            "the sum of the variances over runs and over test data (after Sellam "
             "et al., 2022)"
         )
     own.append("a floor under the variance for results that agree by luck")

@@ -1,15 +1,18 @@
 """The wording of a results table."""
 
 import math
-from collections.abc import Sequence
-from itertools import groupby
-from typing import Any, NamedTuple
+from itertools import groupby, starmap
+from typing import NamedTuple
 
-from episodic_cm.core.text import level, printable, rounded
-from episodic_cm.report.methods import meaning_of_bold, scope_of_cells
+from episodic_cm.core.keys import label_of
+from episodic_cm.core.text import level, printable, rounded, span
 from episodic_cm.report.sections import Section
-from episodic_cm.stats.comparing.table_cells import Cell, TableSpec, place_of
-from episodic_cm.stats.metrics import METRICS
+from episodic_cm.report.terms import listed, name_of_test, runs_text
+from episodic_cm.stats.inference.design import Design
+from episodic_cm.stats.inference.estimate import Estimate
+from episodic_cm.stats.studies.averages import AVERAGE
+from episodic_cm.stats.studies.cells import Cell, key_of
+from episodic_cm.stats.studies.study import Study
 
 # Like all our signs in text, these exist in the encodings cp1252 and GBK.
 _MISSING, _OVER_TRAININGS = "–", "§"
@@ -29,6 +32,7 @@ class Grid(NamedTuple):
     stub: list[str]  # the names of the row keys
     columns: list[list[str]]  # a heading for each column key
     rows: list[tuple[list[str], list[Entry]]]
+    rules: list[int]  # the rows that begin a further block of rivals
 
     @property
     def header(self) -> list[str]:
@@ -46,48 +50,58 @@ class Grid(NamedTuple):
         return lines
 
 
-def grid(cells: Sequence[Cell], spec: TableSpec, digits: int = 2) -> Grid:
+def grid(study: Study, digits: int = 2) -> Grid:
     """Arrange the cells, with rows and columns in their order of appearance."""
-    rows = {place_of(cell.row): cell.row for cell in cells}
-    columns = {place_of(cell.column): cell.column for cell in cells}
-    mixed = len({cell.estimate.over for cell in cells}) > 1
+    spec, columns, missing = study.spec, study.columns, Entry(_MISSING, False)
+    marks = _marks(study)
     entries = {
-        (place_of(c.row), place_of(c.column)): _entry(c, mixed, digits) for c in cells
+        cell.key_by(spec.keys): _entry(study, cell, digits, marks)
+        for cell in study.cells
     }
-    return Grid(
-        spec.rows,
-        [
-            list(map(_heading, spec.columns, values)) or [_measure(spec)]
-            for values in columns.values()
-        ],
-        [
-            (
-                list(map(str, values)),
-                [
-                    entries.get((row, column), Entry(_MISSING, False))
-                    for column in columns
-                ],
-            )
-            for row, values in rows.items()
-        ],
+    headings = [
+        list(starmap(label_of, each.items())) or [_measure(study)] for each in columns
+    ]
+    rows = [
+        (
+            list(key_of(row, spec.rows)),
+            [entries.get(key_of(row | each, spec.keys), missing) for each in columns],
+        )
+        for row in study.rows
+    ]
+    return Grid(spec.rows, headings, rows, _rules(study))
+
+
+def caption(study: Study, mark: str) -> str:
+    """Say what the numbers, the ± and the `mark` of the best cells mean."""
+    return " ".join(
+        [f"{_measure(study)} (%).", *explanation(study, mark, _marks(study))]
     )
 
 
-def caption(cells: Sequence[Cell], spec: TableSpec, mark: str) -> str:
-    """Say what the numbers, the ± and the `mark` of the best cells mean."""
-    sentences = [f"{_measure(spec)} (%)."]
-    is_mixed = len({cell.estimate.over for cell in cells}) > 1
-    if scope := scope_of_cells(cells, f" ({_OVER_TRAININGS})" if is_mixed else ""):
-        sentences.append(
-            f"± gives the {level(spec.confidence)} confidence interval over {scope}."
-        )
-    sentences.append(f"{mark}: {meaning_of_bold(cells, spec)}.")
-    return " ".join(sentences)
+def explanation(study: Study, mark: str, of_several: str = "") -> list[str]:
+    """Return the sentences that a caption and the paragraph for a paper share.
+
+    `of_several` is the sign of the cells that have several runs, if they have one.
+    """
+    spec, sentences = study.spec, []
+    if spec.pool:
+        sentences.append(f"The episodes of each {listed(spec.pool)} are pooled.")
+    if spec.average:
+        sentences.append(f"{AVERAGE} is the plain mean over {spec.average}.")
+    several = [cell.design for cell in study.runs_cells if cell.design.has_trainings]
+    if spec.spread == "std" and several:
+        counts = [len(design.parts) for design in several]
+        runs = f"{span(min(counts), max(counts))} {runs_text(several[0])}"
+        sentences.append(f"± gives the sample standard deviation over {runs}.")
+    elif spec.spread == "interval" and (scope := _scope(study, of_several)):
+        interval = f"{level(spec.confidence)} confidence interval"
+        sentences.append(f"± gives the {interval} over {scope}.")
+    return [*sentences, _meaning_of_bold(study, mark)]
 
 
-def sections(cells: Sequence[Cell], spec: TableSpec) -> list[Section]:
+def sections(study: Study) -> list[Section]:
     """Return the table for a terminal."""
-    table = grid(cells, spec)
+    table = grid(study)
     lines = [table.header] + [
         [*names, *(entry.text + (" *" if entry.best else "") for entry in entries)]
         for names, entries in table.rows
@@ -95,34 +109,88 @@ def sections(cells: Sequence[Cell], spec: TableSpec) -> list[Section]:
     lines = [list(map(printable, line)) for line in lines]
     return [
         Section(table=lines, align="<" * len(lines[0])),
-        Section(note=caption(cells, spec, "*")),
+        Section(note=caption(study, "*")),
     ]
 
 
-def _entry(cell: Cell, mixed: bool, digits: int) -> Entry:
+def _marks(study: Study) -> str:
+    """Return the sign for a ± over several runs, if only some cells have that."""
+    kinds = {cell.design.has_trainings for cell in study.runs_cells}
+    return _OVER_TRAININGS if len(kinds) > 1 and study.spec.spread != "std" else ""
+
+
+def _rules(study: Study) -> list[int]:
+    """Return where blocks of rows begin, if the rows of each contest stand together."""
+    spec = study.spec
+    fixed = [key for key in spec.rows if key not in spec.compete]
+    contests = [key_of(row, fixed) for row in study.rows]
+    starts = [n for n in range(1, len(contests)) if contests[n] != contests[n - 1]]
+    are_blocks = len(starts) + 1 == len(set(contests)) < len(contests)
+    return starts if are_blocks else []
+
+
+def _entry(study: Study, cell: Cell, digits: int, of_several: str) -> Entry:
     def number(rate: float) -> str:
         return rounded(100 * rate, digits, whole=100)
 
-    estimate = cell.estimate
-    text = number(estimate.mean)
-    above, below = estimate.high - estimate.mean, estimate.mean - estimate.low
-    if abs(above - below) > _LOPSIDED * (above + below) or (
-        estimate.mean + estimate.half_width > 1
-    ):
+    mean, (low, high) = cell.estimate.mean, study.ends_of(cell)
+    text, above, below = number(mean), high - mean, mean - low
+    half_width = cell.estimate.half_width
+    if study.spec.spread == "std":
+        text += "" if math.isnan(cell.std) else f" ± {100 * cell.std:.{digits}f}"
+    elif abs(above - below) > _LOPSIDED * (above + below) or mean + half_width > 1:
         text += f" +{number(above)}/-{number(below)}"
-    elif not math.isnan(estimate.half_width):
-        text += f" ± {number(estimate.half_width)}"
-    is_marked = mixed and estimate.over == "trainings"
-    return Entry(text + _OVER_TRAININGS * is_marked, cell.best)
+    elif not math.isnan(half_width):
+        text += f" ± {number(half_width)}"
+    if "trainings" in cell.estimate.over:
+        text += of_several
+    return Entry(text, cell in study.contests.bold)
 
 
-def _heading(key: str, value: Any) -> str:
-    """Name a column; a bare number would say too little."""
-    if isinstance(value, str):
-        return value
-    return f"{value}-{key}" if key in ("way", "shot") else f"{key} {value}"
+def _scope(study: Study, of_several: str) -> str:
+    """Say what the intervals of the cells are over, and how many those were."""
+    counts: dict[str, list[int]] = {}
+    for cell in study.runs_cells:
+        if not math.isnan((estimate := cell.estimate).half_width):
+            words = _sources(cell.design, estimate)
+            if of_several and cell.design.has_trainings:
+                words += f" ({of_several})"
+            counts.setdefault(words, []).append(estimate.units or estimate.n)
+    return " or ".join(f"{span(min(n), max(n))} {words}" for words, n in counts.items())
 
 
-def _measure(spec: TableSpec) -> str:
-    name = METRICS[spec.metric].name
+def _meaning_of_bold(study: Study, mark: str) -> str:
+    """Say which cells are marked as best, and by which tests."""
+    spec, tests = study.spec, study.contests.tests
+    if not tests:
+        return "No cell is marked as best, as none could be tested against a rival."
+    best = "the best of a column"
+    if set(spec.compete) != set(spec.rows):
+        fixed = [key for key in spec.keys if key not in spec.compete]
+        best = f"the best {listed(spec.compete)}"
+        best += f" for each {listed(fixed)}" if fixed else ""
+    scopes = dict.fromkeys(_sources(test.design, test.difference) for test in tests)
+    names = " or ".join(dict.fromkeys(map(name_of_test, tests)))
+    worse = "higher" if study.metric.lower_is_better else "lower"
+    text = (
+        f"{mark} marks {best}, and those that are not significantly {worse} over "
+        f"{' or '.join(scopes)} ({names}; Holm, {level(1 - spec.confidence)})."
+    )
+    if study.contests.untested:
+        text += " A cell that has no tested rival on the same data is not marked."
+    return text
+
+
+def _sources(design: Design, estimate: Estimate) -> str:
+    """List what a variance is over: "runs that differ in seed, and their samples"."""
+    if not design.has_draws:
+        return f"{runs_text(design)}, on this test set only"
+    text = design.over
+    if design.has_trainings:
+        text = f"{runs_text(design)}, and their {text}"
+    return f"{text}, with these supports" if estimate.with_these_supports else text
+
+
+def _measure(study: Study) -> str:
+    name = study.metric.name
     return name[0].upper() + name[1:]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 
+from episodic_cm.core.keys import varying_keys
 from episodic_cm.core.text import counted
 from episodic_cm.report.cautions import oddities_of
 from episodic_cm.stats.comparing.findings import Findings
@@ -63,13 +64,17 @@ def has_tries(design: Design) -> bool:
     return any(odd.tries or odd.repeats for odd in map(oddities_of, design.runs))
 
 
+def runs_text(design: Design) -> str:
+    """Name the runs of a side by the keys that tell them apart, if any do."""
+    keys = dict.fromkeys(key for side in design.sides for key in varying_keys(side))
+    return f"runs that differ in {listed(keys)}" if keys else "runs"
+
+
 def reach_of(design: Design, with_these_supports: bool) -> str:
     """Say what an interval or a verdict holds for."""
-    if not design.has_draws:
-        return "new trainings, on this test set only"
-    reach = _REACH[design.over]
+    reach = _REACH[design.over] if design.has_draws else "this test set only"
     if design.has_trainings:
-        reach = f"new trainings and {reach}"
+        reach = f"further {runs_text(design)}, on {reach}"
     return f"{reach}, with these supports" if with_these_supports else reach
 
 

@@ -1,1 +1,1 @@
-"""Which model is better? Tests of two sides, and the cells of a table."""
+"""Which model is better? Tests of two sides."""

@@ -52,7 +52,7 @@ class Findings:
     metric: Metric
     confidence: float
     over: str
-    paired: bool  # the same episodes or samples; for trainings, matched by position
+    paired: bool  # the same episodes or samples; for trainings, matched in `tested`
     shares_draws: bool
 
     @cached_property
@@ -260,7 +260,7 @@ def findings_of(
             f"against {len(b)}"
         )
     scope = choose_over(over, *runs, classes=True)
-    tested, is_paired = _tested(runs, paired)
+    tested, is_paired = _tested(a, b, paired)
     first, second = tested[: len(a)], tested[len(a) :]
     pairing.check_ways(first[0], second[0], *names)
     findings = Findings(
@@ -279,15 +279,18 @@ def findings_of(
     return findings
 
 
-def _tested(runs: list[Run], paired: bool | None) -> tuple[list[Run], bool]:
-    """Return what the tests read of each run, and whether they are paired."""
+def _tested(a: list[Run], b: list[Run], paired: bool | None) -> tuple[list[Run], bool]:
+    """Return what the tests read of a's runs and then of b's, and whether they pair."""
+    runs = a + b
     if paired is False:
         return runs, False
     if len(runs) == 2:
-        shared = pairing.in_common(runs[0], runs[1], stated=bool(paired))
+        shared = pairing.in_common(a[0], b[0], stated=bool(paired))
         return list(shared or runs), shared is not None
-    if paired:  # or runs with the same answers would differ
-        runs = list(map(without_repeats, runs))
+    if paired:
+        runs = list(map(without_repeats, runs))  # or equal answers would differ
+    elif matched := pairing.matched_one_to_one(a, b):
+        return matched, True
     return pairing.on_common_samples(runs) or runs, bool(paired)
 
 

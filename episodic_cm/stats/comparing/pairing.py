@@ -1,11 +1,11 @@
 """Decide whether two runs can be compared, and on which episodes they pair.
 
-All but `aligned` take runs that number their classes and samples alike.
+Unless they say otherwise, these take runs that number their classes and samples alike.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import compress
+from itertools import compress, islice
 
 import numpy as np
 
@@ -59,7 +59,7 @@ def aligned(runs: Sequence[Run]) -> list[Run]:
 
 def check_classes(a: Sequence[Run], b: Sequence[Run]) -> None:
     """Refuse two sides that were tested on different data."""
-    if not share_a_class(a, b):
+    if offered_ids(a).isdisjoint(offered_ids(b)):
         raise ValueError(
             "a and b have no class in common, so they were tested on different data; "
             "evaluate both on the same classes, under the same ids"
@@ -68,33 +68,21 @@ def check_classes(a: Sequence[Run], b: Sequence[Run]) -> None:
 
 def check_samples(runs: Sequence[Run], name: str) -> None:
     """Refuse runs that give one sample two true classes."""
-    if conflict := sample_with_two_classes(runs):
-        sample, first, second = conflict
-        raise ValueError(
-            f"sample {sample!r} has the class {first!r} in one of {name}, and "
-            f"{second!r} in another. Either the labels changed between the runs, or "
-            "each run numbers its own samples; evaluate all on the same labels, with "
-            "ids that name a sample in the whole data set"
-        )
-
-
-def sample_with_two_classes(runs: Sequence[Run]) -> tuple[Id, Id, Id] | None:
-    """Return the id of such a sample and those of its classes, if there is one."""
     known, class_ids = runs[0].sample_classes, runs[0].classes.ids
     for own in (run.sample_classes for run in runs[1:]):
-        if len(found := np.flatnonzero((known >= 0) & (own >= 0) & (known != own))):
-            at = found[0]
-            return runs[0].sample_ids.item(at), class_ids[known[at]], class_ids[own[at]]
+        for place in np.flatnonzero((known >= 0) & (own >= 0) & (known != own)):
+            raise ValueError(
+                f"sample {runs[0].sample_ids.item(place)!r} has the class "
+                f"{class_ids[known[place]]!r} in one of {name}, and "
+                f"{class_ids[own[place]]!r} in another. Either the labels changed "
+                "between the runs, or each run numbers its own samples; evaluate all "
+                "on the same labels, with ids that name a sample in the whole data set"
+            )
         known = np.maximum(known, own)
-    return None
 
 
-def share_a_class(a: Sequence[Run], b: Sequence[Run]) -> bool:
-    """Tell whether some class was on offer on both sides."""
-    return not _offered_ids(a).isdisjoint(_offered_ids(b))
-
-
-def _offered_ids(runs: Sequence[Run]) -> set[Id]:
+def offered_ids(runs: Sequence[Run]) -> set[Id]:
+    """Return the classes that were on offer in any of some runs."""
     offered: set[Id] = set()
     for run in runs:
         times = np.bincount(run.episodes.offers.columns["classes"])
@@ -155,8 +143,9 @@ def in_common(a: Run, b: Run, *, stated: bool) -> tuple[Run, Run] | None:
     Those come first and in one order, and further tries of their tasks follow. Unless
     the caller has `stated` that the runs pair, something must show it.
     """
+    roles = ["queries"] if "queries" in a.roles and "queries" in b.roles else []
     if is_one_test_set(a) and is_one_test_set(b):
-        if not ("queries" in a.roles and "queries" in b.roles):
+        if not roles:
             if stated:
                 raise ValueError(
                     "paired=True, but nothing shows which answers of a and b are to "
@@ -165,7 +154,7 @@ def in_common(a: Run, b: Run, *, stated: bool) -> tuple[Run, Run] | None:
             return None
         if cut := on_common_samples([a, b]):
             return cut[0], cut[1]
-    elif pairs := _shared_episodes(a.episodes, b.episodes, stated=stated):
+    elif pairs := _shared_episodes(a.episodes, b.episodes, roles, stated=stated):
         return _with_tries(a, pairs[0]), _with_tries(b, pairs[1])
     if stated:
         raise ValueError(
@@ -174,6 +163,39 @@ def in_common(a: Run, b: Run, *, stated: bool) -> tuple[Run, Run] | None:
             "classes, query counts or query ids differ"
         )
     return None
+
+
+def matched_one_to_one(a: Sequence[Run], b: Sequence[Run]) -> list[Run] | None:
+    """Pair the runs of two sides, if each shares its test with just one of the other.
+
+    That is so where a seed sets a run's episodes. Returns the runs of a, and then their
+    partners, each cut to what the two have in common.
+    """
+    if len(a) != len(b):
+        return None
+    pairs, partners = [], set()
+    for run in a:
+        shared = (in_common(run, other, stated=False) for other in b)
+        found = list(islice(((n, both) for n, both in enumerate(shared) if both), 2))
+        if len(found) != 1 or found[0][0] in partners:
+            return None
+        [(partner, both)] = found
+        partners.add(partner)
+        pairs.append(both)
+    return [run for side in zip(*pairs, strict=True) for run in side]
+
+
+def share_class_lists(a: Run, b: Run) -> bool:
+    """Tell whether most episodes of two runs have the same classes and query counts.
+
+    The runs need not be aligned.
+    """
+    classes = union([replace(run.classes, name_of={}) for run in (a, b)])
+    first, second = (
+        run.episodes.with_classes(classes.positions(run.classes.ids, "a run"))
+        for run in (a, b)
+    )
+    return _shared_episodes(first, second, [], stated=True) is not None
 
 
 def on_common_samples(runs: Sequence[Run]) -> list[Run] | None:
@@ -196,16 +218,18 @@ def on_common_samples(runs: Sequence[Run]) -> list[Run] | None:
 
 
 def _shared_episodes(
-    a: Episodes, b: Episodes, *, stated: bool
+    a: Episodes, b: Episodes, roles: list[str], *, stated: bool
 ) -> tuple[Array, Array] | None:
-    """Return the positions of the episodes that both hold, if that is most of one."""
+    """Return the positions of the episodes that both hold, if that is most of one.
+
+    They must have the same classes and query counts, and the same samples in `roles`.
+    """
     shorter = min(len(a), len(b))
     in_b = {i: position for position, i in enumerate(b.ids) if i is not None}
     by_id = [(position, in_b[i]) for position, i in enumerate(a.ids) if i in in_b]
     candidates = [(np.tile(np.arange(shorter), (2, 1)), stated)]
     if 2 * len(by_id) >= shorter:
         candidates.insert(0, (np.array(by_id).T, True))
-    roles = ["queries"] if "queries" in a.tables and "queries" in b.tables else []
     for (of_a, of_b), is_known in candidates:
         tasks = task_fingerprints(a, roles)[of_a]
         if not np.array_equal(tasks, task_fingerprints(b, roles)[of_b]):

@@ -109,9 +109,7 @@ def main_limit(findings: Findings) -> str:
     """Name the larger of the variances that more draws leave: of units or trainings."""
     assert findings.overall is not None
     found = findings.overall.variance
-    return (
-        findings.over if found.of_units > found.of_trainings.variance else "trainings"
-    )
+    return findings.over if found.of_units > found.of_trainings.variance else "runs"
 
 
 def more_draws_help(findings: Findings) -> bool:

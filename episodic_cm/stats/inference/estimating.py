@@ -4,7 +4,6 @@ Each takes its variance from `variance.py`.
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,10 +16,8 @@ from episodic_cm.core.run import Run, cached_on_run
 from episodic_cm.stats.inference.delta_method import statistic_of, value_of
 from episodic_cm.stats.inference.design import (
     Design,
-    check_over_samples,
     choose_over,
     count_units,
-    design_of,
     design_of_run,
     is_one_test_set,
 )
@@ -110,17 +107,14 @@ def _between_0_and_1(estimate: Estimate, found: Variance) -> Estimate:
 
 
 def over_trainings(
-    runs: Sequence[Run], key: str, over: str | None, confidence: float
-) -> tuple[Estimate, Design]:
-    """Return the mean of a metric over aligned runs, with its interval."""
-    metric = metric_for(key, *runs)
-    design = design_of(runs, over=choose_over(over or "episodes", *runs, classes=True))
-    check_over_samples(design, over)
-    values = np.array([value_of(run, metric) for run in runs])
+    design: Design, metric: Metric, confidence: float
+) -> tuple[Estimate, Variance | None]:
+    """Return the mean of a metric over the runs of one side, and its variance."""
+    values = np.array([value_of(run, metric) for run in design.runs])
     if np.isnan(values).any():
-        nothing = Estimate(math.nan, math.nan, math.nan, len(runs), confidence)
-        return replace(nothing, over="trainings"), design
-    statistics = [statistic_of(run, metric, design.over) for run in runs]
+        nothing = Estimate(math.nan, math.nan, math.nan, len(values), confidence)
+        return replace(nothing, over="trainings"), None
+    statistics = [statistic_of(run, metric, design.over) for run in design.runs]
     found = variance_of(design, statistics)
     estimate = replace(
         mean_of(values, confidence),
@@ -133,7 +127,7 @@ def over_trainings(
         sums = rate_sums(design, statistics)
         low, high = rate_interval(sums, error_level(confidence))
         half_width = np.maximum(half_width, (high - low) / 2)
-    return around(estimate, half_width, metric.lowest), design
+    return around(estimate, half_width, metric.lowest), found
 
 
 def why_no_interval(design: Design, metric: Metric) -> str:

@@ -30,18 +30,47 @@ from episodic_cm.stats.inference.units import over_units
 from episodic_cm.stats.rates import ratio
 
 
+class Trainings(NamedTuple):
+    """The values of a side that has several trainings, or the gaps of paired ones."""
+
+    sides: tuple[int, ...]  # whose they are
+    values: Array  # (trainings, S): NaN where a training does not count
+    step: Array  # (S,): how far one answer moves a value
+
+    @property
+    def observed(self) -> Array:
+        """The sample variance of the values."""
+        squares = np.nansum((self.values - _mean(self.values)) ** 2, axis=0)
+        return ratio(squares, _count(self.values) - 1)
+
+    @property
+    def spread(self) -> Spread:
+        """The spread of their mean."""
+        # A few trainings can agree by luck, so never go under one answer.
+        variance, count = np.maximum(self.observed, self.step**2), _count(self.values)
+        return Spread(ratio(variance, count), count - 1.0)
+
+
 class Variance(NamedTuple):
     """The statistics of a design, and how sure they are. Each field ends in axis S."""
 
     values: Array  # (sides, S): each side's mean over its trainings
     total: Spread  # of a's statistic, less b's if there is a b
-    of_draws: Array  # the parts of that variance
+    on_test_data: Spread  # the part of that variance from the next two
+    of_draws: Array
     of_units: Array
-    of_trainings: Spread  # zero without several
+    trainings: list[Trainings]  # the rest of it
     rare: RareTerms  # two terms of the part over draws
     observed: OverDraws  # the rest of that part
     has_floor: Array  # whether a floor stands for the observed spread of any part
     with_these_supports: Array  # whether it does not allow for new ones
+
+    @property
+    def of_trainings(self) -> Spread:
+        """The spread over trainings alone, which is zero without several."""
+        if not self.trainings:
+            return Spread(np.zeros_like(self.of_draws), self.on_test_data.freedom)
+        return added([each.spread for each in self.trainings])
 
 
 def variance_of(design: Design, statistics: Sequence[Statistics]) -> Variance:
@@ -66,22 +95,25 @@ def variance_of(design: Design, statistics: Sequence[Statistics]) -> Variance:
 
     side_of = np.array([part.side for part in design.parts])
     sides = [side_of == side for side in range(len(design.sides))]
-    trainings, has_floor = over_runs(
-        [of_runs[own] for own in sides],
-        [_one_answer(statistics, answered, own) for own in sides],
-        design.pairs_trainings,
-    )
+    trainings = [
+        Trainings((side,), of_runs[own], _one_answer(statistics, answered, own))
+        for side, own in enumerate(sides)
+        if own.sum() > 1
+    ]
+    if design.pairs_trainings:
+        a, b = trainings
+        trainings = [Trainings((0, 1), a.values - b.values, np.maximum(a.step, b.step))]
+    floors = [each.observed < each.step**2 for each in trainings]
     return Variance(
         values=np.array([_mean(of_runs[own]) for own in sides]),
-        total=added([on_test_data, *trainings]),
+        total=added([on_test_data, *(each.spread for each in trainings)]),
+        on_test_data=on_test_data,
         of_draws=variance,
         of_units=units.variance,
-        of_trainings=added(trainings)
-        if trainings
-        else Spread(np.zeros_like(variance), freedom),
+        trainings=trainings,
         rare=rare,
         observed=observed,
-        has_floor=has_floor | (observed.is_floor & design.has_draws),
+        has_floor=np.logical_or.reduce([observed.is_floor & design.has_draws, *floors]),
         with_these_supports=with_these_supports,
     )
 
@@ -92,30 +124,10 @@ def _one_answer(statistics: Sequence[Statistics], answered: Array, own: Array) -
     return np.mean(steps, keepdims=True) if steps else ratio(1, answered[own].mean(0))
 
 
-def over_runs(
-    values: list[Array], steps: list[Array], are_paired: bool
-) -> tuple[list[Spread], Array]:
-    """Return the spread of the mean of each side that has several trainings.
-
-    Also tell, as (S,), where one of those is a floor.
-    For each side, `values` has shape (trainings, S), and `steps` holds the (S,)
-    moves of one answer.
-    """
-    if are_paired:
-        values, steps = [values[0] - values[1]], [np.maximum(*steps)]
-    spreads, has_floor = [], np.zeros(values[0].shape[1], bool)
-    for own, step in zip(values, steps, strict=True):
-        if len(own) > 1:
-            count = np.count_nonzero(~np.isnan(own), axis=0)
-            squares = np.nansum((own - _mean(own)) ** 2, axis=0)
-            # A few trainings can agree by luck, so never go under one answer.
-            observed = ratio(squares, count - 1)
-            variance = np.maximum(observed, step**2)
-            has_floor |= observed < step**2
-            spreads.append(Spread(ratio(variance, count), count - 1.0))
-    return spreads, has_floor
-
-
 def _mean(values: Array) -> Array:
     """Return the mean of each column's numbers; unlike np.nanmean, with no warning."""
-    return ratio(np.nansum(values, axis=0), np.count_nonzero(~np.isnan(values), axis=0))
+    return ratio(np.nansum(values, axis=0), _count(values))
+
+
+def _count(values: Array) -> Array:
+    return np.asarray(np.count_nonzero(~np.isnan(values), axis=0))

@@ -1,0 +1,55 @@
+"""All that a paper's table holds: its rows, its columns, its cells and its bold."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from episodic_cm.core.run import Run
+from episodic_cm.stats.metrics import metric_for
+from episodic_cm.stats.studies.averages import AVERAGE, averages_of
+from episodic_cm.stats.studies.cells import Cell, TableSpec, cells_of, key_of
+from episodic_cm.stats.studies.contests import Contests
+
+
+class Study:
+    """Runs that are arranged by their metadata."""
+
+    def __init__(self, runs: Sequence[Run], spec: TableSpec) -> None:
+        self.spec, self.metric = spec, metric_for(spec.metric)
+        self.runs_cells = cells_of(runs, spec)
+        self.averages = averages_of(self.runs_cells, spec) if spec.average else []
+        self.cells: list[Cell] = [*self.runs_cells, *self.averages]
+        self.contests = Contests(self.cells, spec)
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        """The values of the row keys of each row, in their order of appearance."""
+        return self._places(self.spec.rows)
+
+    @property
+    def columns(self) -> list[dict[str, Any]]:
+        """The same for the columns. An average follows the columns of its group."""
+        keys, key = self.spec.columns, self.spec.average
+        columns = self._places(keys)
+        if key is None:
+            return columns
+        outer = keys[: keys.index(key)]
+        for others in self._places([each for each in keys if each != key]):
+            in_group = [
+                key_of(each, outer) == key_of(others, outer) for each in columns
+            ]
+            end = len(columns) - in_group[::-1].index(True)
+            columns.insert(end, {each: others.get(each, AVERAGE) for each in keys})
+        return columns
+
+    def ends_of(self, cell: Cell) -> tuple[float, float]:
+        """Return the ends of a cell's ±, which are NaN if it has none."""
+        estimate = cell.estimate
+        if self.spec.spread == "std":
+            return estimate.mean - cell.std, estimate.mean + cell.std
+        return estimate.low, estimate.high
+
+    def _places(self, keys: list[str]) -> list[dict[str, Any]]:
+        places = {cell.key_by(keys): cell.values(keys) for cell in self.runs_cells}
+        return [dict(zip(keys, values, strict=True)) for values in places.values()]
