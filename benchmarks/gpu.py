@@ -1,16 +1,31 @@
-"""Measure what recording adds to a real loop on a CUDA device, beside torchmetrics."""
+"""Measure what recording adds to a step on a CUDA device, beside torchmetrics.
 
+Each loop begins with a call that is not timed, since a run's first scores are copied
+whole. `--device cpu` only tries this script out.
+"""
+
+import argparse
+import time
+from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
 import torchmetrics
 from torch import nn
-from workload import episodes, print_table, print_versions, race
+from workload import print_table, print_versions
 
 import episodic_cm as ecm
 
-COUNT, CLASSES, ROUNDS = 300, 21, 15
+
+class Task(NamedTuple):
+    """One step of a test loop."""
+
+    predict: Callable[[], torch.Tensor]  # scores have their classes last
+    gt: torch.Tensor
+    classes: torch.Tensor | None  # of an episode or a meta-batch; None for a test set
+    num_classes: int = 21
 
 
 def conv4():
@@ -18,77 +33,124 @@ def conv4():
     for channels in 3, 64, 64, 64:
         layers += [nn.Conv2d(channels, 64, 3, padding=1), nn.BatchNorm2d(64)]
         layers += [nn.ReLU(), nn.MaxPool2d(2)]
-    return nn.Sequential(*layers).cuda().eval()
+    return nn.Sequential(*layers).eval()
 
 
-def classification():
-    """Return a 5-way 1-shot prototypical network on 84 x 84 images, and its labels."""
-    network, images = conv4(), torch.rand(80, 3, 84, 84, device="cuda")
+def episode():
+    """Return a 5-way 1-shot prototypical network on 84 x 84 images."""
+    network, images = conv4(), torch.rand(80, 3, 84, 84)
 
     def predict():
         features = network(images).flatten(1)
         return -torch.cdist(features[5:], features[:5])
 
-    classes, gt, _ = episodes(CLASSES, COUNT)
-    return predict, classes, gt[0]
+    return Task(predict, torch.arange(75) // 15, torch.tensor([3, 17, 8, 0, 11]))
 
 
-def segmentation():
-    """Return the same network with two classes for each of 473 x 473 pixels."""
-    network, image = conv4(), torch.rand(1, 3, 473, 473, device="cuda")
+def masks(count, shape, way, *, as_scores):
+    """Return the same network, with a class for each pixel of some images."""
+    network, images = conv4(), torch.rand(count, 3, *shape)
 
     def predict():
-        logits = nn.functional.interpolate(network(image)[:, :2], 473, mode="bilinear")
-        return logits.argmax(1).flatten()
+        logits = nn.functional.interpolate(
+            network(images)[:, :way], shape, mode="bilinear"
+        )
+        logits = logits.flatten(2).transpose(1, 2).squeeze(0)
+        return logits if as_scores else logits.argmax(-1)
 
-    classes = np.column_stack([np.zeros(COUNT, int), 1 + np.arange(COUNT) % 20])
-    return predict, classes, np.arange(473**2) % 473 // 300
-
-
-def alone(predict, class_lists, gt):
-    for _ in class_lists:
-        predict()
-    torch.cuda.synchronize()
+    stripes = torch.arange(shape[0] * shape[1]) % shape[1] * way // shape[1]
+    classes = torch.arange(way).repeat(count, 1).squeeze(0)
+    return Task(predict, stripes.repeat(count, 1).squeeze(0), classes)
 
 
-def ours(predict, class_lists, gt):
-    agg = ecm.EpisodeAggregator(CLASSES)
-    for number, classes in enumerate(class_lists):
-        agg.add_episode(classes, gt, predict(), episode_id=number)
-    return agg.matrix
+def batch(size, num_classes):
+    """Return a linear layer on the features of an ordinary test set."""
+    layer, features = nn.Linear(512, num_classes), torch.rand(size, 512)
+    gt = torch.randint(num_classes, (size,))
+    return Task(partial(layer, features), gt, None, num_classes)
 
 
-def theirs(predict, class_lists, gt, **options):
-    metric = torchmetrics.classification.MulticlassConfusionMatrix(CLASSES, **options)
-    metric.cuda()
-    for classes in class_lists:
-        pred = predict()
-        metric.update(classes[pred.argmax(1) if pred.ndim == 2 else pred], classes[gt])
-    return metric.compute().cpu().numpy()
+TASKS = {
+    "A Conv-4 episode": episode,
+    "A mask of 473², labels": partial(masks, 1, (473, 473), 2, as_scores=False),
+    "The same, as 2 scores a pixel": partial(masks, 1, (473, 473), 2, as_scores=True),
+    "20 masks of 400², labels": partial(masks, 20, (400, 400), 2, as_scores=False),
+    "1,024 × 2,048, 19 scores a pixel": partial(
+        masks, 1, (1024, 2048), 19, as_scores=True
+    ),
+    "add_queries: 256 × 1,000 scores": partial(batch, 256, 1000),
+    "add_queries: 256 × 21,843 scores": partial(batch, 256, 21_843),
+    "add_queries: 64 × 10 scores": partial(batch, 64, 10),
+}
+
+
+def alone(task):
+    """Return a step of a loop, and a function that gives its right answers."""
+    return task.predict, lambda: None
+
+
+def ours(task):
+    agg = ecm.EpisodeAggregator(task.num_classes)
+    add = agg.add_queries
+    if task.classes is not None:
+        method = agg.add_episode if task.classes.ndim == 1 else agg.add_episodes
+        add = partial(method, task.classes)
+    return lambda: add(task.gt, task.predict()), lambda: agg.sparse_matrix.diagonal()
+
+
+def theirs(task):
+    """Do the same for torchmetrics, with its checks on."""
+    metric = torchmetrics.classification.MulticlassConfusionMatrix(task.num_classes)
+    metric.to(task.gt.device)
+
+    def step():
+        pred, gt = task.predict(), task.gt
+        if task.classes is not None:  # from local labels to class ids
+            labels = pred.argmax(-1) if pred.ndim > gt.ndim else pred
+            pred, gt = (task.classes.gather(-1, each) for each in (labels, gt))
+        metric.update(pred, gt)
+
+    return step, lambda: metric.compute().diagonal().cpu().numpy()
+
+
+def timed(loop, task, steps):
+    """Return the microseconds of a step, and the right answers of each class."""
+    step, result = loop(task)
+    wait = torch.cuda.synchronize if task.gt.is_cuda else lambda: None
+    step()
+    wait()
+    start = time.perf_counter()
+    for _ in range(steps):
+        step()
+    wait()
+    return 1e6 * (time.perf_counter() - start) / steps, result()
 
 
 @torch.inference_mode()
 def main():
-    print(torch.cuda.get_device_name())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--steps", type=int, default=100)
+    parser.add_argument("--rounds", type=int, default=9)
+    args = parser.parse_args()
+    print(torch.cuda.get_device_name() if args.device == "cuda" else args.device)
     print_versions(torch, torchmetrics)
-    loops = {
-        "the model alone": alone,
-        "add_episode": ours,
-        "torchmetrics": theirs,
-        "torchmetrics, unchecked": partial(theirs, validate_args=False),
-    }
     rows = []
-    for task in classification, segmentation:
-        predict, *labels = task()
-        class_lists, gt = (torch.tensor(each, device="cuda") for each in labels)
-        given = predict, list(class_lists), gt
-        seconds, results = race({n: partial(loops[n], *given) for n in loops}, ROUNDS)
-        np.testing.assert_array_equal(results["add_episode"], results["torchmetrics"])
-        base, *others = (1e6 * each / COUNT for each in seconds.values())
-        added = [each - base for each in others]
-        figures = [f"{base:.0f}", *(f"+{each:.0f}" for each in added)]
-        rows.append([task.__name__, *figures, f"{added[0] / added[1]:.2f}"])
-    print_table(["µs an episode", *loops, "ours / torchmetrics"], rows)
+    for name, make in TASKS.items():
+        with torch.device(args.device):
+            task = make()
+        rounds = [
+            [timed(loop, task, args.steps) for loop in (alone, ours, theirs)]
+            for _ in range(args.rounds)
+        ]
+        np.testing.assert_array_equal(rounds[0][1][1], rounds[0][2][1])
+        model, *others = np.min([[each[0] for each in own] for own in rounds], axis=0)
+        added = np.array(others) - model
+        figures = (f"{each:,.0f}" for each in (model, *added))
+        rows.append([name, *figures, f"{added[0] / added[1]:.2f}"])
+    print_table(
+        ["µs a step", "The model", "We add", "torchmetrics adds", "Ratio"], rows
+    )
 
 
 if __name__ == "__main__":

@@ -115,6 +115,20 @@ def cycling(*setting):
     return ratio(progress_bar(8000, *setting), progress_bar(800, *setting), rounds=2)
 
 
+def bar_on_test_set(count, with_ids):
+    """Return a loop that reads the accuracy after each batch of 64 queries."""
+    ids = np.arange(count).reshape(-1, 64)
+    gt, pred = ids % 100, np.where(ids % 7, ids % 100, 0)
+
+    def loop():
+        agg = ecm.EpisodeAggregator(100)
+        for batch in zip(gt, pred, ids, strict=True):
+            agg.add_queries(*batch[:2], query_ids=batch[2] if with_ids else None)
+            agg.episode_accuracy()
+
+    return loop
+
+
 def table_seconds():
     runs = [collected(100, 10_000, accuracy=0.7 + n / 1000) for n in range(100)]
     for number, run in enumerate(runs):
@@ -160,6 +174,12 @@ def main():
         "the same, with a cycle of 10": cycling(10, 0, False),
         "the same, 100 with 2% new answers": cycling(100, 0.02, False),
         "the same, 100 with new answers and query ids": cycling(100, 1, True),
+        **{
+            f"progress bar, 320,000 queries / 32,000{', with ids' * with_ids}": ratio(
+                bar_on_test_set(320_000, with_ids), bar_on_test_set(32_000, with_ids)
+            )
+            for with_ids in (False, True)
+        },
         **{
             f"macro F1 / accuracy, over {over}, {size:,} classes": intervals(size, over)
             for over in ("episodes", "samples")

@@ -352,8 +352,8 @@ class EpisodeAggregator(Results):
     ) -> Estimate:
         """Return the mean accuracy over episodes: the number that papers report.
 
-        Over episodes, this is cheap enough for a progress bar. On a fixed test set it
-        is the share of right answers.
+        On a fixed test set it is the share of right answers. With the default `over`,
+        it is cheap enough for a progress bar, unless a test set has tries or subjects.
 
         Parameters
         ----------
@@ -376,9 +376,11 @@ class EpisodeAggregator(Results):
         >>> agg.episode_accuracy()
         94.04% ± 0.59% (95% CI over 600 episodes)
         """
-        running = None
-        if over in (None, "episodes"):
-            running = self._accuracy.of(self._store.episodes(), confidence)
+        store, running = self._store, None
+        if not store.is_test_set and over in (None, "episodes"):
+            running = self._accuracy.of(store.episodes(), confidence)
+        elif store.is_test_set and over in (None, "samples") and not store.subject_of:
+            running = self._accuracy.of_test_set(store.queries_from, confidence)
         return running or self.estimate("episode_accuracy", confidence, over=over)
 
     def estimate(
@@ -530,7 +532,7 @@ class EpisodeAggregator(Results):
 
         Parameters
         ----------
-        true, pred : class id, optional
+        true, pred : class id or name, optional
             Keep only the mistakes with this true class, or this answer, or both.
             `pred` may be the run's `no_answer`.
 
@@ -571,7 +573,7 @@ class EpisodeAggregator(Results):
             with channels first, or a `pathlib.Path`), or a str to show as text.
         k : int
             The most samples to show. Those that were never wrong are left out.
-        true, pred : class id, optional
+        true, pred : class id or name, optional
             With neither, show the most suspect samples. With one, show those most
             often mistaken in that row or column. With both, show each beside the
             supports of `pred` that drew it most often.

@@ -395,8 +395,8 @@ class Results(ABC):
         normalize : {"true", "pred", "all", "pair"}, bool or None
             As in `normalized`. True means "true"; None and False show counts.
         classes : list of ids or of names, optional
-            Show only these. Rates keep their whole-run denominators, and with
-            "true" an "other" column holds the rest of each row.
+            Show only these. Rates keep their whole-run denominators, and an "other"
+            column holds the rest of each row, except with "pred" and "pair".
         top : int, optional
             Show only this many classes, those in the strongest confusions.
         order : {"matrix", "recall", "group", "cluster"}, optional

@@ -215,7 +215,7 @@ class ConfusionSearch:
 
         Parameters
         ----------
-        true, pred : class id, optional
+        true, pred : class id or name, optional
             As in `EpisodeAggregator.mistakes`.
 
         Returns

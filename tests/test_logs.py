@@ -408,3 +408,50 @@ def test_too_many_classes_show_at_the_start_of_a_large_file(size, layout):
         file.truncate(2 * 10_001**2)
     with pytest.raises(ValueError, match="at most" if size > 10_000 else "not UTF-8"):
         ecm.load_log("large.csv")
+
+
+SAY_PREDICTED = [
+    "Test results (rows = predicted, columns = true)",
+    "# rows: predictions",
+    "Note: the columns are the true labels",
+    "Predicted (rows) vs ground truth (columns)",
+    "true classes in columns, predicted classes in rows",
+    "cols=y_true rows=y_pred",
+]
+SAY_TRUE = [
+    "rows: actual, columns: predicted",
+    "Rows are true, columns are predicted, test set",
+]
+TABLES = [BARE, COMMAS, f",x,y,z\n{ROWS}", f"{np.array(M)}\n"]
+
+
+@pytest.mark.parametrize("note", SAY_PREDICTED + SAY_TRUE)
+@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("is_footer", [False, True])
+def test_a_note_says_what_the_rows_are(note, table, is_footer):
+    text = f"{table}{note}\n" if is_footer else f"{note}\n{table}"
+    rows, other = ("true", "pred") if note in SAY_TRUE else ("pred", "true")
+    assert_array_equal(
+        load(text, rows=rows).matrix, M if rows == "true" else np.transpose(M)
+    )
+    with pytest.raises(ValueError, match=r"the note .* says that"):
+        load(text, rows=other)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Rows sum to the queries of predicted runs\n" + BARE,
+        "# 3 rows, predicted by a Conv-4\n" + BARE,
+        "rows=true / cols=pred,x,y,z\n" + ROWS,
+    ],
+)
+def test_other_words_on_rows_turn_nothing(text):
+    assert_array_equal(load(text).matrix, M)
+
+
+def test_records_with_cells_of_several_lines_are_named_as_records():
+    prompt = "Ex 1:\nQ: is 4, or 6, even\nA: 1\n\nEx 2:\nQ: is 7, or 9, even\nA: 0"
+    rows = pd.DataFrame({"prompt": prompt, "true_label": [0, 1], "pred_label": [1, 1]})
+    with pytest.raises(ValueError, match=r"lists records.*from_predictions"):
+        load(rows.to_csv(index=False, quoting=csv.QUOTE_ALL))

@@ -151,7 +151,8 @@ def test_segmentation(torch):
         given = torch.tensor(ignored * (255.0 if class_id else 1))
         if class_id == 3:
             given, kept = None, mask >= 0
-        masks = torch.tensor(mask).float(), given, torch.tensor(predicted)
+        logits = torch.tensor(np.array([1 - predicted, predicted]) + rng.random((8, 8)))
+        masks = torch.tensor(mask).float(), given, logits
         loader.append([torch.tensor(class_id), *masks])
         episodes.append(([0, class_id + 1], mask[kept], predicted[kept]))
     found = cook("Segmentation", loader=loader)

@@ -80,14 +80,15 @@ class ClassNumbers:
     def _with_new_ids(self, ids: Sequence[Id], first: bool, name: str) -> list[int]:
         classes, number_of = self.classes, self._number_of
         if classes.declared:
-            return list(classes.positions(ids, name))
+            # This raises. Sorted, it names the same id in whatever order they came.
+            classes.positions(sorted(ids), name)
         if first:
             number_of.clear()
             check_key_types(classes, ids[0])
         earlier = next(iter(number_of), ids[0])
         if type(earlier) is not type(ids[0]):
             raise TypeError(
-                f"{name} holds {ids[0]!r} but the classes so far have ids "
+                f"{name} holds {min(ids)!r} but the classes so far have ids "
                 f"like {earlier!r}; ids must be all integers or all strings"
             )
         new = set(ids).difference(number_of)

@@ -1,9 +1,11 @@
 """The one mutable thing in the library: a growing list of episodes, or a test set."""
 
 import threading
+from bisect import bisect_right
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import count
+from operator import itemgetter
 from typing import TypeVar
 
 import numpy as np
@@ -58,11 +60,12 @@ class EpisodeStore:
         self._class_numbers = ClassNumbers(run.classes, run.ignore_index)
         self._sample_numbers = samples = SampleNumbers(run.subject_of)
         episodes = run.episodes.with_samples(samples.numbers_of(run.sample_ids))
-        self._queries: list[Queries] = []  # the batches of a test set
+        # The batches of a test set, each after the number of rows before it.
+        self._queries: list[tuple[int, Queries]] = []
         # The classes of a test set stay on offer, even those that no query names.
         self._first_classes = np.arange(len(run.classes) if run.is_test_set else 0)
         if run.is_test_set:
-            self._queries.append(Queries.of(episodes, run.arrival))
+            self._queries.append((0, Queries.of(episodes, run.arrival)))
             episodes = Episodes.empty()
         # The episodes that are counted, and a buffer of batches that are not yet.
         self._state: tuple[Episodes, list[NumberedBatch]] = episodes, []
@@ -161,7 +164,21 @@ class EpisodeStore:
                 roles_in(ids, None),
                 lambda numbers: None if ids is None else numbers.claimed(ids, true),
             )
-            self._queries.append(Queries(true, pred, np.ones(len(true), "u1"), samples))
+            size = np.ones(len(true), "u1") if given.weights is None else given.weights
+            start, last = self._queries[-1] if self._queries else (0, None)
+            start += len(last.true) if last else 0
+            self._queries.append((start, Queries(true, pred, size, samples)))
+
+    def queries_from(self, row: int) -> Queries:
+        """Return the last rows of a test set, in time proportional to them."""
+        with self._lock:
+            first = bisect_right(self._queries, row, key=itemgetter(0)) - 1
+            (start, batch), *later = self._queries[first:]
+            parts = [
+                batch.where(slice(row - start, None)),
+                *(each for _, each in later),
+            ]
+            return Queries.join(parts)
 
     def episodes(self) -> Episodes:
         """Return all episodes so far, under the store's own numbers."""
@@ -194,8 +211,8 @@ class EpisodeStore:
     def _content(self) -> Episodes | Queries:
         """Return all that was added, as the same object until more is."""
         if len(self._queries) > 1:
-            self._queries = [Queries.join(self._queries)]
-        return self._queries[0] if self._queries else self.episodes()
+            self._queries = [(0, self.queries_from(0))]
+        return self._queries[0][1] if self._queries else self.episodes()
 
     def _with_episodes(self, run: Run, episodes: Episodes) -> Run:
         """Put episodes into a run, with positions in place of the store's numbers."""

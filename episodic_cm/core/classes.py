@@ -9,11 +9,13 @@ from functools import cached_property
 
 import numpy as np
 
-from episodic_cm.core import Id, Positions
+from episodic_cm.core import Array, Id, Positions
 from episodic_cm.core.text import one_line, preview, printable
 
 NAME_WIDTH = 22  # terminal columns
 NO_ANSWER = "no answer"
+PADDING = -100  # the label by which PyTorch and Hugging Face mark what does not count
+FOR_PADDING = f"if it marks padding, as in PyTorch, set ignore_index={PADDING}"
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,11 @@ class Classes:
         return {class_id: position for position, class_id in enumerate(self.ids)}
 
     @cached_property
+    def as_array(self) -> Array:
+        """The ids."""
+        return np.array(self.ids)
+
+    @cached_property
     def names(self) -> tuple[str, ...]:
         """Names in matrix order."""
         return tuple(self.name_of.get(class_id, str(class_id)) for class_id in self.ids)
@@ -60,10 +67,25 @@ class Classes:
         try:
             return np.fromiter(map(self.position_of.__getitem__, ids), np.int64)
         except KeyError as error:
+            remedy = "check the ids, or declare them with class_ids="
+            if error.args[0] == PADDING:
+                remedy = FOR_PADDING
             raise ValueError(
                 f"{name} holds {error.args[0]!r}, which is not among the class ids "
-                f"{preview(self.ids)}; check the ids, or declare them with class_ids="
+                f"{preview(self.ids)}; {remedy}"
             ) from None
+
+    def find(self, wanted: Sequence[Id], name: str) -> Positions:
+        """Look up ids or else names. A name that several classes share needs its id."""
+        if not set(wanted) <= self.position_of.keys():
+            id_of: dict[Id, Id] = dict(zip(self.distinct_names, self.ids, strict=True))
+            for shared in set(wanted).intersection(self.names).difference(id_of):
+                raise ValueError(
+                    f"several classes are called {shared!r}; give their ids"
+                )
+            ids = [i if i in self.position_of else id_of.get(i, i) for i in wanted]
+            wanted = list(dict.fromkeys(ids))
+        return self.positions(wanted, name)
 
     @cached_property
     def short_names(self) -> tuple[str, ...]:
@@ -74,6 +96,15 @@ class Classes:
         for at in _repeated(names):
             names[at] += f" ({self.ids[at]!r})"
         return tuple(names)
+
+
+def refuse_padding(true_ids: Container[Id], known: Container[Id], name: str) -> None:
+    """Refuse PyTorch's padding among true labels, where it would become a class."""
+    if PADDING not in known and PADDING in true_ids:
+        raise ValueError(
+            f"{name} holds {PADDING}; {FOR_PADDING}. If it is a real class, declare it "
+            "with class_ids="
+        )
 
 
 def check_no_answer(no_answer: Id | None, class_ids: Container[Id]) -> None:

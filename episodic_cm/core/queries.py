@@ -47,8 +47,8 @@ class Queries(NamedTuple):
         joined = np.concatenate(true), np.concatenate(pred), np.concatenate(count)
         return cls(*joined, samples)
 
-    def where(self, keep: Array) -> Queries:
-        """Return the rows that a mask or a list of places keeps."""
+    def where(self, keep: Array | slice) -> Queries:
+        """Return the rows that a mask, a list of places or a slice keeps."""
         samples = None if self.sample is None else self.sample[keep]
         return Queries(self.true[keep], self.pred[keep], self.size[keep], samples)
 

@@ -11,8 +11,12 @@ import numpy as np
 
 from episodic_cm.core import Array, Id
 from episodic_cm.core.limits import MAX_COUNT
+from episodic_cm.core.text import preview
 
 INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")  # as text
+_THRESHOLD = (
+    "for one logit or probability a query, apply a threshold, as in 1 * (logits > 0)"
+)
 _SCALAR_TYPES = frozenset({int, float, str})
 
 
@@ -61,6 +65,7 @@ def to_numpy(values: Any) -> Array:
         try:
             array: Array = values.numpy(force=True)
         except TypeError:  # numpy has no bfloat16 and no float8
+            _refuse_odd_tensor(values)
             epsilon = sys.modules["torch"].finfo(values.dtype).eps
             return _widened(values.float().numpy(force=True), epsilon)
         return array
@@ -75,6 +80,18 @@ def to_numpy(values: Any) -> Array:
     if np.ma.is_masked(values):
         return np.array(values.tolist(), object)
     return np.asarray(plain(values))
+
+
+def _refuse_odd_tensor(tensor: Any) -> None:
+    """Refuse a tensor that numpy cannot hold for another reason than a short float."""
+    if tensor.layout != sys.modules["torch"].strided:
+        raise TypeError(
+            "a sparse tensor cannot be read; pass its .to_dense()"
+        ) from None
+    if not tensor.is_floating_point():
+        raise TypeError(
+            f"a tensor of {tensor.dtype} cannot be read; convert it to another type"
+        ) from None
 
 
 def plain(value: Any) -> Any:
@@ -104,10 +121,7 @@ def _convert_sequence(values: Any, name: str, booleans: bool) -> Array:
         if shapes == {(), (1,)}:  # a DataLoader makes a tensor of each id that it had
             values = [value.reshape(()) for value in values]
         elif len(shapes) > 1:
-            raise ValueError(
-                f"{name} has rows of unequal length; "
-                "add episodes of different sizes one at a time"
-            )
+            raise _unequal_items(values, name)
     if len(is_text) > 1:
         if any(is_missing(np.asarray(value)[()]) for value in values):  # NaN among text
             raise ValueError(_missing(name, "holds NaN"))
@@ -119,6 +133,20 @@ def _convert_sequence(values: Any, name: str, booleans: bool) -> Array:
     if array.dtype.kind == "O":
         raise ValueError(f"{name} holds an integer that does not fit in 64 bits")
     return array
+
+
+def _unequal_items(items: list[Array], name: str) -> ValueError:
+    scores_alone = "pass the scores alone, such as outputs.logits"
+    if "pred" in name and len({item.ndim for item in items}) > 1:
+        shapes = preview([item.shape for item in items])
+        return ValueError(
+            f"{name} holds arrays of the shapes {shapes}, as the outputs of a model "
+            f"may; {scores_alone}"
+        )
+    remedy = "add episodes of different sizes one at a time"
+    if "pred" in name:
+        remedy += f". If these are the outputs of a model, {scores_alone}"
+    return ValueError(f"{name} has rows of unequal length; {remedy}")
 
 
 def _widened(array: Array, epsilon: float) -> Array:
@@ -149,6 +177,8 @@ def _not_an_array(values: object, name: str) -> TypeError:
         return TypeError(_missing(name, f"is or holds a {type(values).__name__}"))
     if isinstance(values, set | frozenset):
         return TypeError(f"{name} is a set, which has no order; pass a list")
+    if hasattr(values, "logits"):  # the output of a Hugging Face model
+        return TypeError(f"{name} is a {type(values).__name__}; pass its .logits alone")
     return TypeError(
         f"{name} must be a list, array or tensor of numbers or strings, "
         f"but it is or holds a {type(values).__name__}"
@@ -174,6 +204,8 @@ def as_integers(array: Array, name: str, remedy: str = "") -> Array:
         if np.isnan(array).any():
             raise ValueError(_missing(name, "holds NaN"))
         if (broken := np.isinf(array) | (array != np.trunc(array))).any():
+            if "pred" in name:
+                remedy = f"; {_THRESHOLD}{remedy}"
             raise ValueError(
                 f"{name} holds {array[broken][0]!s}, not a whole number{remedy}"
             )

@@ -1,6 +1,7 @@
 """Read the arguments of `add_episode`, `add_episodes` and `add` into one `Batch`."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from itertools import compress
 from typing import Any
@@ -19,6 +20,7 @@ from episodic_cm.inputs.arrays import (
     is_pandas,
 )
 from episodic_cm.inputs.class_lists import id_list
+from episodic_cm.inputs.devices import SmallCall, is_large_on_device, shrunk
 from episodic_cm.inputs.labels import (
     FEWEST_MASK_QUERIES,
     MOST_MASK_CLASSES,
@@ -72,9 +74,27 @@ def read_episode(
     episode_id: Id | None,
     samples: SampleArguments | None,
     rules: Rules,
+    weights: Array | None = None,
 ) -> Batch | None:
-    """Return one episode as a batch, or None if all its queries are ignored."""
+    """Return one episode as a batch, or None if all its queries are ignored.
+
+    `weights` says how many queries each label stands for, if a device counted them.
+    """
     classes = id_list(episode_classes, "episode_classes", check_way)
+    if is_large_on_device(pred):
+        with suppress(
+            TypeError, ValueError
+        ):  # the lines below then find the same fault
+            if small := _shrunk(gt, pred, np.array(classes), samples, rules):
+                return read_episode(
+                    classes,
+                    small.gt,
+                    small.pred,
+                    episode_id,
+                    samples,
+                    rules,
+                    small.weights,
+                )
     if episode_id is not None:
         episode_id = as_id(episode_id, "episode_id")
     if samples:
@@ -91,7 +111,7 @@ def read_episode(
         gt, pred = query_shapes(gt, pred, (), len(classes))
     if samples:
         _convert_samples(samples, gt.shape)
-    batch = _batch([episode_id], classes, gt, pred, samples, rules)
+    batch = _batch([episode_id], classes, gt, pred, weights, samples, rules)
     return batch if len(batch.cells) else None
 
 
@@ -102,8 +122,26 @@ def read_batch(
     episode_ids: object,
     samples: SampleArguments | None,
     rules: Rules,
+    weights: Array | None = None,
 ) -> Batch | None:
     """Return the episodes of a meta-batch that have a query that counts, if any."""
+    if is_large_on_device(pred):
+        with suppress(
+            TypeError, ValueError
+        ):  # the lines below then find the same fault
+            lists = _class_lists(episode_classes)
+            if small := _shrunk(gt, pred, lists, samples, rules):
+                # A tensor is not copied twice. Other forms have further checks.
+                own = lists if hasattr(episode_classes, "is_cpu") else episode_classes
+                return read_batch(
+                    own,
+                    small.gt,
+                    small.pred,
+                    episode_ids,
+                    samples,
+                    rules,
+                    small.weights,
+                )
     given = {"episode_classes": episode_classes, "gt": gt, "pred": pred}
     if samples:
         given |= {field.name: getattr(samples, field.name) for field in fields(samples)}
@@ -138,7 +176,16 @@ def read_batch(
             classes, gt, answers = classes[kept], gt[kept], answers[kept]
     samples = samples and samples.flattened(episodes)
     answers = answers.reshape(-1, *answers.shape[2:])
-    return _batch(ids, classes.ravel().tolist(), gt.ravel(), answers, samples, rules)
+    weights = None if weights is None else weights[episodes].ravel()
+    offered = classes.ravel().tolist()
+    return _batch(ids, offered, gt.ravel(), answers, weights, samples, rules)
+
+
+def _shrunk(
+    gt: Any, pred: Any, class_ids: Array, samples: SampleArguments | None, rules: Rules
+) -> SmallCall | None:
+    has_query_ids = samples is not None and samples.query_ids is not None
+    return shrunk(gt, pred, class_ids, rules, has_query_ids=has_query_ids)
 
 
 def _refuse_shuffled_batch(given: dict[str, Any], episode_ids: object) -> None:
@@ -165,12 +212,14 @@ def _batch(
     classes: list[Id],
     gt: Array,
     pred: Array,
+    weights: Array | None,
     samples: SampleArguments | None,
     rules: Rules,
 ) -> Batch:
     """Check B episodes of one size, whose arguments stand end to end.
 
-    `classes` has B * way ids, `gt` shape (B * Q,), and `pred` that or (B * Q, way).
+    `classes` has B * way ids, `gt` and any `weights` have shape (B * Q,), and `pred`
+    that or (B * Q, way).
     """
     count = len(ids)
     sizes, way = [len(gt) // count] * count, len(classes) // count
@@ -182,13 +231,14 @@ def _batch(
                 "episode; choose a value that is none, such as -1"
             )
     is_mask = sizes[0] >= FEWEST_MASK_QUERIES and way <= MOST_MASK_CLASSES
-    if is_mask and pred.ndim == 1 and not samples:
+    if is_mask and pred.ndim == 1 and not samples and weights is None:
         return _masks(ids, classes, gt, pred, rules)
     query_ids = samples.query_ids if samples else None
     if rules.ignore_index is not None:
-        sizes, gt, pred, query_ids = _not_ignored(count, rules, gt, pred, query_ids)
+        by_query = pred, weights, query_ids
+        sizes, gt, pred, weights, query_ids = _not_ignored(count, rules, gt, *by_query)
     true, cells = read_cells(gt, pred, classes, sizes, rules)
-    batch = Batch(ids, classes, sizes, cells)
+    batch = Batch(ids, classes, sizes, cells, weights)
     if query_ids is not None:
         batch.queries = Samples(query_ids, _offers(true, sizes, way), sizes)
     if samples and samples.support_ids is not None:

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,6 +44,7 @@ _KINDS = {
     "count": r"n|num|counts?|freq|frequency",
     "label": r"y|class(es)?|labels?|ids?|idx|index|names?|model|ground",
 }
+OTHER_SIDE = {"true": "pred", "pred": "true"}
 _INITIALS = {"t": "true", "a": "true", "p": "pred"}
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W_A-Za-z]+")
 _AFFIXES = (
@@ -157,14 +158,22 @@ def _read_frame(frame: Any) -> Run:
     if frame.empty:
         return read_matrix(frame.to_numpy(), None, None)
     rows, columns = ([str(label) for label in axis] for axis in frame.axes)
-    titles = [str(axis.name or "") for axis in frame.axes]
-    table = CountTable(as_counts(frame, "matrix"), rows, columns, *titles)
+    row_title, column_title = (str(axis.name or "") for axis in frame.axes)
+    counts = as_counts(frame, "matrix")
+    table = CountTable(counts, rows, columns, row_title, column_title)
     return table_run(table, "true", "pass matrix.T")
 
 
 def _check_size(classes: Classes, size: int) -> None:
     if len(classes) != size:
         raise ValueError(f"class_ids has {len(classes)} ids for {size} rows")
+
+
+class Clue(NamedTuple):
+    """Some text that says what the rows of a table are."""
+
+    rows: str  # "true" or "pred"
+    text: str
 
 
 @dataclass(frozen=True)
@@ -176,6 +185,7 @@ class CountTable:
     column_labels: list[str] | None = None
     row_title: str = ""
     column_title: str = ""
+    notes: Sequence[Clue] = ()  # what titles, comments and footers say of the rows
 
 
 def table_run(table: CountTable, rows: str, transpose_remedy: str) -> Run:
@@ -184,17 +194,20 @@ def table_run(table: CountTable, rows: str, transpose_remedy: str) -> Run:
     `transpose_remedy` says what to do if the table has predictions as rows.
     """
     table = _with_two_sides_or_one(table)
-    table, side_of_rows, clue = _oriented(table)
-    doubt = "; if it names the columns, remove it" if clue == table.row_title else ""
-    if side_of_rows == "pred" and rows == "true":
-        raise ValueError(
-            f"rows must be true classes, but the heading {clue!r} says that they are "
-            f"predictions. If they are, {transpose_remedy}{doubt}"
-        )
-    if side_of_rows == "true" and rows == "pred":
-        raise ValueError(
-            f"the heading {clue!r} says that the rows are true classes; drop rows="
-        )
+    table, clues = _oriented(table)
+    for clue in clues:
+        source = f"the {'note' if clue in table.notes else 'heading'} {clue.text!r}"
+        if (clue.rows, rows) == ("pred", "true"):
+            is_corner = clue.text == table.row_title
+            doubt = "; if it names the columns, remove it" if is_corner else ""
+            raise ValueError(
+                f"rows must be true classes, but {source} says that they are "
+                f"predictions. If they are, {transpose_remedy}{doubt}"
+            )
+        if (clue.rows, rows) == ("true", "pred"):
+            raise ValueError(
+                f"{source} says that the rows are true classes; drop rows="
+            )
     counts, labels, places = _matched(table)
     row, column = np.nonzero(counts)
     true, pred = (row, places[column]) if rows == "true" else (places[column], row)
@@ -240,8 +253,8 @@ def _are_plain_names(labels: list[str], numbers: list[str]) -> bool:
     return not any(map(INTEGER.fullmatch, labels)) and set(names).isdisjoint(numbers)
 
 
-def _oriented(table: CountTable) -> tuple[CountTable, str | None, str]:
-    """Return the table with bare class names, what its rows are, and what says so."""
+def _oriented(table: CountTable) -> tuple[CountTable, list[Clue]]:
+    """Return the table with bare class names, and what it says its rows are."""
     rows, columns = table.row_labels or [], table.column_labels or []
     row_side = column_side = None
     if all(map(MARGIN.fullmatch, set(rows) & set(columns))):
@@ -250,16 +263,18 @@ def _oriented(table: CountTable) -> tuple[CountTable, str | None, str]:
         column_side, column_names = without_side(columns, initials=both)
         if both and row_side != column_side:
             table = replace(table, row_labels=row_names, column_labels=column_names)
-    opposite: dict[str | None, str] = {"true": "pred", "pred": "true"}
-    for side, clue in (
-        (row_side, rows[:1]),
-        (opposite.get(column_side), columns[:1]),
-        (side_named(table.row_title), [table.row_title]),
-        (opposite.get(field_kind(table.column_title)), [table.column_title]),
-    ):
-        if side:
-            return table, side, clue[0]
-    return table, None, ""
+    clues = list(table.notes)
+    if row_side:
+        clues.append(Clue(row_side, rows[0]))
+    elif column_side:
+        clues.append(Clue(OTHER_SIDE[column_side], columns[0]))
+    if clues:  # these outrank a title, which may name either side
+        return table, clues
+    if side := side_named(table.row_title):
+        return table, [Clue(side, table.row_title)]
+    if (kind := field_kind(table.column_title)) in OTHER_SIDE:
+        return table, [Clue(OTHER_SIDE[kind], table.column_title)]
+    return table, []
 
 
 def _matched(table: CountTable) -> tuple[Array, list[str], Array]:

@@ -153,10 +153,12 @@ def _searched(ids: Array, classes: Sequence[Id], name: str) -> Array:
     order = on_offer.argsort()
     local: Array = order.take(on_offer.searchsorted(ids, sorter=order), mode="clip")
     if np.count_nonzero(missing := on_offer[local] != ids):
+        stray = ids[missing][0].item()
+        other = "no_answer=" if name == "pred" else "ignore_index="
         raise ValueError(
-            f"{name} holds {ids[missing][0].item()!r}, which is not in its "
+            f"{name} holds {stray!r}, which is not in its "
             f"episode_classes {preview(classes)}; with label_space='global' "
-            "every label must be a class on offer, or the run's no_answer="
+            f"every label must be a class on offer, or the run's {other}"
         )
     return local
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from episodic_cm.core import Array, Id
-from episodic_cm.core.classes import Classes, check_no_answer
+from episodic_cm.core.classes import Classes, check_no_answer, refuse_padding
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.fingerprints import hashed
 from episodic_cm.core.limits import check_class_count, check_way
@@ -79,6 +79,7 @@ def read_predictions(
     elif not keys and empty.classes.declared:
         lists = [list(empty.classes.ids)]
     known = {*empty.classes.ids, *chain.from_iterable(lists)}
+    refuse_padding(truths.ids, known, truths.name)
     is_answered, answers = _answers(frame, pred, empty.no_answer, truths, known)
     classes = _classes(empty, truths, answers, lists)
     size, may_abstain = len(classes), empty.no_answer is not None

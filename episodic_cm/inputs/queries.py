@@ -1,13 +1,15 @@
 """Read the arguments of `add_queries`."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from episodic_cm.core import Array, Id
-from episodic_cm.core.classes import Classes, check_no_answer
+from episodic_cm.core.classes import PADDING, Classes, check_no_answer, refuse_padding
 from episodic_cm.core.text import preview
 from episodic_cm.inputs.arrays import INTEGER, as_ids
+from episodic_cm.inputs.devices import is_large_on_device, shrunk
 from episodic_cm.inputs.labels import Rules
 from episodic_cm.inputs.no_answers import as_answers, split_answers
 from episodic_cm.inputs.scores import check_wiring, columns_of, in_class_order, winners
@@ -21,12 +23,30 @@ class GivenQueries(NamedTuple):
     is_answered: Array  # (Q,)
     answers: Array  # for the queries that got one
     samples: Array | None  # (Q,)
+    weights: Array | None  # (Q,): how many queries each stands for, if not 1
 
 
 def read_queries(
-    gt: Any, pred: Any, query_ids: object, classes: Classes, rules: Rules
+    gt: Any,
+    pred: Any,
+    query_ids: object,
+    classes: Classes,
+    rules: Rules,
+    weights: Array | None = None,
 ) -> GivenQueries | None:
     """Check a batch, and return its queries that are not ignored, if there are any."""
+    if is_large_on_device(pred):
+        with suppress(
+            TypeError, ValueError
+        ):  # the lines below then find the same fault
+            ids, has_ids = (
+                classes.as_array if classes.declared else None,
+                query_ids is not None,
+            )
+            if small := shrunk(gt, pred, ids, rules, has_query_ids=has_ids):
+                return read_queries(
+                    small.gt, small.pred, query_ids, classes, rules, small.weights
+                )
     refuse_shuffled_rows(gt=gt, pred=pred, query_ids=query_ids)
     true, columns = as_ids(gt, "gt"), classes.ids if classes.declared else None
     if labels := columns_of(pred):
@@ -42,19 +62,20 @@ def read_queries(
     if rules.ignore_index is not None:
         keep = true != rules.ignore_index
         true, pred = true[keep], pred[keep]
-        samples = None if samples is None else samples[keep]
+        samples, weights = (a if a is None else a[keep] for a in (samples, weights))
     if not len(true):
         return None
+    if not classes.declared:
+        refuse_padding(true[true == PADDING].tolist(), classes.position_of, "gt")
     if rules.no_answer is not None:
         check_no_answer(rules.no_answer, true.tolist())
     if pred.ndim == 2:
-        return GivenQueries(
-            true, *_best_classes(pred, true, columns, classes, rules), samples
-        )
+        is_answered, answers = _best_classes(pred, true, columns, classes, rules)
+        return GivenQueries(true, is_answered, answers, samples, weights)
     is_answered, answers = split_answers(
         pred, rules.no_answer, true, classes.position_of
     )
-    return GivenQueries(true, is_answered, as_ids(answers, "pred"), samples)
+    return GivenQueries(true, is_answered, as_ids(answers, "pred"), samples, weights)
 
 
 def _best_classes(

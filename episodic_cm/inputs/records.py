@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from episodic_cm.core import Array, Id
-from episodic_cm.core.classes import Classes
+from episodic_cm.core.classes import Classes, refuse_padding
 from episodic_cm.core.ragged import renumbered
 from episodic_cm.core.run import Run, bare_run, count_matrix
 from episodic_cm.core.text import preview
@@ -65,6 +65,7 @@ def count_labels(
         true, pred, weights = true[keep], pred[keep], weights[keep]
 
     truths = Column.of_array(true, "y_true")
+    refuse_padding(truths.ids, classes.position_of, "y_true")
     if pred.ndim == 2:
         if not classes.declared:
             classes = declare(pred.shape[1], class_names=class_names)

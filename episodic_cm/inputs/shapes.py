@@ -34,14 +34,18 @@ def query_shapes(
         pred = pred[..., 0]
 
     lead = f"{batch[0]}, Q" if batch else "Q"
-    remedy = "use .reshape(-1) on masks, and add_episodes for a meta-batch"
+    remedy = (
+        "reshape the labels of masks or tokens to (-1,), and any scores to (-1, way); "
+        "use add_episodes for a meta-batch"
+    )
     if batch:
         remedy = "reshape a flattened meta-batch"
     if gt.shape[:-1] not in ((), batch) or not gt.ndim:
         shapes = f"({lead}) or (Q,)" if batch else "(Q,)"
+        if _is_one_hot(gt):
+            remedy = f"use .argmax(-1) on one-hot labels; {remedy}"
         raise ValueError(
-            f"{gt_name} must have shape {shapes}, not {gt.shape}; use .argmax(-1) on "
-            f"one-hot labels; {remedy}"
+            f"{gt_name} must have shape {shapes}, not {gt.shape}; {remedy}"
         )
     if not gt.size:
         raise ValueError(f"{gt_name} is empty; there must be queries (Q > 0)")
@@ -62,6 +66,12 @@ def query_shapes(
             "one column for each class, in order, and an id to any extra column"
         )
     return gt, pred
+
+
+def _is_one_hot(labels: Array) -> bool:
+    if not labels.ndim or labels.dtype.kind == "U":
+        return False
+    return bool(labels.min(initial=0) >= 0 and np.allclose(labels.sum(axis=-1), 1))
 
 
 def as_query_ids(query_ids: object, shape: tuple[int, ...]) -> Array | None:

@@ -7,6 +7,7 @@ import os
 import secrets
 import stat
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -37,6 +38,7 @@ _SUFFIXES = {
     ".parquet .xls .xlsx .ods .zip .gz .bz2 .xz",
 }
 _KIND_OF = {suffix: kind for kind in _SUFFIXES for suffix in _SUFFIXES[kind].split()}
+_PAUSES = 0.01, 0.04, 0.15, 0.3, 0.5  # seconds between tries, about one in all
 _WRITERS = "use save() for an .npz run file, save_log() for text, to_html() for a page"
 
 
@@ -56,7 +58,7 @@ def atomic_write(path: PathLike, kind: str) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+        _replace(draft, target)
     except OSError as error:
         if error.errno is None or error.filename not in (None, draft, str(draft)):
             raise
@@ -64,6 +66,16 @@ def atomic_write(path: PathLike, kind: str) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def _replace(draft: Path, target: Path) -> None:
+    """Move a file into place, which Windows refuses while the target is being read."""
+    for pause in _PAUSES:
+        with suppress(PermissionError):
+            draft.replace(target)
+            return
+        time.sleep(pause)
+    draft.replace(target)
 
 
 def _check_suffix(path: PathLike, kind: str) -> None:

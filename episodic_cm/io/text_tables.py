@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from decimal import Decimal
 from functools import lru_cache
 from itertools import pairwise
@@ -20,8 +21,10 @@ from episodic_cm.inputs.count_tables import (
     RECORDS,
     CountTable,
     are_record_fields,
+    field_kind,
     numbering,
 )
+from episodic_cm.io.notes import take_notes
 
 _COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 _OPENING = re.compile(r"(?:^|[(:=\[]) *(\[)\s*\[ *[-\d]", re.MULTILINE)
@@ -56,6 +59,26 @@ class Line(NamedTuple):
 
 def find_table(text: str) -> CountTable:
     """Return the one table of a text, or say what is wrong with it."""
+    text, notes = take_notes(text)
+    try:
+        return replace(_table_in(text), notes=notes)
+    except ValueError:
+        # Cells of free text can break a table in any way, which would hide this cause.
+        if _starts_with_record_fields(text):
+            raise ValueError(RECORDS) from None
+        raise
+
+
+def _starts_with_record_fields(text: str) -> bool:
+    """Tell whether one of the first lines names a true and a predicted field."""
+    for line in text[:10_000].splitlines()[:5]:
+        fields = [field.strip('" ') for field in re.split("[,;\t]", line)]
+        if {"true", "pred"} <= set(map(field_kind, fields)):
+            return True
+    return False
+
+
+def _table_in(text: str) -> CountTable:
     if printed := printed_rows(text):
         return CountTable(read_counts(printed))
     if _JSON_START.match(text) and text.rstrip().endswith(("}", "]")):

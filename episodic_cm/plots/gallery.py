@@ -117,7 +117,7 @@ def _tiles(
 
 def _title(run: Run, true: object, pred: object) -> str:
     def name(class_id: object) -> str:
-        position = run.classes.position_of[as_id(class_id, "a class")]
+        [position] = run.classes.find([as_id(class_id, "a class")], "a class")
         return one_line(run.classes.distinct_names[position], 60)
 
     if pred is None:

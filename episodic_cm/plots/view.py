@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from episodic_cm.core import Array, Id
-from episodic_cm.core.classes import NO_ANSWER, Classes
+from episodic_cm.core import Array
+from episodic_cm.core.classes import NO_ANSWER
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.limits import MAX_HEATMAP_CLASSES
 from episodic_cm.core.ragged import Buffers, starts_of
@@ -169,14 +169,14 @@ def view_of(run: Run, by: str | None, chosen: Array, order: str) -> View:
         values[exposure == 0] = np.nan
     extra: dict[str, tuple[Array, Array]] = {}  # the counts and values of a column
     missing = run.no_answers[positions]
-    if by == "true" and len(positions) < len(run.classes):
+    # Not answering is always on offer, so its pair rate is its share of the row.
+    whole = {None: 1, "all": run.true_totals.sum(), "pred": run.no_answers.sum()}
+    divisor = np.where(totals > 0, whole.get(by, totals), 0)
+    if by in ("true", "all", None) and len(positions) < len(run.classes):
         rest = totals - missing - counts.sum(axis=1)
-        extra[OTHER] = rest, ratio(rest, totals)
+        extra[OTHER] = rest, ratio(rest, divisor)
     if run.no_answer is not None:
-        # Not answering is always on offer, so its pair rate is its share of the row.
-        whole = {None: 1, "all": run.true_totals.sum(), "pred": run.no_answers.sum()}
-        shares = ratio(missing, whole.get(by, totals))
-        extra[NO_ANSWER] = missing, np.where(totals > 0, shares, np.nan)
+        extra[NO_ANSWER] = missing, ratio(missing, divisor)
     if extra:
         counts = np.column_stack([counts, *(each for each, _ in extra.values())])
         values = np.column_stack([values, *(each for _, each in extra.values())])
@@ -256,7 +256,7 @@ def _chosen(run: Run, classes: object, top: int | None, limit: int) -> Array:
     if classes is not None:
         if top is not None:
             raise ValueError("give classes= or top=, not both")
-        positions = _positions_of(run.classes, id_list(classes, "classes"))
+        positions = run.classes.find(id_list(classes, "classes"), "classes")
         _check_size(len(positions), limit)
         return positions
     shown = size if top is None else min(as_int(top, "top", minimum=1), size)
@@ -264,19 +264,6 @@ def _chosen(run: Run, classes: object, top: int | None, limit: int) -> Array:
     if shown == size:
         return np.arange(size)
     return _filled_up(run, confused_classes(run, shown), shown)
-
-
-def _positions_of(classes: Classes, wanted: list[Id]) -> Array:
-    """Look up ids or else names. A name that several classes share needs its id."""
-    if not set(wanted) <= classes.position_of.keys():
-        id_of: dict[Id, Id] = dict(
-            zip(classes.distinct_names, classes.ids, strict=True)
-        )
-        for name in set(wanted).intersection(classes.names).difference(id_of):
-            raise ValueError(f"several classes are called {name!r}; give their ids")
-        ids = [i if i in classes.position_of else id_of.get(i, i) for i in wanted]
-        wanted = list(dict.fromkeys(ids))
-    return classes.positions(wanted, "classes")
 
 
 def _check_size(size: int, limit: int) -> None:

@@ -152,7 +152,9 @@ def _sampling(summary: dict[str, Any], names: Naming) -> list[tuple[str, str]]:
     if summary.get("episodes_with_a_subject_twice") == 0:
         facts.append(("", "no subject was among both supports and queries"))
     if is_episodic(summary) and (share := summary["pairs_never_met"]) is not None:
-        drawn = "" if never_drawn else "every class was drawn; "
+        # Undeclared classes are just those that were drawn.
+        are_all_drawn = names.classes.declared and not never_drawn
+        drawn = "every class was drawn; " if are_all_drawn else ""
         drawn += "about " if summary["pairs_are_sampled"] else ""
         facts.append(("", f"{drawn}{percent(share)} of class pairs never met"))
     return facts

@@ -1,23 +1,32 @@
 """The accuracy of a growing run, for a progress bar.
 
-Each read costs time in proportion to the new episodes, where `estimating.py` would read
+Each read costs time in proportion to what is new, where `estimating.py` would read
 the whole run again. The results are the same.
 """
 
 import threading
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from episodic_cm.core import Array
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.fingerprints import try_fingerprints
+from episodic_cm.core.queries import Queries
 from episodic_cm.core.repeats import (
     StretchFinder,
     count_tasks,
     evidence_of,
 )
-from episodic_cm.stats.inference.estimate import Estimate, around
-from episodic_cm.stats.inference.intervals import t_half_width
+from episodic_cm.stats.inference.estimate import Estimate, around, between
+from episodic_cm.stats.inference.intervals import (
+    RateSums,
+    error_level,
+    rate_interval,
+    t_half_width,
+)
 from episodic_cm.stats.inference.moments import (
     ONE,
     Moments,
@@ -33,6 +42,7 @@ class RunningAccuracy:
         self._lock = threading.RLock()
         self._sums: _Sums | None = None
         self._first_length = 0
+        self._counts: _Counts | None = None
 
     def of(self, episodes: Episodes, confidence: float) -> Estimate | None:
         """Return the accuracy of episodes that begin with those of the last call.
@@ -49,6 +59,47 @@ class RunningAccuracy:
             sums.catch_up(episodes)
             self._sums = sums
             return sums.estimate(confidence)
+
+    def of_test_set(
+        self, queries_from: Callable[[int], Queries], confidence: float
+    ) -> Estimate | None:
+        """Return the accuracy over the samples of a test set, or None if it has tries.
+
+        `queries_from` gives the rows of the test set from some row on.
+        """
+        with self._lock:
+            counts, self._counts = self._counts or _Counts(), None
+            counts.catch_up(queries_from(counts.rows))
+            self._counts = counts
+            return None if counts.has_tries else counts.estimate(confidence)
+
+
+class _Counts:
+    """The queries of a test set that were read, and the right answers among them."""
+
+    def __init__(self) -> None:
+        self.rows = self._queries = self._right = 0
+        self.has_tries = False
+        self._was_asked: Array = np.zeros(0, bool)  # by a store's number of the sample
+
+    def catch_up(self, new: Queries) -> None:
+        self.rows += len(new.true)
+        self._queries += int(new.size.sum(dtype=np.int64))
+        self._right += int(new.size[new.true == new.pred].sum(dtype=np.int64))
+        if new.sample is None:
+            return
+        if (needed := int(new.sample.max(initial=0)) + 1) > len(self._was_asked):
+            self._was_asked = np.pad(self._was_asked, (0, needed))  # with room to spare
+        samples = np.sort(new.sample)
+        comes_twice = (samples[1:] == samples[:-1]).any()
+        self.has_tries |= bool(comes_twice or self._was_asked[samples].any())
+        self._was_asked[samples] = True
+
+    def estimate(self, confidence: float) -> Estimate:
+        n, x = np.array([[self._queries], [self._right]], float)
+        mean = replace(Moments().plus(x / n).mean(confidence), over="samples")
+        ends = rate_interval(RateSums(n, n, n, x, x, x), error_level(confidence))
+        return between(replace(mean, units=self._queries), *ends, "Wilson")
 
 
 def _if_independent(episodes: Episodes, confidence: float) -> Estimate | None:

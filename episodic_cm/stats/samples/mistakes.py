@@ -229,12 +229,12 @@ def mistakes(run: Run, true: object, pred: object) -> pd.DataFrame:
 
 
 def chosen_mistakes(run: Run, true: object, pred: object) -> Mistakes:
-    """Return the mistakes with these class ids, where None stands for any."""
+    """Return the mistakes of two classes, by id or name; None stands for any."""
     require_query_ids(run)
     found, class_of = mistakes_of(run), run.episodes.offers.columns["classes"]
     keep = np.ones(len(found.sample), bool)
     if true is not None:
-        [position] = run.classes.positions([as_id(true, "true")], "true")
+        [position] = run.classes.find([as_id(true, "true")], "true")
         keep &= class_of[found.true_offer] == position
     if pred is not None:
         keep &= found.pred == answer_position(run, pred)
@@ -246,7 +246,7 @@ def answer_position(run: Run, pred: object) -> int:
     answer = as_id(pred, "pred")
     if answer == run.no_answer:
         return -1
-    return int(run.classes.positions([answer], "pred")[0])
+    return int(run.classes.find([answer], "pred")[0])
 
 
 def answer_offers(found: Mistakes) -> OfferIndices:
