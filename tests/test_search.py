@@ -78,7 +78,7 @@ def test_estimates_against_the_formulas():
 
     fitted = joint(optimize.minimize(loss, [0, 5], method="Nelder-Mead").x)
     flat = np.diff(np.sin(np.pi * np.arange(101) / 200) ** 2)  # the width of each step
-    best = len(met) * fitted + likelihood * flat
+    best = len(met) * fitted + likelihood * (flat / 100)
     means = dict(zip(met, best @ p / best.sum(axis=1), strict=True))
     top = collect(episodes).top_confusions(99)
     expected = [means[pair] for pair in zip(top["true"], top["pred"], strict=True)]

@@ -27,6 +27,8 @@ _FEATURES = np.log([GRID, 1 - GRID])  # the log prior is a weighted sum of these
 _REACH = 12  # standard errors, past which a pair's own rate has no likelihood
 _USUAL_WEIGHTS, _PRECISIONS = np.array([-0.6, 6]), np.array([1, 0.01])
 _MOST_DISTINCT = 1000
+# What the prior's flat part is worth. A whole pair let one bad episode look real.
+_FLAT_PAIRS = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +47,8 @@ class Prior:
         """
         correlation = _correlation(sums, weight) if are_alike else 0
         distinct, _, times = _distinct(sums)
-        if (
-            len(distinct.n) > _MOST_DISTINCT
-        ):  # evenly by rate, so the tail has its share
+        if len(distinct.n) > _MOST_DISTINCT:
+            # Thin them evenly by rate, so that the tail has its share.
             order = np.argsort(distinct.rate, kind="stable")
             picked = order[
                 np.linspace(0, len(order) - 1, _MOST_DISTINCT).round().astype(int)
@@ -95,17 +96,18 @@ class Prior:
     def mean(self, sums: RateSums) -> Array:
         """Return the posterior mean of each pair's rate.
 
-        Here the prior gets a flat part, worth one pair. Without it, a pair that is
-        unlike all others would be pulled far toward them, however clear its counts.
+        Here the prior gets a small flat part. Without it, a pair that is unlike all
+        others would be pulled far toward them, however clear its counts.
         """
         distinct, inverse, _ = _distinct(sums)
+        flat_share = _FLAT_PAIRS / self.pairs
         means = np.empty(len(distinct.n))
         for start in range(0, len(means), _MOST_DISTINCT):
             part = slice(start, start + _MOST_DISTINCT)
             own = RateSums(*(column[part] for column in distinct))
             grids = _own_grids(own, self.correlation)
             flat = np.sqrt(grids * (1 - grids)) * np.pi / len(GRID)  # a step's width
-            logs = np.logaddexp(self.log_mass(grids), np.log(flat / self.pairs))
+            logs = np.logaddexp(self.log_mass(grids), np.log(flat * flat_share))
             logs += _log_likelihood(own, self.correlation, grids)
             means[part] = (softmax(logs, axis=1) * grids).sum(axis=1)
         return np.asarray(means[inverse])
