@@ -146,7 +146,7 @@ def _test_options(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _samples(args: argparse.Namespace) -> None:
-    from episodic_cm.report import run_wording, sections, summary
+    from episodic_cm.report import run_wording, summary, terminal
     from episodic_cm.report.sections import Naming
 
     [results] = _load(args)
@@ -155,10 +155,10 @@ def _samples(args: argparse.Namespace) -> None:
     if args.json:
         print(json.dumps(rows, indent=2))
     else:
-        section = run_wording.suspects(
-            rows, Naming(run.classes, whole=False), whole_ids=True
-        )
-        print(sections.render([section]) if rows else "No sample was mistaken.")
+        section = run_wording.suspects(rows, Naming(run.classes, is_html=False))
+        # An id is often a path, which is of use only if it is whole.
+        text = terminal.render([section], cut_names=False)
+        print(text if rows else "No sample was mistaken.")
 
 
 def _merge(args: argparse.Namespace) -> None:

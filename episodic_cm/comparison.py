@@ -255,20 +255,20 @@ class Comparison:
         )
 
     def __repr__(self) -> str:
-        from episodic_cm.report import sections
+        from episodic_cm.report import terminal
 
-        return sections.render(self._sections(whole=False))
+        return terminal.render(self._sections(is_html=False))
 
     def _repr_html_(self) -> str:
         from episodic_cm.report import markup
 
-        return markup.render("notebook.html", sections=self._sections(whole=True))
+        return markup.render("notebook.html", sections=self._sections(is_html=True))
 
-    def _sections(self, *, whole: bool) -> list[Section]:
+    def _sections(self, *, is_html: bool) -> list[Section]:
         from episodic_cm.report.comparison_wording import sections
         from episodic_cm.report.sections import Naming
 
-        return sections(self._findings, Naming(self._findings.classes, whole))
+        return sections(self._findings, Naming(self._findings.classes, is_html))
 
 
 def compare(

@@ -177,9 +177,9 @@ class Table:
         return self._study.spec == other._study.spec and self.cells.equals(other.cells)
 
     def __repr__(self) -> str:
-        from episodic_cm.report import sections, table_wording
+        from episodic_cm.report import table_wording, terminal
 
-        return sections.render(table_wording.sections(self._study))
+        return terminal.render(table_wording.sections(self._study), cut_names=False)
 
     def _repr_html_(self) -> str:
         return self._render("table.html", "", 2)

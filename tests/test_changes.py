@@ -140,7 +140,7 @@ def test_large_counts_show_their_rates():
     a, b = (ecm.EpisodeAggregator(2) for _ in "ab")
     for agg, errors in (a, 10_600), (b, 11_400):
         agg.add_queries(np.zeros(100_000, int), 1 * (np.arange(100_000) < errors))
-    assert "10.6% 11.4% 0.8 10,600 : 11,400 yes" in words(ecm.compare(a, b))
+    assert "10,600 : 11,400 10.6% 11.4% 0.8 yes" in words(ecm.compare(a, b))
 
 
 def test_a_change_in_one_episode_is_listed_but_not_tested():

@@ -313,7 +313,7 @@ def test_query_ids_suffice_for_samples():
 def test_asking_for_samples_without_ids():
     agg = collect(random_episodes(0, 9, range(6)))
     assert agg.per_class().attrs["over"] == "episodes"
-    assert "for new samples: pass query_ids" in str(agg.report())
+    assert "not for new samples" in str(agg.report())
     for call in (
         agg.episode_accuracy,
         agg.per_class,

@@ -7,6 +7,7 @@ import pytest
 from helpers import RICE, RICE_NAMES, collect, random_episodes
 
 import episodic_cm as ecm
+from episodic_cm.core.text import points
 
 
 def words(report):
@@ -30,14 +31,15 @@ def test_the_report_of_a_small_run():
         "1 class never drawn: eel",
         "1 class without queries: dog",
         "70.0% of class pairs never met",
-        "ant 50.0% 4",
-        "ant bee",
-        "2/3 1",
-        "hard 50.0% ant, bee",
+        "ant 2 4 50.0%",
+        "ant bee 1 2/3",
+        "pulls what was counted toward the run's usual rate",
         "provisional",
         "this test set, not for new samples or classes",
     ]:
         assert phrase in words(agg.report())
+    assert "Worst episodes" not in str(agg.report())
+    assert agg.report().to_dict()["worst_episodes"][0]["episode_id"] == "hard"
     assert repr(agg) == "<EpisodeAggregator: 5 classes, 2 episodes>"
     assert "<h4>Weakest classes</h4>" in agg._repr_html_()
 
@@ -75,18 +77,64 @@ def test_it_fits_one_screen(size):
     text = str(
         collect(episodes, class_names=names, metadata={"a": "b " * 500}).report()
     )
-    assert len(text.splitlines()) <= 45
-    assert max(map(len, text.splitlines())) <= 90
+    assert len(text.splitlines()) <= 32
+    assert max(map(len, text.splitlines())) <= 120
     assert "\x1b" not in text
 
 
 def test_names_are_whole_in_a_notebook_and_never_alike_in_a_terminal():
     names = [f"Black-throated {c} Warbler (adult male)" for c in ("Blue", "Gray")]
-    names += [f"{'a' * 50}{n}{'a' * 50}" for n in (1, 2)]
+    names += [f"{'a' * 90}{n}{'a' * 90}" for n in (1, 2)]
     report = ecm.ConfusionMatrix(np.ones((4, 4), int), class_names=names).report()
     assert all(f">{name}<" in report._repr_html_() for name in names)
     rows = str(report).split("Weakest classes")[1].splitlines()[2:6]
-    assert len({row.split("25.0%")[0].strip() for row in rows}) == 4
+    shown = [row.rsplit(maxsplit=2)[0].strip() for row in rows]
+    assert shown[:2] == names[:2]
+    assert ["1" in shown[2], "2" in shown[3]] == [True, True]
+    assert max(map(len, str(report).splitlines())) <= 120
+
+
+@pytest.mark.parametrize(("length", "is_cut"), [(24, False), (60, True)])
+def test_a_name_is_cut_only_where_a_line_would_pass_120_columns(length, is_cut):
+    names = [f"{n}_card_payment".ljust(length, "x") for n in range(12)]
+    a, b = (
+        collect(random_episodes(0, 300, skill=skill), class_names=names)
+        for skill in (0.9, 0.5)
+    )
+    for result in a.report(), ecm.compare(a, b, names=["ViT-B/16", "ResNet-12"]):
+        lines = str(result).splitlines()
+        assert len(lines) <= 32
+        assert max(map(len, lines)) <= 120
+        assert any("…" in line for line in lines) == is_cut
+    weakest = a.per_class()["recall"].idxmin()
+    assert f"{names[weakest]}  " in str(a.report())  # a table that has the room
+
+
+def test_cautions_stay_and_the_tables_make_room_for_them():
+    episodes = random_episodes(0, 40, range(200), way=5, queries=75, skill=0.9)
+    wrong = [(c, gt, (np.array(pred) + 1) % 5) for c, gt, pred in episodes]
+    text = str(collect(wrong * 2, num_classes=200, metadata={"shot": 1}).report())
+    for caution in "came before", "below chance", "provisional", "never drawn":
+        assert caution in words(text)
+    assert len(text.splitlines()) <= 32
+    assert not re.search(r"query_ids|support_ids|\w=[^1]", text)
+
+
+def test_equal_gaps_print_alike_and_a_tiny_one_keeps_its_sign():
+    assert points(0.3333 - 0.2, 1) == points(0.3667 - 0.2334, 1) == "+13.3"
+    assert points(23 / 400 - 0, 1) == points(399 / 400 - 376 / 400, 1)
+    assert [points(gap, 1) for gap in (-0.0003, 0.00096, 1e-17)] == [
+        "-0.03",
+        "+0.1",
+        "0.0",
+    ]
+
+
+def test_a_comparison_explains_the_metric_that_it_is_by():
+    a, b = (collect(random_episodes(0, 300, skill=skill)) for skill in (0.9, 0.5))
+    html = ecm.compare(a, b, metric="macro_f1")._repr_html_()
+    assert "The macro F1 is the plain mean" in html
+    assert "accuracy" not in html.lower()
 
 
 def test_columns_line_up_with_chinese_names():
@@ -105,9 +153,9 @@ def test_columns_line_up_with_chinese_names():
 def test_a_bare_matrix_says_what_it_lacks():
     cm = ecm.ConfusionMatrix([[10**6, 1], [0, 1]], class_names=["crane", "crane"])
     text = words(cm.report())
-    assert "no episodes, so no exposure and no intervals" in text
+    assert "no episodes, so no pair rates and no intervals" in text
     assert "Accuracy >99.99%" in text
-    assert "crane (0) crane (1) <0.1% 1" in text
+    assert "crane (0) crane (1) 1 <0.1%" in text
 
 
 @pytest.mark.parametrize("episodes", [[], [([0], [0], [0])], random_episodes(0, 30)])

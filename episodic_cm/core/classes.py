@@ -10,9 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from episodic_cm.core import Array, Id, Positions
-from episodic_cm.core.text import one_line, preview, printable
+from episodic_cm.core.text import preview, printable
 
-NAME_WIDTH = 22  # terminal columns
 NO_ANSWER = "no answer"
 PADDING = -100  # the label by which PyTorch and Hugging Face mark what does not count
 FOR_PADDING = f"if it marks padding, as in PyTorch, set ignore_index={PADDING}"
@@ -86,16 +85,6 @@ class Classes:
             ids = [i if i in self.position_of else id_of.get(i, i) for i in wanted]
             wanted = list(dict.fromkeys(ids))
         return self.positions(wanted, name)
-
-    @cached_property
-    def short_names(self) -> tuple[str, ...]:
-        """Names for a terminal: cut, but never so that two classes print alike."""
-        names = [one_line(name, NAME_WIDTH) for name in self.distinct_names]
-        for at in _repeated(names):
-            names[at] = one_line(self.distinct_names[at], 3 * NAME_WIDTH)
-        for at in _repeated(names):
-            names[at] += f" ({self.ids[at]!r})"
-        return tuple(names)
 
 
 def refuse_padding(true_ids: Container[Id], known: Container[Id], name: str) -> None:

@@ -117,9 +117,12 @@ def points(difference: float, digits: int = 2, *, signed: bool = True) -> str:
     """Write a difference of two rates as a number of percentage points."""
     if math.isnan(difference):
         return "n/a"
-    size = rounded(100 * abs(difference), digits, whole=100)
-    sign = "-" if difference < 0 else "+" if signed and difference > 0 else ""
-    return sign + size
+    # Without the noise of subtraction, equal gaps round alike.
+    size = round(100 * abs(difference), 10)
+    if size and not round(size, digits):  # it shows its first digit, to have a sign
+        digits = -math.floor(math.log10(size))
+    sign = "" if not size else "-" if difference < 0 else "+" if signed else ""
+    return sign + rounded(size, digits, whole=100)
 
 
 def scope_text(over: str, units: int, with_these_supports: bool = False) -> str:

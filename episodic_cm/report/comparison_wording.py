@@ -4,10 +4,11 @@ import math
 from dataclasses import replace
 from typing import TypeVar
 
+import numpy as np
 import pandas as pd
 
 from episodic_cm.core.text import counted, level, percent, points, scope_text
-from episodic_cm.report import glossary
+from episodic_cm.report import glossary, terminal
 from episodic_cm.report.cautions import Caution, after, cautions_of
 from episodic_cm.report.sections import Naming, Section, interval_heading
 from episodic_cm.report.terms import p_text, reach_of, result_of_test
@@ -29,12 +30,13 @@ def sections(findings: Findings, names: Naming) -> list[Section]:
         table = class_table(findings, found, names)
         clearest.append(table._replace(heading="Clearest differences"))
     changes = as_told(findings, findings.changes(CHANGES))
-    return [
+    parts = [
         summary(findings, names),
         *clearest,
         *change_tables(findings, changes, names),
         Section(note=caveat(findings)),
     ]
+    return parts if names.is_html else terminal.fit_to_screen(parts)
 
 
 def in_order(findings: Findings, of_a: _Item, of_b: _Item) -> tuple[_Item, _Item]:
@@ -66,7 +68,7 @@ def told_difference(findings: Findings) -> Estimate:
 
 def names_of(findings: Findings, names: Naming) -> tuple[str, str]:
     """Return two names that differ, first that of the side that the text speaks of."""
-    a, b = (names.fit(name, 22) for name in findings.names)
+    a, b = (names.fit(name) for name in findings.names)
     return in_order(findings, *((a, b) if a != b else (f"{a} (1)", f"{b} (2)")))
 
 
@@ -99,14 +101,14 @@ def summary(findings: Findings, names: Naming) -> Section:
     facts += [("Test", _test(findings, names)), ("Classes", _classes(findings, names))]
     if differing := findings.differing_metadata:
         pairs = (
-            f"{names.fit(key, 40)}: "
+            f"{names.fit(key)}: "
             + " against ".join(
                 _values(side, names) for side in in_order(findings, *values)
             )
             for key, values in differing.items()
         )
         facts.append(("Metadata", "; ".join(pairs)))
-    return Section(heading, facts, explanation=glossary.COMPARISON)
+    return Section(heading, facts, explanation=glossary.comparison(findings.metric))
 
 
 def caveat(findings: Findings) -> str:
@@ -141,20 +143,20 @@ def class_table(findings: Findings, rows: pd.DataFrame, names: Naming) -> Sectio
         attrs["over"], attrs["units"], names, findings.confidence
     )
     ends = zip(rows["low"], rows["high"], strict=True)
-    marks = rows["significant"] * (1 + (rows["difference"] > 0))
     # A terminal's encoding may lack the triangles.
-    words = ("", "▼ loss", "▲ win") if names.whole else ("", "loss", "win")
+    win, loss = ("▲ win", "▼ loss") if names.is_html else ("win", "loss")
+    outcomes = np.where(rows["difference"] > 0, win, loss)
     columns = {
         "class": list(map(names.of, rows.index)),
         f"recall of {first}": list(map(percent, rows["recall_a"])),
         f"of {second}": list(map(percent, rows["recall_b"])),
-        "points": list(map(gap_text, rows["recall_a"], rows["recall_b"])),
+        "points": [points(gap, 1) for gap in rows["difference"]],
         interval: [
             "n/a" if math.isnan(x) else f"{points(x, 1)} to {points(y, 1)}"
             for x, y in ends
         ],
         "adjusted p": list(map(p_text, rows["p_adjusted"])),
-        "": [words[mark] for mark in marks],
+        "": np.where(rows["significant"], outcomes, "").tolist(),
     }
     return Section.of_columns(
         columns,
@@ -168,48 +170,63 @@ def change_tables(
     findings: Findings, changes: pd.DataFrame, names: Naming, most: int = CHANGES
 ) -> list[Section]:
     """List the confusions that fell most, and those that rose most, `as_told`."""
-    (first, second), tables = names_of(findings, names), []
-    shown = CHANGES if most > CHANGES else 0
-    fell, rose = (
-        changes[sign * changes["difference"] > 0].head(most) for sign in (-1, 1)
-    )
-    has_marks = fell["significant"].any() or rose["significant"].any()
-    for word, sign, rows in ("less", -1, fell), ("more", 1, rose):
-        gaps = map(gap_text, rows["rate_a"], rows["rate_b"])
-        columns = {
-            "true": list(map(names.of, rows["true"])),
-            "taken for": list(map(names.of, rows["pred"])),
-            f"by {first}": list(map(percent, rows["rate_a"])),
-            f"by {second}": list(map(percent, rows["rate_b"])),
-            # With no sign, since a plus is good in the table of classes.
-            f"points {word}": [gap.lstrip("+-") for gap in gaps],
-            "errors": list(map(both_counts, rows["count_a"], rows["count_b"])),
-        }
-        if not findings.design.is_fixed_test_set:
-            met = zip(rows["meetings_a"], rows["meetings_b"], strict=True)
-            columns["met"] = [f"{x:,}" if x == y else both_counts(x, y) for x, y in met]
-        if has_marks:
-            verdicts = map(change_verdict, rows["p_adjusted"], rows["significant"])
-            columns["significant"] = list(verdicts)
-        in_all = findings.count_changes(-sign if findings.winner == 1 else sign)
-        extent = f" (the largest of {in_all:,})" if in_all > CHANGES else ""
-        heading = f"What {first} confuses {word}{extent}"
-        if links := list(map(names.link, rows["true"], rows["pred"])):
-            tables.append(
-                Section.of_columns(
-                    columns, 2, heading=heading, links=links, shown=shown
-                )
-            )
-    if not tables:
+    fell = changes[changes["difference"] < 0].head(most)
+    rose = changes[changes["difference"] > 0].head(most)
+    listed = pd.concat([fell, rose])
+    if listed.empty:
         return [Section(note="No pair of classes is confused at another rate.")]
-    rate = 1 - findings.confidence if has_marks else None
-    last = tables.pop()._replace(
-        note=""
-        if has_marks
-        else _why_none_is_significant(findings, pd.concat([fell, rose])),
+    has_verdicts = bool(listed["significant"].any())
+    tables = [
+        _change_table(findings, rows, names, has_verdicts)
+        for rows in (fell, rose)
+        if len(rows)
+    ]
+    # What holds for both tables stands under the last.
+    rate = 1 - findings.confidence if has_verdicts else None
+    tables[-1] = tables[-1]._replace(
+        note="" if has_verdicts else _why_none_is_significant(findings, listed),
         explanation=glossary.changes(is_episodic(findings), rate),
     )
-    return [*tables, last]
+    return tables
+
+
+def _change_table(
+    findings: Findings, rows: pd.DataFrame, names: Naming, has_verdicts: bool
+) -> Section:
+    """List some changes that all go one way."""
+    first, second = names_of(findings, names)
+    is_fall = rows["difference"].iloc[0] < 0
+    word, fate = ("less", "saved") if is_fall else ("more", "added")
+    columns = {
+        "true": list(map(names.of, rows["true"])),
+        "taken for": list(map(names.of, rows["pred"])),
+    }
+    if not findings.design.is_fixed_test_set:
+        met = zip(rows["meetings_a"], rows["meetings_b"], strict=True)
+        columns["episodes"] = [
+            f"{x:,}" if x == y else both_counts(x, y) for x, y in met
+        ]
+    columns |= {
+        "errors": list(map(both_counts, rows["count_a"], rows["count_b"])),
+        f"by {first}": list(map(percent, rows["rate_a"])),
+        f"by {second}": list(map(percent, rows["rate_b"])),
+        # With no sign, since a plus is good in the table of classes.
+        f"points {word}": [points(abs(x), 1, signed=False) for x in rows["difference"]],
+    }
+    if has_verdicts:
+        verdicts = map(change_verdict, rows["p_adjusted"], rows["significant"])
+        columns["significant"] = list(verdicts)
+    fell_for_a = is_fall != (findings.winner == 1)
+    in_all = findings.count_changes(-1 if fell_for_a else 1)
+    extent = f"{counted(in_all, 'pair')} in all, most errors {fate} first"
+    return Section.of_columns(
+        columns,
+        words=2,
+        heading=f"What {first} confuses {word} ({extent})",
+        links=list(map(names.link, rows["true"], rows["pred"])),
+        shown=CHANGES if len(rows) > CHANGES else 0,
+        in_all=in_all,
+    )
 
 
 def change_verdict(p_adjusted: float, is_significant: bool) -> str:
@@ -230,11 +247,6 @@ def _why_none_is_significant(findings: Findings, listed: pd.DataFrame) -> str:
     return f"None of these changes is significant: {reason}."
 
 
-def gap_text(first: float, second: float) -> str:
-    """Write the difference of two rates in points, so that it fits how they print."""
-    return points(round(round(100 * first, 1) - round(100 * second, 1), 1) / 100, 1)
-
-
 def both_counts(first: int, second: int) -> str:
     """Write a count of each side."""
     return f"{first:,} : {second:,}"
@@ -246,12 +258,12 @@ def _why_undecided(findings: Findings, names: Naming) -> str:
     if not math.isnan(gap := planning.detectable_gap(findings)):
         text += (
             f" It takes a true gap of {points(gap, signed=False)} points for a test "
+            "like this to find it four times in five."
         )
-        text += "like this to find it four times in five."
     draws = "samples" if findings.design.is_fixed_test_set else "episodes"
     if planning.more_draws_help(findings):
         text += f" More {draws} would find a smaller gap."
-        return text + names.advice("episodes_for(gap=) says how many.")
+        return text + names.advice("episodes_for() says how many.")
     limit = planning.main_limit(findings)
     return (
         f"{text} Most of the variance is from the {limit}, so more {draws} will not "

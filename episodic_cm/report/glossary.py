@@ -1,6 +1,7 @@
 """What the terms of a report mean, for a reader who is new to them."""
 
 from episodic_cm.core.text import level
+from episodic_cm.stats.metrics import Metric
 
 EPISODES = (
     "The model was tested in episodes. In each, a few classes are on offer (their "
@@ -27,29 +28,18 @@ GROUPS = (
     "column is the share that got a class of another group."
 )
 ROW_SHARE = "The row share is the count, as a share of all queries of the true class."
-PAIR_RATE = (
-    "A query can be taken only for a class that is on offer in its episode. Count "
-    "gives the mistakes, and the queries that had the other class on offer (the "
-    "exposure). Met counts those episodes. The rate is the count as a share, pulled "
-    "toward what is usual in this run where the pair met rarely. The order is by "
-    "the least that a rate may be on this test set: the column “at least”, or else the "
-    "start of its interval."
+_ORDER = (
+    "A pair comes first if its rate on this test set is surely high, even before a "
+    "pair with a higher but less certain estimate."
 )
+PAIR_RATE = (
+    "A query can be taken only for a class that is on offer in its episode. So "
+    f"“counted” gives the mistakes, out of the queries in those episodes. {_ORDER}"
+)
+RATE = f"“Counted” gives the mistakes, out of all queries of the true class. {_ORDER}"
 SUSPECTS = (
     "These samples were wrong most often when they were queries. They may be "
     "mislabelled, or just hard."
-)
-RATE = (
-    "Count gives the mistakes, and all queries of the true class. The rate is that "
-    "share, pulled toward what is usual in this test where the queries are few. The "
-    "order is by the least that a rate may be: the column “at least”, or else the "
-    "start of its interval."
-)
-COMPARISON = (
-    "Accuracy is the share of queries that a model got right. A difference is in "
-    "percentage points, and comes with a confidence interval (CI). A small p is "
-    "evidence that it is not the luck of the draw. In a paired test, both models "
-    "answered the same queries."
 )
 ONE_WAY = "Every rate holds only for the way that was tested."
 SUBJECTS = "A subject is the patient, writer or speaker that a sample comes from."
@@ -66,6 +56,16 @@ def recall(over: str | None) -> str:
     return f"{text} Its 95% interval holds for {_OVER[over]}." if over else text
 
 
+def comparison(metric: Metric) -> str:
+    """Explain the verdict of a comparison, and the metric that it is by."""
+    return (
+        f"The {metric.name} is {metric.meaning}. A difference is in percentage points, "
+        "and comes with a confidence interval (CI). A small p is evidence that it is "
+        "not the luck of the draw. In a paired test, both models answered the same "
+        "queries."
+    )
+
+
 def differences(a: str, b: str) -> str:
     """Explain the table of classes in a comparison."""
     return (
@@ -79,11 +79,11 @@ def changes(is_episodic: bool, false_discovery_rate: float | None) -> str:
     """Explain the tables of changed confusions, and any column of verdicts."""
     text = "A rate is how often a query of the true class was taken for the other"
     if is_episodic:
-        text += ", when that was on offer. Met counts those episodes"
+        text += ", in the episodes that had it on offer"
     text += (
-        ". Errors counts the mistakes of each model. The pairs with the most errors "
+        ". “Errors” counts the mistakes of each model. Each number is rounded on its "
+        "own."
     )
-    text += "saved or added come first."
     if false_discovery_rate is None:
         return text
     return (

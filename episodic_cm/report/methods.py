@@ -66,7 +66,7 @@ def of_run(run: Run) -> str:
 
 def of_comparison(findings: Findings) -> str:
     """Describe a verdict."""
-    naming = Naming(findings.classes, whole=True, advises=False)
+    naming = Naming(findings.classes, is_html=True, advises=False)
     first, second = comparison_wording.names_of(findings, naming)
     ours, theirs = comparison_wording.in_order(
         findings, *(percent(values.mean(), 2) for values in findings.values)

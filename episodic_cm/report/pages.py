@@ -13,7 +13,7 @@ import pandas as pd
 from episodic_cm.core import Array, Id, PathLike
 from episodic_cm.core.classes import NO_ANSWER
 from episodic_cm.core.run import Run
-from episodic_cm.core.text import counted, one_line, percent
+from episodic_cm.core.text import counted, one_line, percent, points
 from episodic_cm.inputs.pictures import picture_of
 from episodic_cm.io.files import atomic_write
 from episodic_cm.plots import interactive
@@ -52,7 +52,7 @@ def write_page(path: PathLike, template: str, **values: Any) -> None:
 
 def write_comparison_page(path: PathLike, findings: Findings) -> None:
     """Write the verdict, the confusions that changed, and all classes by their gain."""
-    names = Naming(findings.classes, whole=True, advises=False)
+    names = Naming(findings.classes, is_html=True, advises=False)
     rows = comparison_wording.as_told(findings, findings.per_class)
     changes = findings.changes(_MOST_CHANGES, _ERRORS_OF_A_CLASS)
     changes = comparison_wording.as_told(findings, changes)
@@ -105,7 +105,7 @@ def write_comparison_page(path: PathLike, findings: Findings) -> None:
 
 
 def _change_in_words(first: float, second: float) -> str:
-    gap = comparison_wording.gap_text(first, second).lstrip("+-")
+    gap = points(abs(first - second), 1, signed=False)
     return f"{gap} points {'more' if first > second else 'less'}"
 
 
@@ -139,7 +139,7 @@ def write_run_page(
 ) -> None:
     """Write the page that `Report.to_html` describes."""
     script = interactive.plotly_script()
-    summary, names = summarize(run), Naming(run.classes, whole=True, advises=False)
+    summary, names = summarize(run), Naming(run.classes, is_html=True, advises=False)
     parts = run_wording.parts(run, names)
     values = {
         "title": summary["protocol"],

@@ -6,7 +6,7 @@ from typing import Any
 
 from episodic_cm.core import PathLike
 from episodic_cm.core.run import Run
-from episodic_cm.report import methods, run_wording, sections
+from episodic_cm.report import methods, run_wording, terminal
 from episodic_cm.report.sections import Naming, Section
 from episodic_cm.report.summary import summarize
 
@@ -94,12 +94,12 @@ class Report:
         return self._run == other._run if isinstance(other, Report) else NotImplemented
 
     def __repr__(self) -> str:
-        return sections.render(self._sections(whole=False))
+        return terminal.render(self._sections(is_html=False))
 
     def _repr_html_(self) -> str:
         from episodic_cm.report import markup
 
-        return markup.render("notebook.html", sections=self._sections(whole=True))
+        return markup.render("notebook.html", sections=self._sections(is_html=True))
 
-    def _sections(self, *, whole: bool) -> list[Section]:
-        return run_wording.sections(self._run, Naming(self._run.classes, whole))
+    def _sections(self, *, is_html: bool) -> list[Section]:
+        return run_wording.sections(self._run, Naming(self._run.classes, is_html))

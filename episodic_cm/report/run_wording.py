@@ -1,16 +1,17 @@
 """The wording of the report on a run or a bare matrix."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from episodic_cm.core.classes import NAME_WIDTH, NO_ANSWER
+from episodic_cm.core.classes import NO_ANSWER
 from episodic_cm.core.limits import MAX_SEARCH_CLASSES
 from episodic_cm.core.run import Run
 from episodic_cm.core.text import counted, percent, span
-from episodic_cm.report import glossary
+from episodic_cm.report import glossary, terminal
 from episodic_cm.report.cautions import cautions_of
 from episodic_cm.report.sections import (
     Naming,
@@ -24,19 +25,29 @@ from episodic_cm.stats.inference.estimate import Estimate
 from episodic_cm.stats.pairs.confusions import ENOUGH_MEETINGS
 
 _GROUPS = 5
-_NEEDS_IDS = "for new samples: pass query_ids, support_ids and support_labels"
-_NO_EPISODES = "A matrix or log has no episodes, so no exposure and no intervals."
+_METADATA_WIDTH = 150
+_OPENERS = "tested", "accuracy", "cautions", "sampling"  # which share the first heading
+_OF_EVERY_RUN = "opening", "weakest", "confusions", "scope"
+_WHY_ESTIMATE = (
+    "A few episodes can go badly by luck, so the estimate pulls what was counted "
+    "toward the run's usual rate."
+)
+_WHY_ESTIMATE_OF_TEST_SET = _WHY_ESTIMATE.replace("episodes", "queries")
+_NO_EPISODES = "A matrix or log has no episodes, so no pair rates and no intervals."
 
 
 def sections(run: Run, names: Naming) -> list[Section]:
-    """Put the numbers of `summarize` into words and tables."""
+    """Return the report as it is printed, or shown in a notebook."""
     found = parts(run, names)
-    openers = [
-        found.pop(key, Section())
-        for key in ("tested", "accuracy", "cautions", "sampling")
-    ]
-    facts = [fact for opener in openers for fact in opener.facts]
-    return [Section(run.protocol, facts), *found.values()]
+    found.pop("episodes", None)  # they are of use only to a reader who can look them up
+    facts = [fact for key in _OPENERS if key in found for fact in found.pop(key).facts]
+    found = {"opening": Section(run.protocol, facts), **found}
+    if not names.is_html:
+        # The tables of groups, samples and subjects come on top of one screen.
+        main = [key for key in found if key in _OF_EVERY_RUN]
+        fitted = terminal.fit_to_screen([found[key] for key in main])
+        found.update(zip(main, fitted, strict=True))
+    return list(found.values())
 
 
 def parts(run: Run, names: Naming) -> dict[str, Section]:
@@ -45,7 +56,7 @@ def parts(run: Run, names: Naming) -> dict[str, Section]:
     facts = [("Tested", _tested(summary))] if is_episodic(summary) else []
     if metadata := summary["metadata"]:
         pairs = ", ".join(f"{key}={value}" for key, value in metadata.items())
-        facts.append(("Metadata", names.fit(pairs, 150)))
+        facts.append(("Metadata", names.fit(pairs, _METADATA_WIDTH)))
     if not summary["num_queries"]:
         return {"tested": Section(facts=facts)}
     tables = {
@@ -65,7 +76,7 @@ def parts(run: Run, names: Naming) -> dict[str, Section]:
     return {
         "cautions": Section(facts=names.facts(cautions_of([run]))),
         "tested": Section(facts=facts),
-        "accuracy": Section(facts=_accuracy(summary, names)),
+        "accuracy": Section(facts=_accuracy(summary)),
         "sampling": Section(facts=_sampling(summary, names)),
         **{key: part for key, part in tables.items() if len(part.table) > 1},
         "scope": Section(note=note),
@@ -85,7 +96,7 @@ def _tested(summary: dict[str, Any]) -> str:
     return text
 
 
-def _accuracy(summary: dict[str, Any], names: Naming) -> list[tuple[str, str]]:
+def _accuracy(summary: dict[str, Any]) -> list[tuple[str, str]]:
     metrics = summary["metrics"]
     accuracy = pooled = percent(metrics["accuracy"], 2)
     wider = []
@@ -93,11 +104,7 @@ def _accuracy(summary: dict[str, Any], names: Naming) -> list[tuple[str, str]]:
         accuracy = str(_estimate(mean))
         if percent(mean["mean"], 2) != pooled:
             accuracy += f"; {pooled} of all queries"
-        others = ["samples", "subjects"]
-        if mean["n"] > 1:
-            others.append("classes")
-        texts = (_other_data(summary, over) for over in others if over != mean["over"])
-        wider = [("", t) for t in texts if t and (names.advises or t != _NEEDS_IDS)]
+        wider = [("", text) for text in _wider_intervals(summary)]
     macro = ", ".join(
         f"{name} {percent(metrics[f'macro_{name.lower()}'], 2)}"
         for name in ("precision", "recall", "F1")
@@ -114,12 +121,17 @@ def _estimate(numbers: dict[str, Any]) -> Estimate:
     return estimate if is_centred else replace(estimate, bounds=ends)
 
 
-def _other_data(summary: dict[str, Any], over: str) -> str:
-    estimate = summary[f"accuracy_over_{over}"]
-    if estimate is None:
-        return _NEEDS_IDS if over == "samples" else ""
-    interval = interval_text(estimate["low"], estimate["high"], 2)
-    return f"for new {over}: {interval} ({_estimate(estimate).scope})"
+def _wider_intervals(summary: dict[str, Any]) -> Iterator[str]:
+    """Give the accuracy's interval for each kind of new data that the run knows of."""
+    mean = summary["episode_accuracy"]
+    kinds = ["samples", "subjects"]
+    if mean["n"] > 1:
+        kinds.append("classes")
+    for over in kinds:
+        estimate = summary[f"accuracy_over_{over}"]
+        if estimate is not None and over != mean["over"]:
+            interval = interval_text(estimate["low"], estimate["high"], 2)
+            yield f"for new {over}: {interval} ({_estimate(estimate).scope})"
 
 
 def scope_heading(summary: dict[str, Any], names: Naming) -> str:
@@ -147,7 +159,7 @@ def _sampling(summary: dict[str, Any], names: Naming) -> list[tuple[str, str]]:
         (sorted(not_asked, key=names.link), "without queries"),
     ):
         if ids:
-            listed = names.listed(ids, 44)
+            listed = names.listed(ids)
             facts.append(("", f"{counted(len(ids), 'class')} {fate}: {listed}"))
     if summary.get("episodes_with_a_subject_twice") == 0:
         facts.append(("", "no subject was among both supports and queries"))
@@ -168,7 +180,7 @@ def _groups(summary: dict[str, Any], names: Naming, bare: bool) -> Section:
     if (harmonic := summary["metrics"].get("harmonic_group_recall")) is not None:
         heading += f" (harmonic mean of the recalls: {percent(harmonic, 2)})"
     columns = {
-        "group": [names.fit(row["group"], 2 * NAME_WIDTH) for row in rows],
+        "group": [row["group"] for row in rows],
         "classes": [f"{row['classes']:,}" for row in rows],
         "recall": [percent(row["recall"]) for row in rows],
     }
@@ -186,19 +198,16 @@ def _intervals(rows: list[dict[str, Any]], low: str, high: str) -> list[str]:
 
 def _weakest(summary: dict[str, Any], names: Naming) -> Section:
     rows, over = summary["weakest_classes"], summary.get("recall_over")
-    columns = {
-        "class": [names.of(row["id"]) for row in rows],
-        "recall": [percent(row["recall"]) for row in rows],
-        "queries": [f"{row['queries']:,}" for row in rows],
-    }
-    if "no_answer_rate" in summary["metrics"]:
-        columns[NO_ANSWER] = [f"{row['no_answer']:,}" for row in rows]
-    if over:
-        columns[scope_heading(summary, names)] = _intervals(
-            rows, "recall_low", "recall_high"
-        )
+    columns = {"class": [names.of(row["id"]) for row in rows]}
     if is_episodic(summary):
         columns["episodes"] = [f"{row['episodes']:,}" for row in rows]
+    columns["queries"] = [f"{row['queries']:,}" for row in rows]
+    if "no_answer_rate" in summary["metrics"]:
+        columns[NO_ANSWER] = [f"{row['no_answer']:,}" for row in rows]
+    columns["recall"] = [percent(row["recall"]) for row in rows]
+    if over:
+        intervals = _intervals(rows, "recall_low", "recall_high")
+        columns[scope_heading(summary, names)] = intervals
     return Section.of_columns(
         columns,
         words=1,
@@ -215,34 +224,33 @@ def _confusions(summary: dict[str, Any], names: Naming, bare: bool) -> Section:
         "true": [names.of(row["true"]) for row in rows],
         "taken for": [names.of(row["pred"]) for row in rows],
     }
+    note, explanation = "", glossary.ROW_SHARE
     if bare:
-        columns["row share"] = [percent(row["row_rate"]) for row in rows]
         columns["count"] = [f"{row['count']:,}" for row in rows]
+        columns["row share"] = [percent(row["row_rate"]) for row in rows]
     else:
-        when = " when both are on offer" if is_episodic(summary) else ""
-        heading += f", surest first (estimated rate{when})"
-        columns["rate"] = [percent(row["estimate"], 0) for row in rows]
+        heading += ", surest first"
+        note, explanation = _WHY_ESTIMATE_OF_TEST_SET, glossary.RATE
+        if is_episodic(summary):
+            heading += " (among queries that had both classes on offer)"
+            note, explanation = _WHY_ESTIMATE, glossary.PAIR_RATE
+            columns["episodes"] = [f"{row['meetings']:,}" for row in rows]
+        columns["counted"] = [f"{row['count']:,}/{row['exposure']:,}" for row in rows]
+        columns["estimate"] = [percent(row["estimate"], 0) for row in rows]
         columns[scope_heading(summary, names)] = _intervals(rows, "low", "high")
-        if names.whole and any(
-            percent(r["sorted_by"]) != percent(r["low"] or 0) for r in rows
-        ):
-            columns["at least"] = [percent(row["sorted_by"]) for row in rows]
-        columns["count"] = [f"{row['count']:,}/{row['exposure']:,}" for row in rows]
-    explanation = glossary.ROW_SHARE if bare else glossary.RATE
-    if is_episodic(summary):
-        columns["met"] = [f"{row['meetings']:,}" for row in rows]
-        explanation = glossary.PAIR_RATE
+    if summary.get("provisional"):
+        note += f"\n{_provisional(summary, names)}"
     return Section.of_columns(
         columns,
         words=2,
         heading=heading,
-        note=_caution(summary, names) if summary.get("provisional") else "",
+        note=note,
         explanation=explanation,
         links=[names.link(row["true"], row["pred"]) for row in rows],
     )
 
 
-def _caution(summary: dict[str, Any], names: Naming) -> str:
+def _provisional(summary: dict[str, Any], names: Naming) -> str:
     median, needed = summary["median_meetings"], summary["episodes_needed"]
     times = "once" if median == 1 else f"{median:g} times"
     outlook = (
@@ -256,25 +264,21 @@ def _caution(summary: dict[str, Any], names: Naming) -> str:
 
 
 def _worst_episodes(rows: list[dict[str, Any]], names: Naming) -> Section:
-    table = [["episode", "accuracy", "classes"]]
-    for row in rows:
-        given = row["episode_id"] if names.advises else None
-        episode = f"#{row['position']}" if given is None else names.fit(str(given), 16)
-        table.append(
-            [episode, percent(row["accuracy"]), names.listed(row["classes"], 64)]
-        )
-    return Section("Worst episodes", table=table, align="<><")
+    columns = {
+        "classes": [names.listed(row["classes"]) for row in rows],
+        "episode": [f"#{row['position']}" for row in rows],
+        "accuracy": [percent(row["accuracy"]) for row in rows],
+    }
+    return Section.of_columns(columns, words=1, heading="Worst episodes")
 
 
-def suspects(
-    rows: list[dict[str, Any]], names: Naming, *, whole_ids: bool = False
-) -> Section:
+def suspects(rows: list[dict[str, Any]], names: Naming) -> Section:
     """List samples with their errors."""
     table, links = [["sample", "class", "wrong", "most often taken for"]], []
     for row in rows:
         ids = [i for i in (row["class_id"], row["taken_for"]) if i is not None]
         answer = names.of(ids[1]) if ids[1:] else NO_ANSWER
-        sample = str(row["id"]) if whole_ids else names.fit(str(row["id"]), NAME_WIDTH)
+        sample = str(row["id"])
         wrong = f"{row['errors']:,}/{row['queries']:,}"
         table.append([sample, names.of(ids[0]), wrong, f"{answer} ({row['times']:,}×)"])
         links.append(names.link(*ids))
@@ -286,7 +290,7 @@ def suspects(
 
 def _subjects(rows: list[dict[str, Any]], names: Naming) -> Section:
     columns = {
-        "subject": [names.fit(str(row["subject"]), 2 * NAME_WIDTH) for row in rows],
+        "subject": [str(row["subject"]) for row in rows],
         "accuracy": [percent(row["accuracy"]) for row in rows],
         "queries": [f"{row['queries']:,}" for row in rows],
     }

@@ -1,13 +1,12 @@
-"""The parts of a report, in a form that can become text or HTML, and that text."""
+"""The parts of a report, in a form that can become text or HTML."""
 
 import math
-import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from episodic_cm.core import Id
 from episodic_cm.core.classes import Classes
-from episodic_cm.core.text import display_width, level, one_line, percent, scope_text
+from episodic_cm.core.text import level, one_line, percent, scope_text
 from episodic_cm.report.cautions import Caution
 
 _LIMITS = {
@@ -17,8 +16,8 @@ _LIMITS = {
     "are independent.",
     "subjects": "An interval over subjects holds for new subjects of these classes.",
 }
-_WIDTH = 88
-_LABEL_WIDTH = 10
+_LONGEST_NAME = 100  # in a sentence, where more could pass the width of a terminal
+_LIST_WIDTH, _LIST_LENGTH = 44, 12
 
 
 class Section(NamedTuple):
@@ -28,11 +27,12 @@ class Section(NamedTuple):
     facts: Sequence[tuple[str, str]] = ()
     table: Sequence[Sequence[str]] = ()  # the first row names the columns
     align: str = ""  # "<" or ">" for each column
-    note: str = ""
+    note: str = ""  # a terminal keeps its line breaks
     # The rest is for HTML only, whose reader may never have seen the library.
     explanation: str = ""
     links: Sequence[tuple[int, ...]] = ()  # each row's class or cell, by position
     shown: int = 0  # the rows that a page shows until asked for more; 0 for all
+    in_all: int = 0  # the rows that there are, if the table may hold only the first
     optional: Sequence[str] = ()  # the columns that a narrow page leaves out
 
     @classmethod
@@ -47,24 +47,23 @@ class Section(NamedTuple):
 
 
 class Naming(NamedTuple):
-    """Users' text as a report shows it: whole, or cut to fit a terminal."""
+    """How a report shows users' text, and who reads it."""
 
     classes: Classes
-    whole: bool
+    is_html: bool  # which has room for all text, unlike a terminal
     advises: bool = True  # a page's reader has no use for advice on how to call us
 
     def of(self, class_id: Id) -> str:
         """Return the name of a class, which no other class has."""
-        names = self.classes.distinct_names if self.whole else self.classes.short_names
-        return names[self.classes.position_of[class_id]]
+        return self.classes.distinct_names[self.classes.position_of[class_id]]
 
     def link(self, *class_ids: Id) -> tuple[int, ...]:
         """Return the link to a class, or to the cell of two."""
         return tuple(map(self.classes.position_of.__getitem__, class_ids))
 
-    def fit(self, text: str, width: int) -> str:
-        """Return any other text, of which a terminal has room for some columns."""
-        return text if self.whole else one_line(text, width)
+    def fit(self, text: str, width: int = _LONGEST_NAME) -> str:
+        """Return users' text for a sentence. A terminal has room for some columns."""
+        return text if self.is_html else one_line(text, width)
 
     def advice(self, text: str) -> str:
         """Return a sentence for the author, to follow another, or nothing."""
@@ -74,14 +73,16 @@ class Naming(NamedTuple):
         """Return some cautions as the facts of a section."""
         return [(label, text + self.advice(advice)) for label, text, advice in cautions]
 
-    def listed(self, class_ids: list[Id], width: int) -> str:
-        """List as many classes as fit, and at most a dozen."""
-        for shown in range(min(len(class_ids), 12), 0, -1):
-            names = list(map(self.of, class_ids[:shown]))
-            text = ", ".join([*names, "…"] if shown < len(class_ids) else names)
-            if self.fit(text, width) == text:
+    def listed(self, class_ids: list[Id]) -> str:
+        """List the first of some classes, and as many more as fit."""
+        first, *others = map(self.of, class_ids[:_LIST_LENGTH])
+        shown = [self.fit(first)]
+        for name in others:
+            longer = ", ".join([*shown, name])
+            if self.fit(longer, _LIST_WIDTH) != longer:
                 break
-        return text
+            shown.append(name)
+        return ", ".join(shown if len(shown) == len(class_ids) else [*shown, "…"])
 
 
 def interval_text(low: float | None, high: float | None, digits: int = 1) -> str:
@@ -98,11 +99,8 @@ def interval_heading(
 
     A page's reader would take the whole run's count for that of each class.
     """
-    scope = (
-        scope_text(over, units)
-        if names.advises or over == "trainings"
-        else f"over {over}"
-    )
+    has_count = names.advises or over == "trainings"
+    scope = scope_text(over, units) if has_count else f"over {over}"
     return f"{level(confidence)} {scope}"
 
 
@@ -111,33 +109,3 @@ def scope_note(over: str, with_these_supports: bool) -> str:
     if with_these_supports:
         return f"{_LIMITS[over]} It holds with these supports, and not for new ones."
     return _LIMITS[over]
-
-
-def render(sections: list[Section]) -> str:
-    """Return the sections, a blank line apart."""
-    return "\n\n".join("\n".join(_lines(section)) for section in sections)
-
-
-def _lines(section: Section) -> Iterator[str]:
-    if section.heading:
-        yield textwrap.fill(section.heading, _WIDTH)
-    for label, fact in section.facts:
-        yield textwrap.fill(
-            fact,
-            _WIDTH,
-            initial_indent=f"  {label:{_LABEL_WIDTH}}",
-            subsequent_indent=" " * (2 + _LABEL_WIDTH),
-        )
-    widths = [max(map(display_width, c)) for c in zip(*section.table, strict=True)]
-    for row in section.table:
-        cells = map(_padded, row, widths, section.align)
-        yield ("  " + "  ".join(cells)).rstrip()
-    indent = "  " if section.heading else ""
-    yield from textwrap.wrap(
-        section.note, _WIDTH, initial_indent=indent, subsequent_indent=indent
-    )
-
-
-def _padded(cell: str, width: int, align: str) -> str:
-    padding = " " * (width - display_width(cell))
-    return cell + padding if align == "<" else padding + cell

@@ -20,6 +20,13 @@ from episodic_cm.core.run import Run, cached_on_run
 from episodic_cm.stats.rates import NO_GROUP, TRIALS, groups_of, ratio
 
 ACCURACY = "episode_accuracy"  # the default metric
+_RIGHT_SHARE = "the share of queries that a model got right"
+_RATES_IN_WORDS = {
+    "precision": "share of right answers among those that named it",
+    "recall": "share of its queries that a model got right",
+    "f1": "F1, which falls both when it is missed and when it is wrongly named",
+    "iou": "right answers, as a share of those and all errors that involve it",
+}
 
 
 class Totals(NamedTuple):
@@ -59,6 +66,7 @@ class Metric:
     """An entry of the table."""
 
     name: str  # as it stands within a sentence
+    meaning: str  # for a reader who is new to it; it follows "The <name> is"
     value: Callable[[Totals], float]  # NaN if it is undefined
     gradient: Callable[[Totals], Gradient]
     # None for a plain share of the queries, whose interval allows for few answers.
@@ -104,9 +112,12 @@ class _Average:
     weight: str  # the field of Totals by which the classes are weighted
 
     def entry(self, name: str) -> Metric:
-        return Metric(
-            name, self.value, self.gradient, self.steps, averages_classes=True
+        mean = (
+            "plain mean" if self.weight == "counted" else "mean, weighted by queries,"
         )
+        meaning = f"the {mean} of each class's {_RATES_IN_WORDS[self.rate]}"
+        functions = self.value, self.gradient, self.steps
+        return Metric(name, meaning, *functions, averages_classes=True)
 
     def value(self, totals: Totals) -> float:
         weights = getattr(totals, self.weight)
@@ -194,7 +205,8 @@ class _BeyondChance:
 
     def entry(self, name: str) -> Metric:
         functions = self.value, self.gradient, self.steps
-        return Metric(name, *functions, lowest=-1, why_not=_needs_all_on_offer)
+        meaning = "the agreement with the truth: 100% if perfect, and 0% for guessing"
+        return Metric(name, meaning, *functions, lowest=-1, why_not=_needs_all_on_offer)
 
     def value(self, totals: Totals) -> float:
         queries, (most, _) = totals.true.sum(), self.most(totals)
@@ -265,7 +277,9 @@ def _needs_episodes(run: Run) -> str:
 
 
 METRICS = {
-    "accuracy": Metric("accuracy", accuracy, _accuracy_gradient, steps=None),
+    "accuracy": Metric(
+        "accuracy", _RIGHT_SHARE, accuracy, _accuracy_gradient, steps=None
+    ),
     "macro_precision": _Average("precision", "counted").entry("macro precision"),
     "macro_recall": _Average("recall", "counted").entry("macro recall"),
     "macro_f1": _Average("f1", "counted").entry("macro F1"),
@@ -273,13 +287,14 @@ METRICS = {
     "weighted_precision": _Average("precision", "true").entry("weighted precision"),
     # The weights cancel the trials, which leaves the accuracy.
     "weighted_recall": Metric(
-        "weighted recall", accuracy, _accuracy_gradient, steps=None
+        "weighted recall", _RIGHT_SHARE, accuracy, _accuracy_gradient, steps=None
     ),
     "weighted_f1": _Average("f1", "true").entry("weighted F1"),
     "kappa": _BeyondChance(_most_for_kappa, np.nan).entry("Cohen's kappa"),
     "mcc": _BeyondChance(_most_for_mcc, 0.0).entry("Matthews correlation"),
     "no_answer_rate": Metric(
         "no-answer rate",
+        "the share of queries for which a model named no class",
         _no_answer_rate,
         _no_answer_gradient,
         steps=None,
@@ -288,6 +303,7 @@ METRICS = {
     ),
     "harmonic_group_recall": Metric(
         "harmonic mean of the groups' recalls",
+        "high only if a model does well on every group of classes",
         _harmonic_mean,
         _harmonic_gradient,
         _harmonic_steps,
@@ -295,6 +311,7 @@ METRICS = {
     ),
     ACCURACY: Metric(
         "accuracy",
+        _RIGHT_SHARE,
         accuracy,
         _accuracy_gradient,
         steps=None,
