@@ -243,7 +243,7 @@ class Comparison:
         >>> b.add_queries([0, 1] * 50, [0, 1] * 30 + [1, 1] * 20)
         >>> ecm.compare(a, b).to_html("comparison.html")
         """
-        from episodic_cm.report.pages import write_comparison_page
+        from episodic_cm.report.comparison_page import write_comparison_page
 
         write_comparison_page(path, self._findings)
 

@@ -26,6 +26,11 @@ class Reader:
         self.get(Path(path).resolve().as_uri() + address)
         self.wait_for(ready)
 
+    def refresh(self):
+        """Reload as a reader does. The driver's own call is Firefox's hard reload."""
+        self.execute_script("document.body.className = ''; location.reload()")
+        self.wait_for("body.ready")
+
     def one(self, selector):
         return self.find_element("css selector", selector)
 
@@ -142,9 +147,12 @@ class Firefox(Reader, webdriver.Firefox):
         options = webdriver.FirefoxOptions()
         options.binary_location = shutil.which("firefox-esr")
         options.add_argument("-headless")
+        options.enable_bidi = True  # for a viewport as narrow as a phone's
         service = webdriver.FirefoxService(shutil.which("geckodriver"))
         super().__init__(options=options, service=service)
 
     def open(self, path, width=1366, height=680, *, address=""):
-        self.set_window_size(width, height + 85)  # the rest is Firefox's own bars
+        self.browsing_context.set_viewport(
+            self.current_window_handle, viewport={"width": width, "height": height}
+        )
         self.load(path, address)

@@ -18,7 +18,7 @@ from selenium.webdriver.common.keys import Keys
 
 import episodic_cm as ecm
 from episodic_cm.cli import main
-from episodic_cm.report import pages
+from episodic_cm.report import album
 
 NAMES = ["<b>a</b> &amp; $x$", "</script><img src=x>", "猫%{z}<!--"]
 BIRDS = [f"Black-throated {c} Warbler (adult male)" for c in ("Blue", "Green", "Gray")]
@@ -142,12 +142,14 @@ def test_a_cell_shows_its_samples_and_their_supports(browser):
 
 
 def test_sample_text_stays_text_and_a_full_album_says_so(browser, monkeypatch):
-    monkeypatch.setattr(pages, "_MOST_SAMPLES", 6)
+    monkeypatch.setattr(album, "_MOST_SAMPLES", 6)
     agg = collect(sampled_episodes(0, 200, as_text=True))
     agg.report().to_html("page.html", show=lambda _: NAMES[1])
     browser.open("page.html")
     browser.one(FIRST_CELL).click()
     assert set(browser.read("#panel blockquote")) == {NAMES[1]}
+    first, second = browser.find_elements("css selector", "#panel blockquote")[:2]
+    assert first.rect["x"] == second.rect["x"]  # texts are stacked
     assert not browser.read("img")
     assert "leaves out the samples of the 29 cells" in browser.read("main")[0]
     browser.one(".overview tr[data-link*=' ']:last-child button").click()
@@ -278,7 +280,6 @@ def test_the_page_of_a_comparison(browser):
     assert f"{top.rate_a:.1%} by a, and {top.rate_b:.1%} by b" in panel(browser)[1]
     browser.one(f"#classes [data-link='{top.true}'] button").click()
     browser.refresh()
-    browser.wait_for("body.ready")
     assert browser.read("#panel li button")[0] == top.pred_name
     assert "Plotly" not in Path("page.html").read_text("utf-8")
     assert sorted(listed(browser)) == sorted(names)
@@ -324,15 +325,13 @@ def test_keys_search_and_what_is_in_view(browser, omniglot, width):
     row = browser.one(FIRST_CELL)
     row.send_keys(Keys.ENTER)
     assert browser.switch_to.active_element.get_attribute("id") == "panel"
+    names = {Keys.UP: "ArrowUp", Keys.DOWN: "ArrowDown", Keys.LEFT: "ArrowLeft"}
     frame = ".layer-above .shapelayer > :last-child"
-    for keys in [], [Keys.DOWN] * 50 + [Keys.LEFT] * 50:
+    for keys in [Keys.UP], [Keys.DOWN] * 50 + [Keys.LEFT] * 50:
         browser.execute_script(
             "for (const key of arguments[0])"
             "heatmap.dispatchEvent(new KeyboardEvent('keydown', {key}))",
-            [
-                {Keys.DOWN: "ArrowDown", Keys.LEFT: "ArrowLeft"}[key]
-                for key in keys[::4]
-            ],
+            [names[key] for key in keys[::4]],
         )
         assert in_view(
             browser, frame, 700 if width > 1000 else browser.box("#panel")["top"]

@@ -23,7 +23,10 @@ FIRST_ROW = "#classes tbody tr:not([hidden]) td"
 
 
 def model(skill, **options):
+    """Return a run whose errors go to other classes than those of another skill."""
     episodes = random_episodes(0, 400, range(60), way=5, skill=skill)
+    shift = round(10 * skill)
+    episodes = [(c, gt, np.where(p == gt, p, (p + shift) % 5)) for c, gt, p in episodes]
     return collect(episodes, class_names=INTENTS, **options)
 
 
@@ -40,6 +43,29 @@ def pages(tmp_path_factory):
 @pytest.fixture(params=["run", "comparison"])
 def page(pages, request):
     return pages / f"{request.param}.html"
+
+
+@pytest.fixture(params=[(1280, 800), (360, 700)], ids=["laptop", "phone"])
+def screen(request):
+    return request.param
+
+
+def click_in_place(browser, selector):
+    """Click as a reader does, on what is in view, and check that the page stays."""
+    place = scrolled(browser)
+    assert browser.sees(selector)
+    box, mouse = browser.box(selector), webdriver.ActionChains(browser, duration=0)
+    x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    mouse.w3c_actions.pointer_action.move_to_location(round(x), round(y)).click()
+    mouse.perform()
+    assert scrolled(browser) == place
+
+
+def scroll_to(browser, selector):
+    """Put a part in the upper half of the screen, where no panel covers it."""
+    browser.execute_script(
+        "scrollBy(0, arguments[0] - 200)", browser.box(selector)["y"]
+    )
 
 
 def listed(browser):
@@ -90,7 +116,6 @@ def test_a_reload_and_back_keep_the_search_order_and_place(each_browser, page):
     assert scrolled(browser) == pytest.approx(place, abs=1)  # rows have parts of pixels
 
     browser.refresh()
-    browser.wait_for("body.ready")
     assert (listed(browser), chosen(browser)) == (found, found[:1])
     assert browser.one("#classes input").get_property("value") == "Top-up"
     browser.until(lambda: browser.sees(".chosen td"))
@@ -98,11 +123,93 @@ def test_a_reload_and_back_keep_the_search_order_and_place(each_browser, page):
     assert browser.sees(FIRST_ROW)
 
 
-def test_a_link_shows_its_row_and_its_panel(each_browser, page):
-    each_browser.open(page, address="#class=57&sort=1")
-    assert each_browser.read(".chosen button") == [INTENTS[57]]
-    each_browser.until(lambda: each_browser.sees(".chosen td"))
-    assert each_browser.sees("#panel h2")
+def test_only_the_page_scrolls_and_the_panel_never_moves_it(each_browser, page, screen):
+    browser = each_browser
+    browser.open(page, *screen)
+    assert not browser.execute_script(
+        """
+        return [...document.querySelectorAll("main *:not(#panel)")].some(
+            (e) => /auto|scroll/.test(getComputedStyle(e).overflowY)
+                && e.scrollHeight > e.clientHeight + 1)
+        """
+    )
+    assert browser.one("main > :last-child") == browser.one("#classes")
+    for row in "[data-link*=' '] button", "#classes tr:nth-child(40) button":
+        scroll_to(browser, row)
+        click_in_place(browser, row)
+        assert browser.sees("#panel.open h2")
+        click_in_place(browser, "#panel .close")
+        assert not chosen(browser)
+        assert browser.sees(row)
+    assert browser.sees("#classes th button")
+
+
+def test_a_link_scrolls_to_what_it_names(each_browser, page, screen):
+    browser = each_browser
+    browser.open(page, *screen, address="#class=57&sort=1")
+    assert browser.read(".chosen button") == [INTENTS[57]]
+    assert browser.sees(".chosen button")
+    assert browser.sees("#panel h2")
+
+    browser.open(page, *screen, address="#find=exchange")
+    assert browser.sees("#classes input")
+    assert browser.sees(FIRST_ROW)
+    click_in_place(browser, "#classes input")
+    place = scrolled(browser)
+    browser.press(Keys.END, "_timing", Keys.ENTER)
+    assert chosen(browser) == ["exchange_timing"]
+    assert browser.sees("#panel h2")
+    assert scrolled(browser) == place
+
+
+def test_a_reload_and_back_keep_a_place_far_down_the_table(each_browser, page, screen):
+    browser, row = each_browser, "#classes tr:nth-child(45) button"
+    browser.open(page, *screen, address="#sort=-1")
+    scroll_to(browser, row)
+    name, place = browser.read(row), scrolled(browser)
+
+    def leave_and_return():
+        browser.get("about:blank")
+        browser.back()
+
+    for act in browser.refresh, leave_and_return:
+        act()
+        browser.wait_for("body.ready")
+        browser.until(lambda: abs(scrolled(browser) - place) <= 1)
+        assert browser.read(row) == name
+
+
+def test_a_zoom_fits_the_screen_and_stays_in_the_matrix(each_browser, pages, screen):
+    browser = each_browser
+    browser.open(pages / "run.html", *screen, address="#zoom=11.5,23.5,23.5,11.5")
+    assert rows_shown(browser) == [23.5, 11.5]
+    for names in ".cartesianlayer .ytick text", ".cartesianlayer .xtick text":
+        box = browser.box(names)
+        assert 0 <= box["top"] < box["bottom"] <= screen[1]
+    zoom_out = "document.querySelector('[data-title=\"Zoom out\"]').click()"
+    for _ in range(4):
+        browser.execute_script(zoom_out)
+    browser.until(lambda: rows_shown(browser) == [59.5, -0.5])
+    assert "zoom" not in browser.current_url.partition("#")[2]
+    assert browser.box(".nsewdrag")["width"] / 60 >= 7  # pixels for a cell
+
+
+def test_a_link_to_a_cell_shows_it_in_the_heatmap(each_browser, pages, screen):
+    each_browser.open(pages / "run.html", *screen, address="#class=50&taken-for=55")
+    cell = each_browser.box(".layer-above .shapelayer > :last-child")
+    assert 0 < cell["top"] < 0.55 * screen[1]
+    assert 0 < cell["left"] < screen[0]
+    assert each_browser.sees("#panel.open h2")
+
+
+def test_the_arrow_keys_reach_the_column_of_no_answers(browser):
+    agg = collect([([0, 1], [0, 0, 1], [0, -1, 1])], no_answer=-1)
+    agg.report().to_html("page.html")
+    browser.open("page.html")
+    browser.one("#heatmap").send_keys(*[Keys.RIGHT] * 4)
+    frame = browser.execute_script("return heatmap.layout.shapes.at(-1)")
+    assert (frame["visible"], frame["x0"]) == (True, 1.5)
+    assert "50.0%: 1 of the 2 queries got no answer." in browser.read("#panel p")
 
 
 def test_the_keyboard_reaches_find_and_sees_each_row(each_browser, page):
@@ -135,7 +242,6 @@ def test_a_zoom_to_a_group_lasts_and_a_name_chooses_its_class(each_browser, page
     browser.open(pages / "run.html")
     browser.one("[data-group='1']").send_keys(Keys.ENTER)
     browser.refresh()
-    browser.wait_for("body.ready")
     browser.until(lambda: rows_shown(browser) == [23.5, 11.5])
     names = browser.read(".cartesianlayer .ytick text")
     assert sorted(names) == sorted(INTENTS[12:24])
@@ -179,16 +285,58 @@ def test_the_paragraph_is_copied(each_browser):
     assert box.get_property("value") == report.describe()
 
 
-def test_the_reader_can_see_more_changes(browser):
-    runs = [collect(random_episodes(0, 400, skill=skill)) for skill in (0.9, 0.4)]
-    ecm.compare(*runs).to_html("page.html")
-    browser.open("page.html")
-    rows = browser.find_elements("css selector", "[data-link*=' ']")
-    assert not rows[5].is_displayed()
-    browser.one("button.more").click()
-    assert rows[5].is_displayed()
+def test_each_list_opens_in_place_and_says_that_it_stops(each_browser, pages, screen):
+    browser = each_browser
+
+    def open_lists():
+        further = browser.find_elements("css selector", ".further")
+        return [rows.is_displayed() for rows in further]
+
+    browser.open(pages / "comparison.html", *screen)
+    assert open_lists() == [False, False]
+    scroll_to(browser, "#list-2 .more")
+    click_in_place(browser, "#list-2 .more")
+    assert open_lists() == [False, True]
+    assert browser.sees("#list-2 .further button")
+    assert "stops after 100 of its" in browser.read("#list-1")[0]
     browser.refresh()
-    assert browser.wait_for("body.ready.more")
+    assert open_lists() == [False, True]
+    click_in_place(browser, "#list-2 .more")
+    assert open_lists() == [False, False]
+
+    browser.open(pages / "comparison.html", *screen, address="#class=3&more=1")
+    assert open_lists() == [True, True]
+    assert browser.read("#panel li")[8:] == ["This list stops after 8."]
+
+
+def test_find_prefers_the_starts_of_words_and_ignores_leading_zeros(browser, omniglot):
+    omniglot.report().to_html("page.html")
+    browser.open("page.html", address="#find=Balinese+3")
+    assert listed(browser)[0] == "Balinese 03"
+    browser.open("page.html", address="#find=Greek+o")
+    assert listed(browser)[:2] == ["Greek ο", "Greek ω"]
+
+
+def test_a_class_that_one_model_never_saw_has_no_gap(browser):
+    a = collect(random_episodes(0, 50, range(6), way=3))
+    ecm.compare(a, collect(random_episodes(1, 50, range(5), way=3))).to_html(
+        "page.html"
+    )
+    browser.open("page.html", address="#class=5")
+    text = browser.read("#panel")[0]
+    assert "no queries for b" in text
+    assert "n/a" not in text
+
+
+def test_on_a_phone_headings_stay_over_their_columns(phone):
+    names = "protonet_resnet12_finetuned_on_tiered", "baselineplusplusconv4large"
+    ecm.compare(model(0.8), model(0.6), names=names).to_html("page.html")
+    phone.open("page.html", 360, 700)
+    for table in "#list-1", "#classes":
+        for column in range(3, 7):
+            heading = phone.box(f"{table} th:nth-child({column})")
+            figure = phone.box(f"{table} td:nth-child({column})")
+            assert heading["right"] == pytest.approx(figure["right"], abs=1)
 
 
 def test_a_swipe_scrolls_and_taps_choose_and_zoom(phone, pages):
@@ -215,7 +363,7 @@ def test_a_swipe_scrolls_and_taps_choose_and_zoom(phone, pages):
 def test_on_a_phone_the_panel_hides_neither_the_end_nor_its_cross(phone, page):
     phone.open(page, 360, 500, address="#class=0")
     phone.execute_script("scrollTo(0, 1e6); panel.scrollTop = 1e6")
-    assert phone.sees("#copy")
+    assert phone.sees("#classes tbody tr:last-child button")
     assert phone.sees("#panel .close")
 
 

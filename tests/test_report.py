@@ -94,20 +94,19 @@ def test_names_are_whole_in_a_notebook_and_never_alike_in_a_terminal():
     assert max(map(len, str(report).splitlines())) <= 120
 
 
-@pytest.mark.parametrize(("length", "is_cut"), [(24, False), (60, True)])
-def test_a_name_is_cut_only_where_a_line_would_pass_120_columns(length, is_cut):
+@pytest.mark.parametrize("length", [20, 60])
+def test_a_name_is_cut_only_where_a_line_would_pass_120_columns(length):
     names = [f"{n}_card_payment".ljust(length, "x") for n in range(12)]
     a, b = (
         collect(random_episodes(0, 300, skill=skill), class_names=names)
         for skill in (0.9, 0.5)
     )
     for result in a.report(), ecm.compare(a, b, names=["ViT-B/16", "ResNet-12"]):
-        lines = str(result).splitlines()
-        assert len(lines) <= 32
-        assert max(map(len, lines)) <= 120
-        assert any("…" in line for line in lines) == is_cut
-    weakest = a.per_class()["recall"].idxmin()
-    assert f"{names[weakest]}  " in str(a.report())  # a table that has the room
+        assert len(str(result).splitlines()) <= 32
+        assert ("…" in str(result)) == (length == 60)
+        for block in str(result).split("\n\n"):
+            longest = max(map(len, block.splitlines()))
+            assert 119 * ("…" in block) <= longest <= 120
 
 
 def test_cautions_stay_and_the_tables_make_room_for_them():

@@ -52,8 +52,12 @@ def draw(view: View, *, titled: bool = True) -> Any:
 
 def narrowest(view: View) -> int:
     """Return the pixels across which the figure is still legible."""
-    cells = 30 * view.values.shape[1] if len(view) <= FEW_CLASSES else 230
-    return _names_width(_categories(view)) + cells + 50
+    columns = len(view) + len(view.extra_columns)
+    names = _names_width(_categories(view))
+    if len(view) <= FEW_CLASSES:
+        return names + 30 * columns + 50
+    # The cap leaves a laptop room for the longest names.
+    return names * 9 // 12 + min(8 * columns, 600) + 50
 
 
 def _plotly() -> ModuleType:
@@ -277,7 +281,7 @@ def _categories(view: View) -> list[str]:
 
 
 def _label(name: str, lines: int) -> str:
-    columns = _NAME_COLUMNS if lines > 1 else _NAME_COLUMNS * _NAME_LINES
+    columns = _NAME_COLUMNS if lines > 1 else 2 * _NAME_COLUMNS
     return "<br>".join(map(_escape, wrapped(name, columns, lines)))
 
 

@@ -224,7 +224,7 @@ def _change_table(
         words=2,
         heading=f"What {first} confuses {word} ({extent})",
         links=list(map(names.link, rows["true"], rows["pred"])),
-        shown=CHANGES if len(rows) > CHANGES else 0,
+        shown=CHANGES,
         in_all=in_all,
     )
 

@@ -1,6 +1,7 @@
 """Fill the templates, so that users' text stays text in each language."""
 
 import re
+from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
@@ -9,6 +10,10 @@ import markupsafe
 
 from episodic_cm.core.latex import as_latex
 from episodic_cm.core.text import printable
+from episodic_cm.report.sections import Section
+
+_PHONE_CHARACTERS, _PADDING = 40, 1
+_LONGEST_WORD = 11  # a longer one, as in the name of a model, may break
 
 
 def render(template: str, **values: Any) -> str:
@@ -42,6 +47,28 @@ def _breakable(text: object) -> markupsafe.Markup:
     return markupsafe.Markup(re.sub("[_/]+", r"\g<0><wbr>", str(_html(text))))
 
 
+def _figure_columns(section: Section) -> str:
+    """Share out a phone's width among the columns of a table's figures.
+
+    There each row is a CSS grid of its own, and all rows must agree on the columns.
+    """
+    columns = zip(*section.table, strict=True)
+    figures = [
+        column
+        for column, side in zip(columns, section.align, strict=True)
+        if side == ">" and column[0] not in section.optional
+    ]
+    widths = [max(_longest_word([name]), *map(len, cells)) for name, *cells in figures]
+    if sum(widths) > _PHONE_CHARACTERS:  # then an interval takes two lines
+        widths = list(map(_longest_word, figures))
+    return " ".join(f"minmax(0, {width + _PADDING}fr)" for width in widths)
+
+
+def _longest_word(texts: Sequence[str]) -> int:
+    words = re.split(r"[\s_-]", " ".join(texts))
+    return min(max(map(len, words)), _LONGEST_WORD)
+
+
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("episodic_cm.report"),
     autoescape=jinja2.select_autoescape(["html"]),
@@ -51,6 +78,6 @@ _TEMPLATES = jinja2.Environment(
     keep_trailing_newline=True,
 )
 _TEMPLATES.filters |= {"latex": _latex, "markdown": _markdown, "text": _html}
-_TEMPLATES.filters["breakable"] = _breakable
+_TEMPLATES.filters |= {"breakable": _breakable, "figure_columns": _figure_columns}
 _TEMPLATES.globals["asset"] = _asset
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}

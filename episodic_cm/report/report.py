@@ -86,7 +86,7 @@ class Report:
         >>> cm = ecm.ConfusionMatrix([[3, 1], [0, 4]], class_names=["cat", "dog"])
         >>> cm.report().to_html("report.html")
         """
-        from episodic_cm.report.pages import write_run_page
+        from episodic_cm.report.run_page import write_run_page
 
         write_run_page(path, self._run, show)
 

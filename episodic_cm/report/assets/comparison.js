@@ -2,9 +2,11 @@
 
 const [first, second] = data.models;
 const onOffer = data.episodic ? " when both were on offer" : "";
+const changesOf = (truth) => data.changes.filter((c) => c.truth === truth);
 
-function changeOf([, , a, b, gap, errors, verdict]) {
-  const luck = { yes: "significant", no: "not significant" }[verdict] ?? verdict;
+function changeOf({ rates: [a, b], gap, errors, verdict }) {
+  const luck =
+    { yes: "significant", no: "not significant" }[verdict] ?? verdict;
   return [
     gap,
     `${a} by ${first}, and ${b} by ${second} (errors ${errors}; ${luck})`,
@@ -13,7 +15,7 @@ function changeOf([, , a, b, gap, errors, verdict]) {
 
 function aboutCell(truth, answer) {
   const title = heading(`${names[truth]} taken for ${names[answer]}`);
-  const found = data.changes.find(([t, a]) => t === truth && a === answer);
+  const found = changesOf(truth).find((change) => change.answer === answer);
   if (!found) {
     const pair = heading(`${names[truth]} and ${names[answer]}`);
     return [pair, paragraph("This page lists no change for that pair.")];
@@ -26,26 +28,39 @@ function aboutCell(truth, answer) {
   ];
 }
 
-function aboutClass(truth) {
-  const texts = [...rowOf(truth).cells].map((cell) => cell.textContent);
-  const [, a, b, gap, interval, p, sign] = texts;
+function gapInWords([gap, interval, p, sign]) {
+  if (gap === "n/a") return paragraph("Both need queries of it for a gap.");
   let verdict = `Allowing for all classes, that may be luck: adjusted p ${p}.`;
   if (sign) verdict = `That is more than luck: adjusted p ${p}.`;
   if (p === "n/a") verdict = "Its data are too few for a test.";
-  const items = data.changes
-    .filter(([t]) => t === truth)
-    .map((change) => cellItem(truth, change[1], changeOf(change).join(": ")));
-  const changes = `What ${first} takes it for, less or more often${onOffer}:`;
+  const range = interval === "n/a" ? "" : ` (${interval})`;
+  const size = element("strong", {}, `${gap} points`);
+  return paragraph(size, `${range}. ${verdict}`);
+}
+
+function changesInWords(truth) {
+  const changes = changesOf(truth);
+  if (!changes.length) return [paragraph("It has no change to list.")];
+  const items = changes
+    .slice(0, data.changesOfAClass)
+    .map((each) => cellItem(truth, each.answer, changeOf(each).join(": ")));
+  if (changes.length > items.length) {
+    items.push(element("li", {}, `This list stops after ${items.length}.`));
+  }
+  const lead = `What ${first} takes it for, less or more often${onOffer}:`;
+  return [paragraph(lead), element("ul", {}, ...items)];
+}
+
+function aboutClass(truth) {
+  const [, a, b, ...gap] = [...rowOf(truth).cells].map((c) => c.textContent);
+  const recall = (rate) => (rate === "n/a" ? "no queries" : rate);
   return [
     heading(names[truth]),
-    paragraph(`Recall: ${a} for ${first}, and ${b} for ${second}.`),
     paragraph(
-      element("strong", {}, `${gap} points`),
-      ` (${interval}). ${verdict}`,
+      `Recall: ${recall(a)} for ${first}, and ${recall(b)} for ${second}.`,
     ),
-    ...(items.length
-      ? [paragraph(changes), element("ul", {}, ...items)]
-      : [paragraph("None of its confusions changed.")]),
+    gapInWords(gap),
+    ...changesInWords(truth),
   ];
 }
 

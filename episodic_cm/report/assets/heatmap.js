@@ -5,63 +5,51 @@ const plot = document.getElementById("heatmap");
 export const placeOf = new Map(
   data.heatmap?.classes.map((each, place) => [each, place]),
 );
-const { xaxis, yaxis } = data.heatmap?.figure.layout ?? {};
-const whole = xaxis && [...xaxis.range, ...yaxis.range];
-let cursor = [0, -1];
+const { layout, data: traces } = data.heatmap?.figure ?? {};
+const whole = layout && [...layout.xaxis.range, ...layout.yaxis.range];
+const fullHeight = layout?.height;
+const LEAST_CELLS = 240; // pixels of height, however much the names take
+let cursor = [undefined, undefined]; // a row and a column, which may be one after the classes
 
 const edges = () => [...plot.layout.xaxis.range, ...plot.layout.yaxis.range];
-const isZoomed = () => `${edges()}` !== `${whole}`;
 const rounded = (values) => `${values.map((at) => +at.toFixed(2))}`;
+const isZoomed = () => rounded(edges()) !== rounded(whole);
+const clamped = (at, low, high) => Math.min(Math.max(at, low), high);
 
-export function zoom(text = "") {
-  let wanted = text.split(",").map(Number.parseFloat);
-  if (wanted.length !== 4 || !wanted.every(Number.isFinite)) wanted = whole;
-  if (rounded(wanted) === rounded(edges())) return;
-  const [left, right, bottom, top] = wanted;
-  Plotly.relayout(plot, {
-    "xaxis.range": [left, right],
-    "yaxis.range": [bottom, top],
-  });
+// Firefox cannot scroll to a part of a drawing, so an empty box stands in for the cell.
+function cursorBox() {
+  const box = document.getElementById("cursor");
+  const frame = plot.querySelector(".layer-above .shapelayer > :last-child");
+  const [cell, all] = [frame, plot].map((e) => e.getBoundingClientRect());
+  box.style.left = `${cell.left - all.left}px`;
+  box.style.top = `${cell.top - all.top}px`;
+  return box;
 }
 
-function zoomTo(wanted, options) {
-  const text = rounded(wanted);
-  update({ zoom: text === rounded(whole) ? undefined : text }, options);
+function withinMatrix([left, right, bottom, top]) {
+  const across = [left, right].map((at) => clamped(at, -0.5, whole[1]));
+  const down = [bottom, top].map((at) => clamped(at, -0.5, whole[2]));
+  const showsCells = across[0] < across[1] && down[1] < down[0];
+  return showsCells ? [...across, ...down] : whole;
 }
 
-function zoomToGroup(number) {
-  const [first, last] = data.heatmap.groups[number].map((at) => at - 0.5);
-  zoomTo([first, last, last, first]);
-}
-
-// Gives how far down and across the plot a cell lies, from 0 to 1 if it shows.
-function shareOfPlot(row, column) {
-  const [left, right, bottom, top] = edges();
-  return [(row - top) / (bottom - top), (column - left) / (right - left)];
-}
-
-function bringIntoView(row, column) {
-  if (shareOfPlot(row, column).some((at) => at < 0 || at > 1)) {
-    zoomTo(whole, { replace: true });
-  }
-  const [down, across] = shareOfPlot(row, column);
-  const area = plot.querySelector(".nsewdrag").getBoundingClientRect();
-  const x = area.left + across * area.width;
-  const y = area.top + down * area.height;
-  const box = plot.parentElement.getBoundingClientRect();
-  if (x < box.left + 20 || x > box.right - 20) {
-    plot.parentElement.scrollBy(x - box.left - box.width / 2, 0);
-  }
-  // On a phone, the panel covers the lower part of the screen.
-  const lowest = (innerWidth < 1000 ? 0.5 : 0.9) * innerHeight;
-  if (y < 20 || y > lowest) scrollBy(0, y - innerHeight / 3);
+function zoomChanges(text = "") {
+  const wanted = withinMatrix(text.split(",").map(Number.parseFloat));
+  // A zoom fits on the screen, so that its rows and columns show with their names.
+  const least = layout.margin.t + layout.margin.b + LEAST_CELLS;
+  const most = rounded(wanted) === rounded(whole) ? fullHeight : innerHeight;
+  const height = Math.min(fullHeight, Math.max(most, least));
+  const isDrawn = rounded(wanted) === rounded(edges());
+  if (isDrawn && plot.style.height === `${height}px`) return {};
+  plot.style.height = `${height}px`;
+  const [across, down] = [wanted.slice(0, 2), wanted.slice(2)];
+  return { "xaxis.range": across, "yaxis.range": down, height };
 }
 
 // The last two shapes of the figure are the frames around a row and a cell.
-export function mark(truth, answer, reveal) {
-  const [row, column] = [placeOf.get(truth), placeOf.get(answer)];
+function frameChanges([row, column]) {
   const [ofRow, ofCell] = [2, 1].map(
-    (back) => `shapes[${plot.layout.shapes.length - back}]`,
+    (back) => `shapes[${layout.shapes.length - back}]`,
   );
   const changes = {
     [`${ofRow}.visible`]: row !== undefined,
@@ -72,23 +60,41 @@ export function mark(truth, answer, reveal) {
     changes[`${ofCell}.y${end}`] = (row ?? 0) + offset;
     changes[`${ofCell}.x${end}`] = (column ?? 0) + offset;
   }
-  Plotly.relayout(plot, changes);
-  if (row === undefined) return;
-  cursor = [row, column ?? row];
-  // A class is a whole row, so any column that shows will do for it.
-  const [left, right] = edges();
-  const shown = Math.min(Math.max(row, left + 0.5), right - 0.5);
-  if (reveal) bringIntoView(row, column ?? shown);
+  return changes;
 }
 
-function chooseAt([row, column], options) {
-  const { classes } = data.heatmap;
+export function drawHeatmap(zoom, truth, answer) {
+  if (!plot.layout) return; // it is still loading
+  // The diagonal and the columns after the classes choose the row's class. The
+  // cursor stays on such a cell.
+  const [atTruth, atAnswer] = cursor.map((at) => data.heatmap.classes[at]);
+  if (atTruth !== truth || (atAnswer ?? truth) !== (answer ?? truth)) {
+    cursor = [placeOf.get(truth), placeOf.get(answer)];
+  }
+  const changes = { ...zoomChanges(zoom), ...frameChanges(cursor) };
+  Plotly.relayout(plot, changes);
+}
+
+export function linkedParts() {
+  const isCell = cursor.every((at) => at !== undefined);
+  return [isCell && cursorBox(), isZoomed() && plot];
+}
+
+function zoomTo(wanted, options) {
+  const text = rounded(withinMatrix(wanted));
+  update({ zoom: text === rounded(whole) ? undefined : text }, options);
+}
+
+function zoomToGroup(number) {
+  const [first, last] = data.heatmap.groups[number].map((at) => at - 0.5);
+  zoomTo([first, last, last, first]);
+}
+
+function chooseAt(cell, options) {
+  cursor = cell;
+  const [truth, answer] = cell.map((at) => data.heatmap.classes[at]);
   plot.focus({ preventScroll: true });
-  choose(classes[row], classes[column], {
-    from: plot,
-    reveal: true,
-    ...options,
-  });
+  choose(truth, answer, { from: plot, ...options });
 }
 
 function onKey(event) {
@@ -99,12 +105,20 @@ function onKey(event) {
     ArrowLeft: [0, -1],
     ArrowRight: [0, 1],
   }[event.key];
-  if (event.key === "Enter") chooseAt([cursor[0]]);
+  const [row = 0, column = cursor[0] ?? -1] = cursor;
+  if (event.key === "Enter") chooseAt([row]);
   if (!step) return;
   event.preventDefault();
-  const inside = (at) => Math.min(Math.max(at, 0), placeOf.size - 1);
-  const cell = cursor.map((at, axis) => inside(at + step[axis]));
-  chooseAt(cell, { replace: Boolean(document.querySelector("#panel.open")) });
+  const down = clamped(row + step[0], 0, whole[2] - 0.5);
+  const across = clamped(column + step[1], 0, whole[1] - 0.5);
+  const isOpen = Boolean(document.querySelector("#panel.open"));
+  chooseAt([down, across], { replace: isOpen });
+  // The keys take the view along, as they do with a text cursor.
+  const [left, right, bottom, top] = edges();
+  if (across < left || across > right || down < top || down > bottom) {
+    zoomTo(whole, { replace: true });
+  }
+  cursorBox().scrollIntoView({ block: "nearest", inline: "nearest" });
 }
 
 // A click on the name of a class or of a group.
@@ -113,9 +127,7 @@ function onName({ target }) {
   const label = target.closest(".cartesianlayer :is(.xtick, .ytick) text");
   if (group in data.heatmap.groups) zoomToGroup(group);
   if (!label) return;
-  const place = data.heatmap.figure.data[0].y.indexOf(
-    label.dataset.unformatted,
-  );
+  const place = traces[0].y.indexOf(label.dataset.unformatted);
   if (place >= 0) chooseAt([place]);
 }
 
@@ -152,8 +164,7 @@ function listenToPlot() {
   }
 }
 
-export async function drawHeatmap() {
-  const { data: traces, layout } = data.heatmap.figure;
+export async function loadHeatmap() {
   const box = { type: "rect", visible: false, x0: 0, x1: 1, y0: 0, y1: 1 };
   layout.shapes = [
     ...(layout.shapes ?? []),

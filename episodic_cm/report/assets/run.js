@@ -37,7 +37,7 @@ function tile(sample, kind, ...captions) {
 function samplesOf(link, introduction, answer) {
   const exhibits = album.exhibits[link];
   if (!exhibits) return [paragraph("This page leaves out these samples.")];
-  const groups = exhibits.map(([sample, errors, chances, supports]) => [
+  const groups = exhibits.map(({ sample, errors, chances, supports }) => [
     tile(sample, "query", `wrong ${number(errors)} of ${number(chances)}`),
     ...supports.map(([id, n]) =>
       tile(id, "support", `in ${n} of these errors`, `class ${names[answer]}`),
@@ -69,7 +69,7 @@ function aboutCell(truth, answer) {
 }
 
 function cellInWords(truth, answer, [count, exposure, meetings]) {
-  const [total] = totals[truth];
+  const { total } = totals[truth];
   if (!total) return [paragraph(`${names[truth]} had no queries.`)];
   if (count === undefined)
     return [paragraph("This page leaves out that cell.")];
@@ -85,10 +85,12 @@ function cellInWords(truth, answer, [count, exposure, meetings]) {
       paragraph(`The pair met ${times(meetings)}.`),
     );
   }
-  const top = data.estimates.find(([t, a]) => t === truth && a === answer);
+  const top = data.estimates.find(
+    (e) => e.truth === truth && e.answer === answer,
+  );
   if (top) {
-    const text = `Allowing for luck, that rate is about ${top[2]}`;
-    parts.at(-1).append(` ${text} (${top[4]}: ${top[3]}).`);
+    const text = `Allowing for luck, that rate is about ${top.rate}`;
+    parts.at(-1).append(` ${text} (${top.interval}).`);
   }
   if (!album || !count) return parts;
   const introduction = "The samples most often mistaken";
@@ -98,13 +100,14 @@ function cellInWords(truth, answer, [count, exposure, meetings]) {
 const aboutClass = (truth) => [heading(names[truth]), ...classInWords(truth)];
 
 function classInWords(truth) {
-  const [total, correct, missing] = totals[truth];
+  const { total, correct, unanswered } = totals[truth];
   if (!total) return [paragraph("It had no queries.")];
   const parts = [rate(correct, total, "of this class were right")];
-  if (missing) parts.push(rate(missing, total, "got no answer"));
+  if (unanswered) parts.push(rate(unanswered, total, "got no answer"));
   const errors = data.errors.filter(([t]) => t === truth);
   const items = errors.map(([, to, n]) => cellItem(truth, to, queries(n)));
-  const rest = errors.reduce((sum, e) => sum - e[2], total - correct - missing);
+  const listed = errors.reduce((sum, [, , count]) => sum + count, 0);
+  const rest = total - correct - unanswered - listed;
   if (rest) items.push(element("li", {}, `other classes: ${queries(rest)}`));
   if (items.length) {
     parts.push(paragraph("It was taken for:"), element("ul", {}, ...items));
@@ -116,5 +119,5 @@ function classInWords(truth) {
 document
   .getElementById("suspects")
   ?.append(...album.suspects.map((sample) => tile(sample, "query")));
-if (heatmap) await drawHeatmap();
-start({ aboutClass, aboutCell, ...(heatmap && { mark, zoom }) });
+const ofHeatmap = { load: loadHeatmap, draw: drawHeatmap, linkedParts };
+start({ aboutClass, aboutCell, ...(heatmap && ofHeatmap) });

@@ -5,6 +5,7 @@
 export const data = JSON.parse(document.getElementById("data").textContent);
 export const { names, ids } = data;
 const panel = document.getElementById("panel");
+const lists = [...document.querySelectorAll("section:has(.more)")];
 const hint = [...panel.lastElementChild.children];
 
 export function element(tag, properties, ...children) {
@@ -33,6 +34,7 @@ export function cellItem(truth, answer, text) {
 // mirrors it and all is drawn from it, so links, reloads and Back need no more.
 
 const KEYS = ["class", "taken-for", "find", "sort", "zoom", "more"];
+const SEEN = "seen"; // marks a step of the history that the reader has been on
 const positionOf = new Map(Object.entries(ids).map(([at, id]) => [id, +at]));
 let state = {};
 let page;
@@ -40,8 +42,7 @@ let opener; // where the focus goes back to from the panel
 
 function stateInAddress() {
   const address = new URLSearchParams(location.hash.slice(1));
-  const known = [...address].filter(([key]) => KEYS.includes(key));
-  return Object.fromEntries(known);
+  return Object.fromEntries([...address].filter(([key]) => KEYS.includes(key)));
 }
 
 function addressOf(values) {
@@ -49,13 +50,12 @@ function addressOf(values) {
   return `#${new URLSearchParams(given.map((key) => [key, values[key]]))}`;
 }
 
-// With `replace`, Back skips this step. With `reveal`, the page may scroll to it.
-export function update(changes, { replace, reveal } = {}) {
+// With `replace`, Back skips this step.
+export function update(changes, { replace } = {}) {
   const next = { ...state, ...changes };
   const isNewStep = !replace && addressOf(next) !== addressOf(state);
-  const step = isNewStep ? "pushState" : "replaceState";
-  history[step]({ top: scrollY }, "", addressOf(next));
-  draw(next, reveal);
+  history[isNewStep ? "pushState" : "replaceState"](SEEN, "", addressOf(next));
+  draw(next);
 }
 
 export function choose(truth, answer, options = {}) {
@@ -71,17 +71,17 @@ function chosen() {
   return answer === undefined || answer === truth ? [truth] : [truth, answer];
 }
 
-function draw(next, reveal) {
+function draw(next) {
   const before = state;
   const differs = (...keys) => keys.some((key) => next[key] !== before[key]);
   state = next;
   if (differs("find", "sort")) drawTable(state);
-  if (differs("more")) drawLists();
-  if (differs("zoom")) page.zoom?.(state.zoom);
-  if (differs("class", "taken-for") || reveal) drawChoice(reveal);
+  if (differs("class", "taken-for")) drawChoice();
+  for (const list of lists) toggleOf(list).ariaExpanded = isOpen(list);
+  page.draw?.(state.zoom, ...chosen());
 }
 
-function drawChoice(reveal) {
+function drawChoice() {
   const [truth, answer] = chosen();
   let parts = hint;
   if (answer !== undefined) parts = page.aboutCell(truth, answer);
@@ -92,47 +92,43 @@ function drawChoice(reveal) {
   panel.lastElementChild.replaceChildren(...parts);
   panel.classList.toggle("open", parts !== hint);
   panel.scrollTop = 0;
-  markRow(truth);
-  page.mark?.(truth, answer, reveal);
-  const { top } = panel.getBoundingClientRect();
-  if (reveal && parts !== hint && (top < 0 || top > 0.75 * innerHeight)) {
-    panel.scrollIntoView({ block: "nearest" });
-  }
+  document.querySelector(".chosen")?.classList.remove("chosen");
+  rowOf(truth)?.classList.add("chosen");
 }
 
-function drawLists() {
-  const showsAll = state.more !== undefined;
-  document.body.classList.toggle("more", showsAll);
-  for (const button of document.querySelectorAll("button.more")) {
-    button.ariaExpanded = showsAll;
-    button.textContent = showsAll ? "Show fewer" : "Show more";
-  }
+// `more` is the id of the one list that shows its further rows, or 1 for both.
+const toggleOf = (list) => list.querySelector(".more");
+const isOpen = (list) => [list.id, "1"].includes(state.more);
+
+function toggle(clicked) {
+  const open = lists.filter((list) => isOpen(list) !== (list === clicked));
+  update({ more: open.length > 1 ? "1" : open[0]?.id }, { replace: true });
 }
 
-const notePlace = () => history.replaceState({ top: scrollY }, "");
-
-// On a step that the reader has seen before, the browser restores their place.
-function followAddress() {
-  const isNewLink = !history.state;
-  opener = undefined;
-  draw(stateInAddress(), false);
-  if (!isNewLink) return;
-  notePlace();
-  const link = chosen().join(" ");
-  if (!link) return;
-  drawChoice(true);
-  const row = document.querySelector(`.explorer tr[data-link="${link}"]`);
-  if (row && !row.hidden) row.scrollIntoView({ block: "center" });
+// Only a link that is opened afresh scrolls the page. On a step that the reader has
+// seen before, the browser restores their place.
+function scrollToWhatIsLinked() {
+  if (history.state === SEEN) return;
+  history.replaceState(SEEN, "");
+  const isAboutTable = state.find !== undefined || state.sort !== undefined;
+  const rowsOf = (link) => document.querySelectorAll(`tr[data-link="${link}"]`);
+  const [truth, answer] = chosen();
+  const candidates = [
+    ...(isAboutTable ? [] : (page.linkedParts?.() ?? [])),
+    ...rowsOf(`${truth} ${answer}`),
+    rowOf(truth),
+    isAboutTable && document.querySelector("#classes input"),
+    ...lists.filter(isOpen).map(toggleOf),
+  ];
+  candidates
+    .find((part) => part && part.getClientRects().length > 0)
+    ?.scrollIntoView({ block: "center", inline: "center" });
 }
 
 function follow(link) {
   const [truth, answer] = link.dataset.link.split(" ").map(Number);
   const from = panel.contains(link) ? opener : link.querySelector("button");
-  // A reader who goes down a table beside the panel stays there.
-  choose(truth, answer, { from, reveal: !link.closest(".explorer table") });
-  if (from?.closest(".explorer table") && !panel.contains(link)) {
-    link.scrollIntoView({ block: "nearest" }); // a phone's panel may now cover it
-  }
+  choose(truth, answer, { from });
   panel.focus({ preventScroll: true });
 }
 
@@ -182,28 +178,25 @@ async function copyParagraph({ target: button }) {
   }
 }
 
-export function start(ownPage) {
+export async function start(ownPage) {
   page = ownPage;
   listenToRows();
   listenToPanel();
   listenToTable({ current: () => state, update, follow });
-  for (const button of document.querySelectorAll("button.more")) {
-    button.addEventListener("click", () => {
-      update({ more: state.more ? undefined : "1" }, { replace: true });
-      button.scrollIntoView({ block: "nearest" });
-    });
+  for (const list of lists) {
+    toggleOf(list).addEventListener("click", () => toggle(list));
   }
   document.getElementById("copy").addEventListener("click", copyParagraph);
-  addEventListener("popstate", followAddress);
-
-  for (const each of [panel, ...document.querySelectorAll(".controls")]) {
-    each.hidden = false;
-  }
-  const place = history.state;
+  addEventListener("popstate", () => {
+    opener = undefined;
+    draw(stateInAddress());
+    scrollToWhatIsLinked();
+  });
+  // The page takes its length at once, or the browser could not restore the place.
   drawTable(state);
-  followAddress();
-  // After a reload, Firefox may not find the reader's place in a page that was drawn late.
-  if (place && "onscrollend" in window) scrollTo(0, place.top);
-  addEventListener("scrollend", notePlace);
+  draw(stateInAddress());
+  await page.load?.();
+  draw(state);
+  scrollToWhatIsLinked();
   document.body.classList.add("ready");
 }

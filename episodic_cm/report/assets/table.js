@@ -2,15 +2,15 @@
 // `sort` is the number of a column, counted from 1, with a minus for descending.
 
 const section = document.getElementById("classes");
-const frame = section.querySelector(".tall");
 const body = section.querySelector("tbody");
 const headings = [...section.querySelectorAll("thead th")];
 const search = section.querySelector("input");
 const firstOrder = [...body.rows];
 const alphabet = new Intl.Collator(undefined, { numeric: true });
+// Omicron looks like an o, so that is what a reader may type for it.
 const GREEK =
   `alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu
-  xi omicron pi rho sigma sigma tau upsilon phi chi psi omega`.split(/\s+/);
+  xi o_omicron pi rho sigma sigma tau upsilon phi chi psi omega`.split(/\s+/);
 
 export const rowOf = (truth) => body.querySelector(`[data-link="${truth}"]`);
 const holdsWords = (cell) => cell.style.textAlign === "left";
@@ -33,16 +33,23 @@ const wordsOf = new Map(
   }),
 );
 
-// Gives 0 for a row that does not match, and more the better its name does.
-function matchOf(row, wanted) {
-  const [name, ...others] = wordsOf.get(row);
-  const holdsAll = (text) => wanted.split(" ").every((w) => text.includes(w));
-  if (name === wanted) return 5;
-  if (` ${name} `.includes(` ${wanted} `)) return 4;
-  if (holdsAll(name)) return 3;
-  if (others.includes(wanted)) return 2;
-  return holdsAll([name, ...others].join(" ")) ? 1 : 0;
-}
+// The ways in which a row can match a search, the best last.
+const unpadded = (text) => text.replace(/\b0+(?=\d)/g, "");
+const holdsAll = (text, words, before = "") =>
+  words.split(" ").every((word) => ` ${text}`.includes(before + word));
+const MATCHES = [
+  (cells, wanted) => holdsAll(cells.join(" "), wanted),
+  ([, ...others], wanted) => others.includes(wanted),
+  ([name], wanted) => holdsAll(name, wanted),
+  ([name], wanted) => holdsAll(name, wanted, " "), // at the starts of words
+  ([name], wanted) => ` ${unpadded(name)} `.includes(` ${unpadded(wanted)} `),
+  ([name], wanted) => unpadded(name) === unpadded(wanted),
+];
+const EXACT = MATCHES.length;
+
+// Gives 0 for a row that does not match.
+const matchOf = (row, wanted) =>
+  1 + MATCHES.findLastIndex((matches) => matches(wordsOf.get(row), wanted));
 
 function numberIn(text) {
   // "<0.1%" sorts just before "0.1%", and ">99.9%" just after "99.9%".
@@ -74,7 +81,7 @@ export function drawTable({ find = "", sort }) {
   const wanted = folded(find);
   const match = new Map(rows.map((r) => [r, wanted ? matchOf(r, wanted) : 1]));
   // Under a sort that the reader chose, only an exact match goes to the top.
-  const rank = (row) => (column ? match.get(row) === 5 : match.get(row));
+  const rank = (row) => (column ? match.get(row) === EXACT : match.get(row));
   rows = rows.toSorted((a, b) => rank(b) - rank(a));
   for (const row of rows) row.hidden = !match.get(row);
   body.replaceChildren(...rows);
@@ -82,28 +89,12 @@ export function drawTable({ find = "", sort }) {
   if (search.value !== find) search.value = find;
   const count = rows.filter((row) => !row.hidden).length;
   section.querySelector("output").value = `${count} of ${rows.length}`;
-  frame.scrollTop = 0;
-}
-
-// Marks a class's row, and scrolls the table, but not the page, until it shows.
-export function markRow(truth) {
-  body.querySelector(".chosen")?.classList.remove("chosen");
-  const row = rowOf(truth);
-  row?.classList.add("chosen");
-  if (!row || row.hidden) return;
-  const { top, bottom } = row.getBoundingClientRect();
-  const first = headings.at(-1).getBoundingClientRect().bottom;
-  const last = frame.getBoundingClientRect().bottom;
-  if (top < first - 1 || bottom > last + 1) {
-    frame.scrollTop += (top + bottom - first - last) / 2;
-  }
 }
 
 export function listenToTable({ current, update, follow }) {
   const firstRow = () => body.querySelector("tr:not([hidden])");
   function change(changes, options) {
     update(changes, options);
-    frame.scrollTop = 0;
     firstRow()?.scrollIntoView({ block: "nearest" });
   }
   search.addEventListener("input", () => {
@@ -124,21 +115,10 @@ export function listenToTable({ current, update, follow }) {
   section.querySelector(".controls button").addEventListener("click", () => {
     change({ find: undefined, sort: undefined });
   });
-  // So that a row with the focus does not slip under the headings.
-  new ResizeObserver(([{ target }]) => {
-    frame.style.scrollPaddingTop = `${target.offsetHeight + 2}px`;
-  }).observe(section.querySelector("thead"));
 
   // Paper gets every row, in the order that its headings claim.
-  let scrolled;
-  addEventListener("beforeprint", () => {
-    scrolled = frame.scrollTop;
-    drawTable({ sort: current().sort });
-  });
-  addEventListener("afterprint", () => {
-    drawTable(current());
-    frame.scrollTop = scrolled;
-  });
+  addEventListener("beforeprint", () => drawTable({ sort: current().sort }));
+  addEventListener("afterprint", () => drawTable(current()));
   // A browser may fill the box from its own memory when the reader comes back.
   addEventListener("pageshow", () => {
     search.value = current().find ?? "";

@@ -19,6 +19,7 @@ from episodic_cm.stats.samples.mistakes import (
     uses_of,
 )
 
+_NOT_ASKED = -1  # as `taken_for`, where no one answer is shown
 _SUPPORTS = 2  # shown beside each sample
 
 
@@ -60,8 +61,8 @@ def exhibits_of_cells(
     return by_cell
 
 
-def suspects_of_classes(run: Run, k: int) -> dict[int, list[list[int]]]:
-    """Return up to k samples of each class, with their errors and queries.
+def suspects_of_classes(run: Run, k: int) -> dict[int, list[Exhibit]]:
+    """Return up to k samples of each class, with all their errors and queries.
 
     The samples, and so the classes, come with the most suspect first.
     """
@@ -69,10 +70,11 @@ def suspects_of_classes(run: Run, k: int) -> dict[int, list[list[int]]]:
     order = most_suspect_first(uses)
     order = order[uses.errors[order] > 0]
     rows = pd.DataFrame({"of": run.sample_classes[order], "sample": order})
-    found: dict[int, list[list[int]]] = {}
+    found: dict[int, list[Exhibit]] = {}
     for true, sample in rows.groupby("of").head(k).to_numpy().tolist():
-        counts = uses.errors.item(sample), uses.queries.item(sample)
-        found.setdefault(true, []).append([sample, *counts])
+        errors, queries = uses.errors.item(sample), uses.queries.item(sample)
+        exhibit = Exhibit(sample, errors, queries, _NOT_ASKED, supports=[])
+        found.setdefault(true, []).append(exhibit)
     return found
 
 
