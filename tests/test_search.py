@@ -203,4 +203,4 @@ def test_a_provisional_ranking_points_to_the_search(omniglot):
     text = " ".join(str(omniglot.report()).split())
     assert "ecm.ConfusionSearch" in text
     [top] = omniglot.top_confusions(1).itertuples()
-    assert f"{top['count']}/{top.exposure} {top.estimate:.0%} {top.low:.1%} to" in text
+    assert f"{top.count}/{top.exposure} {top.estimate:.0%} {top.low:.1%} to" in text

@@ -76,7 +76,7 @@ def draw(
     if panels is None:
         given = figure.waiting_axes(given, width)
     axes = None if given is None else _as_axes(given, len(titles))
-    room = figure.room_for(None if axes is None else axes[0], width)[0]
+    room = figure.room_for(None if axes is None else axes[0], width).width
     grid = _plan(len(titles), room) if axes is None else _Grid(1, 1, room)
     texts = [*titles, *labels, *ticks, *(style.label for style in styles.values())]
     font = Typography(texts, max(grid.panel_width, _NARROWEST_TYPE))

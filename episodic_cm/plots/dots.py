@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 import matplotlib as mpl
@@ -15,6 +16,7 @@ from episodic_cm.core.run import Run
 from episodic_cm.core.text import counted, level, points, printable, scope_text
 from episodic_cm.inputs.arrays import as_int
 from episodic_cm.plots import figure
+from episodic_cm.plots.figure import Headings, Size
 from episodic_cm.plots.typography import (
     LINE,
     NAME_SPACING,
@@ -32,7 +34,8 @@ from episodic_cm.stats.pairs.confusions import FEW_MEETINGS, survey_of
 _BLUE, _VERMILION = "#0072b2", "#d55e00"
 _NAME_SHARE = 0.55  # of a plot's width
 _ROWS_SHARE = 0.8  # of that too, so that with its headings it is about square
-_TALLEST = 700  # points
+_TALLEST, _LOWEST = 700, 80  # points, of all rows together
+_USUAL_WIDTH = 324  # points beside the names, in a figure that may grow
 
 
 def recall(
@@ -53,7 +56,7 @@ def recall(
     if "low" in rows:
         xlabel += _interval_note(rows, confidence)
     names = [[_name(run.classes, class_id)] for class_id in rows.index]
-    headings = run.protocol if title is None else title, xlabel, ""
+    headings = Headings(run.protocol if title is None else title, xlabel, "")
     with _rows(rows, names, headings, "No queries yet", width, ax) as ax:
         _plot(ax, rows, _BLUE)
         left, right = ax.get_xlim()
@@ -91,7 +94,7 @@ def confusions(
         [_name(run.classes, true), f"→ {_name(run.classes, pred)}"]
         for true, pred in zip(rows["true"], rows["pred"], strict=True)
     ]
-    headings = usual if title is None else title, xlabel, "True → predicted"
+    headings = Headings(usual if title is None else title, xlabel, "True → predicted")
     with _rows(rows, names, headings, "No confusions", width, ax) as ax:
         _plot(ax, rows, _VERMILION)
         ax.set_xlim(left=0)
@@ -120,7 +123,7 @@ def differences(
     xlabel = f"Recall of {a} − recall of {b}"
     xlabel += _interval_note(rows, overall.confidence)
     names = [[_name(findings.classes, class_id)] for class_id in rows.index]
-    headings = usual if title is None else title, xlabel, ""
+    headings = Headings(usual if title is None else title, xlabel, "")
     if_empty, found = "No class has queries in both runs", rows["significant"]
     with _rows(rows, names, headings, if_empty, width, ax) as ax:
         ax.axvline(0, color="0.5", linewidth=0.8)
@@ -148,60 +151,89 @@ def _first(table: pd.DataFrame, k: int | None) -> pd.DataFrame:
 def _rows(
     rows: pd.DataFrame,
     names: Sequence[Sequence[str]],
-    headings: tuple[str, str, str],
+    headings: Headings,
     if_empty: str,
     width: float | None,
-    given: Axes | None,
+    ax: Axes | None,
 ) -> Iterator[Axes]:
     """Give `rows` their places, and yield Axes with their names to draw on."""
-    rows["y"], count = np.arange(len(rows)), max(len(rows), 1)
-    given = figure.waiting_axes(given, width)
-    room = figure.room_for(given, width)
-    font = Typography([*headings, *(part for name in names for part in name)], room[0])
-    down = min(_TALLEST, max(_ROWS_SHARE * room[0], 9 * count))
-    if given is not None:  # less what the headings take
-        title, xlabel = (
-            font.wrap(text, font.title, 0.55 * room[0]).count("\n") + 1
-            for text in headings[:2]
-        )
-        taken = title * font.title + xlabel * font.label + 3 * font.tick
-        down = room[1] - LINE * taken
-    widest, pitch = _NAME_SHARE * room[0], max(down, 20) / (count + 0.2)
-    forms = whole_names(names, font) if pitch >= font.smallest else ()
-    fitting = (f for f in forms if f.width <= widest and _spaced(f) <= pitch)
-    labels = next(fitting, None) or cut_names(names, font, widest, pitch)
-    height = np.clip(count * (_spaced(labels) + 0.4 * labels.size), 80, max(down, 80))
-    across = 324 if room[0] == math.inf else room[0] - labels.width - 30
-    size = np.array([across, height])
+    rows["y"] = np.arange(len(rows))
+    users_axes = figure.waiting_axes(ax, width)
+    is_own_figure = users_axes is None
+    room = figure.room_for(users_axes, width)
+    font = Typography([*headings, *chain(*names)], room.width)
+    labels, inner = _plan_rows(names, headings, font, room, is_own_figure)
 
-    with figure.axes_for(given, room, size) as ax:
-        ax.tick_params(labelfontfamily=font.families, top=False, right=False)
-        ax.tick_params(axis="x", labelsize=font.tick)
-        ax.tick_params(axis="y", labelsize=labels.size, length=0, pad=4)
-        ax.minorticks_off()
-        texts = list(map(escape, labels.labels))
-        ax.set_yticks(labels.shown, texts, linespacing=NAME_SPACING, usetex=False)
-        margin = max(0.6, count / 100)
-        ax.set_ylim(count - 1 + margin, -margin)
-        ax.spines[["top", "right", "left"]].set_visible(False)
-        ax.grid(color=mpl.rcParams["text.color"], alpha=0.1, linewidth=0.6)
-        ax.set_axisbelow(True)
-        ticks = int(np.clip(across / (5 * font.tick), 2, 5))
-        ax.locator_params(
-            axis="x", nbins=ticks, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3
-        )
-        ax.xaxis.set_major_formatter("{x:g}")
+    with figure.axes_for(users_axes, room, inner) as ax:
+        _style_axes(ax, len(rows), labels, font, inner)
         if rows.empty:
-            text = font.wrap(if_empty, font.tick, across)
+            text = font.wrap(if_empty, font.tick, inner.width)
             style = font.at(font.tick)
             ax.text(0.5, 0.5, text, ha="center", transform=ax.transAxes, **style)
         yield ax
-        # In a figure of ours, the headings may reach over the names too.
-        span = across + (labels.width + 20 if given is None else 0.3 * labels.width)
-        figure.add_headings(ax, headings, font, np.array([span, max(height, 100)]))
-        figure.add_legend(ax, ax.get_legend_handles_labels()[0], font, span)
-        if given is None:
-            figure.fit(ax, room, size)
+        # In a figure of ours, the headings may reach over all of the names.
+        overhang = labels.width + 20 if is_own_figure else 0.3 * labels.width
+        for_headings = Size(inner.width + overhang, max(inner.height, 100))
+        figure.add_headings(ax, headings, font, for_headings)
+        keys, _ = ax.get_legend_handles_labels()
+        figure.add_legend(ax, keys, font, for_headings.width)
+        if is_own_figure:
+            figure.fit(ax, room, inner)
+
+
+def _plan_rows(
+    names: Sequence[Sequence[str]],
+    headings: Headings,
+    font: Typography,
+    room: Size,
+    is_own_figure: bool,
+) -> tuple[Names, Size]:
+    """Return the labels of the rows, and the size of the Axes beside them."""
+    count = max(len(names), 1)
+    if is_own_figure:
+        tallest = min(_TALLEST, max(_ROWS_SHARE * room.width, 9 * count))
+    else:
+        tallest = room.height - _height_of_headings(headings, font, room)
+    widest, row_height = _NAME_SHARE * room.width, max(tallest, 20) / (count + 0.2)
+
+    forms = whole_names(names, font) if row_height >= font.smallest else ()
+    fitting = (f for f in forms if f.width <= widest and _spaced(f) <= row_height)
+    labels = next(fitting, None) or cut_names(names, font, widest, row_height)
+    with_air = count * (_spaced(labels) + 0.4 * labels.size)
+    height = max(min(with_air, tallest), _LOWEST)
+    width = _USUAL_WIDTH if room.width == math.inf else room.width - labels.width - 30
+    return labels, Size(width, height)
+
+
+def _height_of_headings(headings: Headings, font: Typography, room: Size) -> float:
+    """Estimate the points that the title, the x label and the ticks take."""
+
+    def lines(text: str) -> int:
+        return font.wrap(text, font.title, 0.55 * room.width).count("\n") + 1
+
+    of_title = lines(headings.title) * font.title
+    of_xlabel = lines(headings.xlabel) * font.label
+    return LINE * (of_title + of_xlabel + 3 * font.tick)
+
+
+def _style_axes(
+    ax: Axes, rows: int, labels: Names, font: Typography, inner: Size
+) -> None:
+    """Name the rows from the top down, on a faint grid with a few ticks."""
+    ax.tick_params(labelfontfamily=font.families, top=False, right=False)
+    ax.tick_params(axis="x", labelsize=font.tick)
+    ax.tick_params(axis="y", labelsize=labels.size, length=0, pad=4)
+    ax.minorticks_off()
+    texts = list(map(escape, labels.labels))
+    ax.set_yticks(labels.shown, texts, linespacing=NAME_SPACING, usetex=False)
+    margin = max(0.6, rows / 100)
+    ax.set_ylim(max(rows - 1, 0) + margin, -margin)
+    ax.spines[["top", "right", "left"]].set_visible(False)
+    ax.grid(color=mpl.rcParams["text.color"], alpha=0.1, linewidth=0.6)
+    ax.set_axisbelow(True)
+    ticks = int(np.clip(inner.width / (5 * font.tick), 2, 5))
+    ax.locator_params(axis="x", nbins=ticks, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3)
+    ax.xaxis.set_major_formatter("{x:g}")
 
 
 def _spaced(labels: Names) -> float:

@@ -3,6 +3,7 @@
 import math
 import textwrap
 from collections.abc import Callable
+from itertools import chain
 from typing import Any, NamedTuple
 
 import matplotlib as mpl
@@ -22,7 +23,9 @@ from episodic_cm.stats.samples.exhibits import Exhibit, exhibits
 from episodic_cm.stats.samples.mistakes import answer_position
 
 _MAX_SAMPLES, _PIXELS, _MOST_LINES = 100, 400, 8
-_GAP = 6  # points
+# In points, at the usual size of type.
+_GAP, _IMAGE_TILE, _TEXT_TILE = 6, 80, 160
+_NARROWEST, _USUAL_WIDTH = 240, 480
 _QUERY_COLOR, _SUPPORT_COLOR = "#d55e00", "0.7"
 
 
@@ -30,6 +33,19 @@ class _Tile(NamedTuple):
     picture: Image.Image | str
     caption: list[str]
     color: str
+
+
+class _Layout(NamedTuple):
+    """A gallery with its texts wrapped. Lengths are in points."""
+
+    title: str
+    groups: list[list[_Tile]]
+    group_size: int  # the tiles of the largest
+    rows: int
+    columns: int
+    width: float
+    height: float
+    font_size: float
 
 
 def draw(
@@ -45,52 +61,69 @@ def draw(
         raise ValueError(
             f"a gallery holds at most {_MAX_SAMPLES} samples; see per_sample()"
         )
-    room = room_for(None, width)[0]
+    room = room_for(None, width).width
     is_cell = true is not None and pred is not None
+    # A group is a sample with any supports that are shown beside it.
     groups = [_tiles(run, each, show, is_cell) for each in exhibits(run, k, true, pred)]
     groups = groups or [[_Tile("No mistakes", [], _SUPPORT_COLOR)]]
-    title, tiles = _title(run, true, pred), [t for group in groups for t in group]
-    texts = [tile.picture for tile in tiles if isinstance(tile.picture, str)]
-    words = texts + [line for tile in tiles for line in tile.caption]
-    font = Typography([title, *words], room)
+    title = _title(run, true, pred)
+    font = Typography([title, *_texts(groups)], room)
+    layout = _plan(groups, title, font, room)
 
-    # Each group of tiles stands side by side, and a row holds whole groups.
-    each, scale = max(map(len, groups)), font.key / 8
-    liked = (160 if texts else 80) * scale  # the points across a tile
-    across = each * min(
-        len(groups), max(1, round(min(room, 480 * scale) / liked / each))
-    )
-    rows = math.ceil(len(groups) * each / across)
-    if width is None:
-        room = max(across * (liked + _GAP), 240)
-    side = (room + _GAP) / across - _GAP
-    size = max(SMALLEST, min(font.key, side / 10))
-    columns = max(int(side / size / font.column_width(words)), 4)
-    tiles = [_wrapped(tile, columns) for tile in tiles]
-    body = max(
-        (t.picture.count("\n") + 2.5) * LINE * size
-        if isinstance(t.picture, str)
-        else min(side, 1.5 * liked)
-        for t in tiles
-    )
-    captions = LINE * size * max(len(tile.caption) for tile in tiles) + 2 + _GAP
-    title = font.wrap(title, font.title, 0.97 * room)
-    top = LINE * font.title * (title.count("\n") + 1)
-    height = top + rows * (body + captions) + BORDER
-
-    with new_figure([width or (room + 2 * BORDER) / 72, height / 72]) as figure:
+    inches = [width or (layout.width + 2 * BORDER) / 72, layout.height / 72]
+    with new_figure(inches) as figure:
         gap = _GAP / mpl.rcParams["font.size"]
         figure.get_layout_engine().set(h_pad=gap, w_pad=gap)
-        figure.suptitle(title, y=1 - BORDER / height, **font.at(font.title))
-        grid = figure.subplots(rows, across, squeeze=False).reshape(-1, each)
-        waiting = iter(tiles)
-        for (row, place), ax in np.ndenumerate(grid):
-            if row < len(groups) and place < len(groups[row]):
-                _draw_tile(ax, next(waiting), font.at(size))
+        top = 1 - BORDER / layout.height
+        figure.suptitle(layout.title, y=top, **font.at(font.title))
+        axes = figure.subplots(layout.rows, layout.columns, squeeze=False)
+        by_group = axes.reshape(-1, layout.group_size)
+        for (group, place), ax in np.ndenumerate(by_group):
+            if group < len(groups) and place < len(groups[group]):
+                _draw_tile(ax, layout.groups[group][place], font.at(layout.font_size))
             else:
                 ax.set_axis_off()
-    used: Array = grid[: len(groups)]
-    return used if each > 1 else used[:, 0]
+    used: Array = by_group[: len(groups)]
+    return used if layout.group_size > 1 else used[:, 0]
+
+
+def _texts(groups: list[list[_Tile]]) -> list[str]:
+    """Return the samples that are text, and all lines of the captions."""
+    tiles = list(chain(*groups))
+    samples = [tile.picture for tile in tiles if isinstance(tile.picture, str)]
+    return samples + [line for tile in tiles for line in tile.caption]
+
+
+def _plan(
+    groups: list[list[_Tile]], title: str, font: Typography, room: float
+) -> _Layout:
+    """Arrange the tiles in a grid, of which each row holds whole groups."""
+    has_text = any(isinstance(tile.picture, str) for tile in chain(*groups))
+    scale = font.key / 8  # larger type takes larger tiles
+    usual_side = (_TEXT_TILE if has_text else _IMAGE_TILE) * scale
+    group_size = max(map(len, groups))
+    groups_that_fit = round(min(room, _USUAL_WIDTH * scale) / usual_side / group_size)
+    columns = group_size * min(len(groups), max(1, groups_that_fit))
+    rows = math.ceil(len(groups) * group_size / columns)
+
+    width = room if room < math.inf else max(columns * (usual_side + _GAP), _NARROWEST)
+    side = (width + _GAP) / columns - _GAP
+    font_size = max(SMALLEST, min(font.key, side / 10))
+    characters = max(int(side / font_size / font.column_width(_texts(groups))), 4)
+    groups = [[_wrapped(tile, characters) for tile in group] for group in groups]
+
+    def height_of(picture: Image.Image | str) -> float:
+        if isinstance(picture, str):
+            return (picture.count("\n") + 2.5) * LINE * font_size
+        return min(side, 1.5 * usual_side)
+
+    tiles = list(chain(*groups))
+    pictures = max(height_of(tile.picture) for tile in tiles)
+    captions = LINE * font_size * max(len(tile.caption) for tile in tiles) + 2 + _GAP
+    title = font.wrap(title, font.title, 0.97 * width)
+    title_height = LINE * font.title * (title.count("\n") + 1)
+    height = title_height + rows * (pictures + captions) + BORDER
+    return _Layout(title, groups, group_size, rows, columns, width, height, font_size)
 
 
 def _tiles(

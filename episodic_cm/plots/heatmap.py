@@ -1,215 +1,133 @@
-"""The static heatmap. seaborn draws it, and we choose what it shows."""
+"""The static heatmap, in three steps: choose its content, plan its layout, and paint.
 
-import inspect
-import math
+seaborn draws the cells. `heatmap_colors` and `heatmap_text` help to paint the rest.
+"""
+
 import warnings
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import seaborn as sns
 from matplotlib.axes import Axes
-from matplotlib.cbook import normalize_kwargs
 from matplotlib.collections import PolyCollection, QuadMesh
-from matplotlib.colors import ListedColormap, is_color_like
-from matplotlib.text import Text
+from matplotlib.colors import ListedColormap
 
 from episodic_cm.core import Array
-from episodic_cm.inputs.arrays import as_switch
 from episodic_cm.plots import figure
 from episodic_cm.plots import heatmap_colors as colors
 from episodic_cm.plots import heatmap_text as text
-from episodic_cm.plots.typography import Typography, escape
-from episodic_cm.plots.view import (
-    CROWDED,
-    FEW_CLASSES,
-    MANY_CLASSES,
-    NO_DATA_COLOR,
-    View,
-)
+from episodic_cm.plots.figure import Headings, Size
+from episodic_cm.plots.heatmap_content import Content, content_of
+from episodic_cm.plots.heatmap_layout import VISIBLE_POINTS, Layout, plan_layout
+from episodic_cm.plots.typography import Typography
+from episodic_cm.plots.view import FEW_CLASSES, MANY_CLASSES, NO_DATA_COLOR, View
 
-_VISIBLE_POINTS = 2.5  # a smaller cell is lost once the figure is on a page
 _HATCH_COLOR = 0.7, 0.7, 0.7, 0.6
+_EMPTY_PLOT = Size(216, 216)
+# The points by which headings and keys may reach past the cells. In a figure of ours,
+# the keys have the margin too.
+_OVERHANG, _MARGIN_FOR_KEYS = 50, 20
+_LEAST_YLABEL = 100  # points, before it wraps beside a low matrix
 
 
 def draw(
     view: View,
     *,
-    annotate: bool | None = None,
-    fmt: str | None = None,
-    split_colors: bool | None = None,
-    title: str | None = None,
-    xlabel: str | None = None,
-    ylabel: str | None = None,
     width: float | None = None,
     figsize: tuple[float, float] | None = None,
     ax: Axes | None = None,
-    **keywords: Any,
+    **options: Any,
 ) -> Axes:
     """Draw a view; `Results.plot` describes the options."""
-    _check_keywords(keywords)
-    keywords = {name: value for name, value in keywords.items() if value is not None}
-    ax = figure.waiting_axes(ax, width, figsize)
-    room, is_ours = figure.room_for(ax, width, figsize), ax is None
-    split = _is_split(view, as_switch(split_colors, "split_colors"), keywords)
-    has_data = ~np.isnan(view.values)
-    if "mask" in keywords:
-        mask = keywords.pop("mask")
-        hidden = (
-            np.full((len(view),) * 2, mask)
-            if np.isscalar(mask)
-            else view.in_order(mask, "mask", 2)
-        )
-        hidden = hidden.astype(bool)
-        hidden = np.pad(hidden, ((0, 0), (0, len(view.extra_columns))))
-        view = replace(view, values=np.where(hidden, np.nan, view.values))
-    numbers, is_asked = text.choose_numbers(view, keywords.pop("annot", annotate), fmt)
-    rows, row_step = text.tick_names(view, keywords, "yticklabels")
-    columns, column_step = text.tick_names(view, keywords, "xticklabels")
-    headings = [
-        view.title if title is None else title,
-        "Predicted class" if xlabel is None else xlabel,
-        "True class" if ylabel is None else ylabel,
-    ]
-    words = [*headings, *rows, *columns, *(group for group, _, _ in view.blocks)]
-    font = Typography(words if numbers is None else [*words, *numbers.flat], room[0])
+    content = content_of(view, **options)
+    users_axes = figure.waiting_axes(ax, width, figsize)
+    room = figure.room_for(users_axes, width, figsize)
+    font = Typography(content.texts, room.width)
     if not len(view):
-        return _draw_nothing(ax, headings, font, room)
+        return _draw_nothing(users_axes, content.headings, font, room)
 
-    # Decide what fits, from the room that there is.
-    ems, lines = text.number_ems(numbers, font), text.most_lines(numbers)
-    bar = colors.bar_ems(view, split, keywords) * font.key
-    # With a number in each cell, a colour bar that nobody asked for can make way.
-    bar_may_go = (
-        is_ours and len(view) <= CROWDED and not keywords.keys() & colors.BAR_KEYWORDS
-    )
-    others = text.points_of_headings(view, headings, font, room)
-    plan = text.plan_names(
-        view, rows, columns, font, room, others, bar, bar_may_go, max(ems, 1.3 * lines)
-    )
-    size = min(
-        1.1 * font.tick, 0.8 * plan.cell[1] / max(lines, 1), plan.cell[0] / max(ems, 1)
-    )
-    if size < font.smallest and not is_asked:
-        numbers = None
-    size = max(min(size, font.smallest), 0.85 * size)  # some air, where there is room
-    points = plan.cell * view.values.shape[::-1]
-    is_tiny = bool(plan.cell.min() < _VISIBLE_POINTS) and not view.is_difference
-    scale = colors.scale_keywords(view, split, keywords)
-
-    with figure.axes_for(ax, room, points) as ax:
-        style = _style(view, numbers, font.at(math.floor(10 * size) / 10), keywords)
-        style |= colors.bar_keywords(view, plan, font, scale, split, is_ours, keywords)
-        earlier_texts = len(ax.texts)
-        mesh = _call_seaborn(ax, view, split and numbers is None, style | scale)
-        diagonal = colors.draw_diagonal(ax, view, mesh) if split else None
-        other = (
-            colors.draw_other(ax, view, is_flat=numbers is not None) if split else None
-        )
-        _finish_cells(ax, view, mesh, has_data, split)
-        if is_tiny:
-            _enlarge_errors(ax, view, mesh, plan.cell)
-        if numbers is not None:
-            fills = colors.fills_of(view, mesh, diagonal, other)
-            text.finish_numbers(
-                ax.texts[earlier_texts:], view, fills, _asked_font(keywords)
-            )
-        if mesh.colorbar:
-            colors.finish_bars(view, mesh, diagonal, font, points[1], keywords)
-
-        text.label(ax, view, plan, font, room)
-        text.label_every(ax.yaxis, row_step, rows)
-        text.label_every(ax.xaxis, column_step, [*columns, *view.extra_columns])
-        across = points[0] + 50  # headings and keys may reach a little past the cells
-        whole = min(room[0], across + plan.rows.width) if is_ours else across
-        pad = max(6.0, font.key)  # clear of the colour bar's top number
-        figure.add_headings(
-            ax, headings, font, np.array([whole, max(points[1], 100)]), pad
-        )
-        keys = colors.legend_keys(view, mesh, has_data, enlarged=is_tiny)
-        if other and numbers is None:
-            keys.append(colors.key_of_other(other))
-        figure.add_legend(ax, keys, font, min(room[0], across + 20 * is_ours))
-        if is_ours:
-            figure.fit(ax, room, points, keep_shape=plan.cell[0] == plan.cell[1])
+    layout = plan_layout(content, font, room, is_own_figure=users_axes is None)
+    with figure.axes_for(users_axes, room, layout.matrix) as ax:
+        _paint(ax, content, layout)
+        if layout.is_own_figure:
+            is_square = layout.cell.width == layout.cell.height
+            figure.fit(ax, room, layout.matrix, keep_shape=is_square)
     return ax
 
 
-def _is_split(view: View, wanted: bool | None, keywords: dict[str, Any]) -> bool:
-    """Tell whether the errors get a colour scale of their own."""
-    if wanted is not None:
-        return wanted
-    if colors.sets_the_colors(keywords):
-        return False
-    if view.by == "pair" or view.is_difference:  # whose errors are large
-        return len(view) > FEW_CLASSES
-    # The whole run decides, as zooming in does not make a share of a row any larger.
-    is_styled = keywords.keys() & {"mask", *colors.BAR_KEYWORDS}
-    return len(view.run.classes) > (FEW_CLASSES if is_styled else CROWDED)
+def _paint(ax: Axes, content: Content, layout: Layout) -> None:
+    view, earlier_texts = content.view, len(ax.texts)
+    mesh = _draw_cells(ax, content, layout)
+    layers = colors.add_layers(ax, content, layout, mesh)
+    _fill_blank_cells(ax, content, mesh)
+    _style_frame(ax, content)
+    _mark_tentative(ax, view)
+    _draw_dividers(ax, view)
+    if layout.enlarges_errors:
+        _enlarge_errors(ax, view, mesh, layout.cell)
+    if layout.numbers is not None:
+        numbers = ax.texts[earlier_texts:]
+        text.finish_numbers(numbers, content, colors.fills_of(view, layers))
+    colors.finish_bars(content, layout, layers)
+    text.label_axes(ax, content, layout)
+    _add_headings(ax, content.headings, layout)
+    keys = colors.legend_keys(content, layout, layers)
+    figure.add_legend(ax, keys, layout.font, _width_of_legend(layout))
 
 
-def _check_keywords(keywords: dict[str, Any]) -> None:
-    """Refuse what seaborn does not know, and lists that we could not put in order."""
-    signatures = map(inspect.signature, (sns.heatmap, Axes.pcolormesh))
-    named = {name for each in signatures for name in each.parameters}
-    named -= {"self", "data", "args", "kwargs"}
-    for name, value in keywords.items():
-        if not (name in named or hasattr(QuadMesh, f"set_{name}")):
-            raise TypeError(f"neither plot() nor sns.heatmap has the keyword {name!r}")
-        may_be_list = name in ("annot", "mask", "xticklabels", "yticklabels", "cmap")
-        if not may_be_list and np.ndim(value) and not is_color_like(value):
-            raise ValueError(f"{name} must be one value for all cells, not a list")
+def _add_headings(ax: Axes, headings: Headings, layout: Layout) -> None:
+    width = layout.matrix.width + _OVERHANG
+    if layout.is_own_figure:  # where they may reach over the rows' names too
+        width = min(layout.room.width, width + layout.row_names.width)
+    room = Size(width, max(layout.matrix.height, _LEAST_YLABEL))
+    pad = max(6.0, layout.font.key)  # clear of the colour bar's top number
+    figure.add_headings(ax, headings, layout.font, room, pad)
+
+
+def _width_of_legend(layout: Layout) -> float:
+    margin = _MARGIN_FOR_KEYS if layout.is_own_figure else 0
+    return min(layout.room.width, layout.matrix.width + _OVERHANG + margin)
 
 
 def _draw_nothing(
-    ax: Axes | None, headings: list[str], font: Typography, room: Array
+    users_axes: Axes | None, headings: Headings, font: Typography, room: Size
 ) -> Axes:
-    points = np.full(2, 216.0)
-    with figure.axes_for(ax, room, points) as drawn:
-        drawn.set(xticks=[], yticks=[], facecolor=NO_DATA_COLOR)
-        drawn.text(0.5, 0.5, "No classes yet", ha="center", **font.at(font.tick))
-        figure.add_headings(drawn, headings, font, np.minimum(room, points))
-        if ax is None:
-            figure.fit(drawn, room, points)
-    return drawn
+    with figure.axes_for(users_axes, room, _EMPTY_PLOT) as ax:
+        ax.set(xticks=[], yticks=[], facecolor=NO_DATA_COLOR)
+        ax.text(0.5, 0.5, "No classes yet", ha="center", **font.at(font.tick))
+        figure.add_headings(ax, headings, font, Size(*np.minimum(room, _EMPTY_PLOT)))
+        if users_axes is None:
+            figure.fit(ax, room, _EMPTY_PLOT)
+    return ax
 
 
-def _style(
-    view: View, numbers: Array | None, font: dict[str, Any], given: dict[str, Any]
-) -> dict[str, Any]:
-    """Return the keywords on lines and numbers, where the caller's win over ours."""
+def _draw_cells(ax: Axes, content: Content, layout: Layout) -> QuadMesh:
+    """Let seaborn draw the cells, their numbers and the main colour bar."""
+    view, scale = content.view, colors.scale_keywords(content)
     is_large = len(view) > FEW_CLASSES
-    style = {"linewidths": 0 if is_large else 0.5, "rasterized": is_large} | given
-    if numbers is not None:
-        font |= {"va": "center_baseline", "in_layout": False}
-        asked = _asked_font(given)
-        if "verticalalignment" in asked:  # seaborn passes it under its short name
-            font["va"] = asked.pop("verticalalignment")
-        if "fontproperties" in asked:  # which our size and family would undo
-            del font["fontsize"], font["fontfamily"]
-        if "horizontalalignment" in asked:
-            font["ha"] = asked.pop("horizontalalignment")
-        annot = np.vectorize(escape, [object])(numbers)
-        style |= {"annot": annot, "fmt": "", "annot_kws": font | asked}
-    return style | {"xticklabels": False, "yticklabels": False}
+    keywords = {
+        "linewidths": 0 if is_large else 0.5,
+        "rasterized": is_large,
+        **content.keywords,
+        # These hold what the caller asked for, together with what we add to it.
+        **text.number_keywords(content, layout),
+        **colors.bar_keywords(content, layout, scale),
+        **scale,
+        "xticklabels": False,
+        "yticklabels": False,
+    }
+    # Other layers cover the rest, but seaborn writes numbers only on cells that it has.
+    only_errors = content.is_split and layout.numbers is None
+    values = view.single_errors if only_errors else view.values
+    return _call_seaborn(ax, values, keywords)
 
 
-def _asked_font(given: dict[str, Any]) -> dict[str, Any]:
-    """Return the caller's `annot_kws` under their full names, with any `fontdict`."""
-    asked = dict(given.get("annot_kws", {}))
-    fontdict = asked.pop("fontdict", None) or {}
-    return normalize_kwargs(fontdict, Text) | normalize_kwargs(asked, Text)
-
-
-def _call_seaborn(
-    ax: Axes, view: View, only_errors: bool, keywords: dict[str, Any]
-) -> QuadMesh:
+def _call_seaborn(ax: Axes, values: Array, keywords: dict[str, Any]) -> QuadMesh:
     # seaborn draws the whole figure to place the names, which we place ourselves.
     page: Any = ax.figure.figure
     was_visible, earlier = page.get_visible(), len(ax.collections)
     page.set_visible(False)
     try:
-        values = view.single_errors if only_errors else view.values
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "All-NaN slice")  # an empty run
             warnings.filterwarnings("ignore", "The set_(bad|under|over) function")
@@ -220,26 +138,31 @@ def _call_seaborn(
     return mesh  # type: ignore[no-any-return]
 
 
-def _finish_cells(
-    ax: Axes, view: View, mesh: QuadMesh, has_data: Array, split: bool
-) -> None:
-    """Make cells without data grey, and mark the groups and the tentative cells."""
-    ax.set_facecolor(NO_DATA_COLOR)  # seaborn leaves them transparent
-    # So it does cells that are masked, or zero on a logarithmic scale.
-    if (has_data & np.isnan(view.values)).any() or colors.zero_is_off_scale(mesh):
-        white = ListedColormap(["white"])
-        rasterized = mesh.get_rasterized()
-        blank = np.where(has_data, 0, np.nan)
-        ax.pcolormesh(blank, cmap=white, rasterized=rasterized, zorder=0.9)
+def _fill_blank_cells(ax: Axes, content: Content, mesh: QuadMesh) -> None:
+    """Colour what seaborn leaves transparent: grey without data, and white with.
+
+    A cell with data is transparent if it is masked, or zero on a logarithmic scale.
+    """
+    ax.set_facecolor(NO_DATA_COLOR)
+    is_masked = content.has_data & np.isnan(content.view.values)
+    if is_masked.any() or colors.zero_is_off_scale(mesh):
+        ax.pcolormesh(
+            np.where(content.has_data, 0, np.nan),
+            cmap=ListedColormap(["white"]),
+            rasterized=mesh.get_rasterized(),
+            zorder=0.9,  # just under the cells
+        )
+
+
+def _style_frame(ax: Axes, content: Content) -> None:
+    """Undo what a style sheet may add, and frame a matrix that has white edges."""
     ax.grid(False, which="both")
     ax.minorticks_off()
     ax.tick_params(top=False, right=False)
-    has_frame = split or len(view) > FEW_CLASSES
+    has_frame = content.is_split or len(content.view) > FEW_CLASSES
     ax.spines[:].set(
         visible=has_frame, color="0.6", linewidth=0.5, zorder=0, in_layout=False
     )
-    _mark_tentative(ax, view)
-    _draw_dividers(ax, view)
 
 
 def _mark_tentative(ax: Axes, view: View) -> None:
@@ -275,7 +198,7 @@ def _mark_tentative(ax: Axes, view: View) -> None:
 def _draw_dividers(ax: Axes, view: View) -> None:
     """Rule off the groups, and the "other" column."""
     rows, columns = view.values.shape
-    edges = [start for _, start, _ in view.blocks[1:]]
+    edges = [block.start for block in view.blocks[1:]]
     color, width = ("0.5", 0.3) if len(edges) > 10 else ("0.25", 0.7)
     if edges:
         ax.hlines(edges, 0, columns, colors=color, linewidths=width)
@@ -285,18 +208,19 @@ def _draw_dividers(ax: Axes, view: View) -> None:
         ax.vlines(edges, 0, rows, colors=color, linewidths=width)
 
 
-def _enlarge_errors(ax: Axes, view: View, mesh: QuadMesh, cell: Array) -> None:
+def _enlarge_errors(ax: Axes, view: View, mesh: QuadMesh, cell: Size) -> None:
     """Mark the largest errors again at a visible size, or all if cells can vanish."""
     errors = view.single_errors
     rows, columns = np.nonzero(errors > 0)
     chosen = np.argsort(errors[rows, columns], kind="stable")  # the largest on top
-    if cell.min() * ax.figure.dpi / 72 > 0.99:
+    has_a_pixel = min(cell) * ax.figure.dpi / 72 > 0.99
+    if has_a_pixel:
         chosen = chosen[-2 * len(view) :]
     rows, columns = rows[chosen], columns[chosen]
     ax.scatter(
         columns + 0.5,
         rows + 0.5,
-        s=_VISIBLE_POINTS**2,
+        s=VISIBLE_POINTS**2,
         c=mesh.to_rgba(errors[rows, columns]),
         marker="s",
         linewidths=0,

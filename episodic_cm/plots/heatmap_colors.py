@@ -3,7 +3,7 @@
 import copy
 import math
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import colormaps
@@ -16,7 +16,8 @@ from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
 from episodic_cm.core import Array
 from episodic_cm.core.text import percent
-from episodic_cm.plots.heatmap_text import Plan
+from episodic_cm.plots.heatmap_content import Content, sets_the_colors
+from episodic_cm.plots.heatmap_layout import Layout
 from episodic_cm.plots.typography import Typography
 from episodic_cm.plots.view import (
     FEW_CLASSES,
@@ -27,8 +28,7 @@ from episodic_cm.plots.view import (
     View,
 )
 
-SCALE_KEYWORDS = {"vmin", "vmax", "cmap", "norm", "center", "robust"}
-BAR_KEYWORDS = {"cbar", "cbar_ax", "cbar_kws"}
+_SCALE_KEYWORDS = {"vmin", "vmax", "cmap", "norm", "center", "robust"}
 HATCH = "////"
 _SQUARE = np.array([(0, 0), (0, 1), (1, 1), (1, 0)])
 # For "other": no hue of the two scales, and not the grey of no data either.
@@ -36,38 +36,51 @@ _NEUTRAL = "#f7f5f9", "#6f6680"
 _HALF_BAR = 0.45  # the length of each of two colour bars
 
 
-def scale_keywords(view: View, split: bool, given: dict[str, Any]) -> dict[str, Any]:
+class Layers(NamedTuple):
+    """The cells as they are drawn. Split colours add layers on top of seaborn's."""
+
+    mesh: QuadMesh
+    diagonal: PolyCollection | None = None
+    other: PolyCollection | None = None
+
+
+def scale_keywords(content: Content) -> dict[str, Any]:
     """Return the main colour scale: that of the errors, if the diagonal has its own."""
-    scale = {name: given[name] for name in SCALE_KEYWORDS & given.keys()}
-    if isinstance(scale.get("cmap"), str):  # for the better error
-        scale["cmap"] = colormaps.get_cmap(scale["cmap"])
-    top = scale.get("vmax")
-    if top is not None and not (
-        isinstance(top, Real) and given.get("vmin", 0) < top < math.inf
-    ):
-        raise ValueError(f"vmax must be a number above vmin or 0, not {top!r}")
+    view, is_split = content.view, content.is_split
+    asked = _asked_scale(content.keywords)
+    has_orange_errors = is_split and not view.is_difference and "cmap" not in asked
     usual: dict[str, Any] = {"cmap": "RdBu" if view.is_difference else "Blues"}
-    has_orange_errors = split and not view.is_difference and "cmap" not in scale
     if has_orange_errors:
         usual["cmap"] = _oranges(view)
-    if "norm" in scale:
-        scale = _with_scaled_norm(scale, view.single_errors if split else view.values)
-    elif not scale.get("robust"):
-        only_errors = split or np.isnan(view.values.diagonal()).all()
-        top = top or (view.error_scale if only_errors else view.full_scale)
-        usual |= {"vmin": -top if view.is_difference else 0, "vmax": top}
-        if has_orange_errors and not sets_the_colors(scale):
-            # Zero falls just under the scale, so the rarest error still shows.
-            usual["cmap"] = usual["cmap"].with_extremes(under="white")
-            usual["vmin"] = top * 1e-15
-    return usual | scale
+    if "norm" in asked:
+        return usual | _with_scaled_norm(asked, _values_on_main_scale(content))
+    if asked.get("robust"):  # seaborn finds the limits
+        return usual | asked
+
+    only_errors = is_split or np.isnan(view.values.diagonal()).all()
+    top = asked.get("vmax") or (view.error_scale if only_errors else view.full_scale)
+    usual |= {"vmin": -top if view.is_difference else 0, "vmax": top}
+    if has_orange_errors and not sets_the_colors(asked):
+        # Zero falls just under the scale, so the rarest error still shows.
+        usual["cmap"] = usual["cmap"].with_extremes(under="white")
+        usual["vmin"] = top * 1e-15
+    return usual | asked
 
 
-def sets_the_colors(given: dict[str, Any]) -> bool:
-    """Tell whether some keywords describe a colour scale, and not just its top."""
-    return bool(
-        given.keys() & {"cmap", "norm", "center", "vmin"} or given.get("robust")
-    )
+def _asked_scale(given: dict[str, Any]) -> dict[str, Any]:
+    """Return the caller's keywords on the scale, checked."""
+    asked = {name: given[name] for name in _SCALE_KEYWORDS & given.keys()}
+    if isinstance(asked.get("cmap"), str):  # for the better error
+        asked["cmap"] = colormaps.get_cmap(asked["cmap"])
+    if (top := asked.get("vmax")) is not None:
+        is_valid = isinstance(top, Real) and asked.get("vmin", 0) < top < math.inf
+        if not is_valid:
+            raise ValueError(f"vmax must be a number above vmin or 0, not {top!r}")
+    return asked
+
+
+def _values_on_main_scale(content: Content) -> Array:
+    return content.view.single_errors if content.is_split else content.view.values
 
 
 def _oranges(view: View) -> ListedColormap:
@@ -96,54 +109,59 @@ def _with_scaled_norm(scale: dict[str, Any], values: Array) -> dict[str, Any]:
     return scale | {"norm": norm}
 
 
-def bar_ems(view: View, split: bool, given: dict[str, Any]) -> float:
-    """Estimate the width that the colour bar takes with its text, in font sizes."""
-    if not given.get("cbar", True) or "cbar_ax" in given:
-        return 0
-    has_long_ticks = split or view.full_scale != 1
-    return 5.4 + 1.6 * has_long_ticks + 1.8 * view.is_difference
-
-
 def bar_keywords(
-    view: View,
-    plan: Plan,
-    font: Typography,
-    scale: dict[str, Any],
-    split: bool,
-    is_ours: bool,
-    given: dict[str, Any],
+    content: Content, layout: Layout, scale: dict[str, Any]
 ) -> dict[str, Any]:
-    """Return the keywords on the main colour bar."""
-    values = view.single_errors if split else view.values
-    width, height = plan.cell * view.values.shape[::-1]
-    length = _HALF_BAR if split else 1
-    bar: dict[str, Any] = {
-        "format": StrMethodFormatter("{x:g}" if view.by else "{x:.0f}")
-    }
-    if "vmin" in scale and "vmax" in scale:
-        under = ((values < scale["vmin"]) & (values != 0)).any()
-        over = (values > scale["vmax"]).any()
-        bar["extend"] = [["neither", "max"], ["min", "both"]][int(under)][int(over)]
-    if "norm" not in scale:
-        bar["ticks"] = _bar_ticks(view, length * height, font)
+    """Return seaborn's keywords on the main colour bar, where the caller's win."""
+    view, given, font = content.view, content.keywords, layout.font
     asked = given.get("cbar_kws", {})
+    length = _HALF_BAR if content.is_split else 1  # as a share of the matrix's side
     is_level = asked.get("location") in ("top", "bottom")
     is_level |= asked.get("orientation") == "horizontal"
-    keywords = {"cbar": given.get("cbar", plan.has_bar)}
+
+    ours: dict[str, Any] = {}
+    ours["format"] = StrMethodFormatter("{x:g}" if view.by else "{x:.0f}")
+    if "vmin" in scale and "vmax" in scale:
+        ours["extend"] = _arrows(_values_on_main_scale(content), scale)
+    if "norm" not in scale:
+        ours["ticks"] = _bar_ticks(view, length * layout.matrix.height, font)
+    keywords = {"cbar": given.get("cbar", layout.has_bar)}
+
     if "cbar_ax" in given:
-        if split and keywords["cbar"]:
+        if content.is_split and keywords["cbar"]:  # two bars share the caller's Axes
             given["cbar_ax"].set_axis_off()
-            half = (0, 0, length, 1) if is_level else (0, 0, 1, length)
-            keywords["cbar_ax"] = given["cbar_ax"].inset_axes(half)
-    elif not is_level:
-        bar |= {"aspect": length * height / font.key, "pad": 0.7 * font.key / width}
-        # In the user's Axes, no layout may come to make room for the bar's labels.
-        bar["fraction"] = min((1.3 if is_ours else 3.5) * font.key / width, 0.3)
-    bar |= asked
-    if split and "cbar_ax" not in given:
+            first_half = (0, 0, length, 1) if is_level else (0, 0, 1, length)
+            keywords["cbar_ax"] = given["cbar_ax"].inset_axes(first_half)
+        return keywords | {"cbar_kws": ours | asked}
+
+    if not is_level:
+        ours |= _upright_bar(layout, length)
+    bar = ours | asked
+    if content.is_split:  # it takes the first half of its place
         bar["shrink"] = length * asked.get("shrink", 1)
         bar.setdefault("anchor", (0, 1) if is_level else (0, 0))
     return keywords | {"cbar_kws": bar}
+
+
+def _arrows(values: Array, scale: dict[str, Any]) -> str:
+    """Return which ends of a bar show that some values lie beyond them."""
+    is_under = ((values < scale["vmin"]) & (values != 0)).any()
+    is_over = (values > scale["vmax"]).any()
+    if is_under:
+        return "both" if is_over else "min"
+    return "max" if is_over else "neither"
+
+
+def _upright_bar(layout: Layout, length: float) -> dict[str, float]:
+    """Make a bar one em thick. matplotlib wants its sizes as shares of the Axes."""
+    em, (width, height) = layout.font.key, layout.matrix
+    # In the user's Axes, no layout may come to make room for the bar's labels.
+    taken = (1.3 if layout.is_own_figure else 3.5) * em
+    return {
+        "aspect": length * height / em,
+        "pad": 0.7 * em / width,
+        "fraction": min(taken / width, 0.3),
+    }
 
 
 def _bar_ticks(view: View, points: float, font: Typography) -> MaxNLocator:
@@ -151,7 +169,16 @@ def _bar_ticks(view: View, points: float, font: Typography) -> MaxNLocator:
     return MaxNLocator(count, steps=[1, 2, 5, 10], integer=view.by is None)
 
 
-def draw_diagonal(ax: Axes, view: View, mesh: QuadMesh) -> PolyCollection:
+def add_layers(ax: Axes, content: Content, layout: Layout, mesh: QuadMesh) -> Layers:
+    """With split colours, cover the cells that are not on the errors' scale."""
+    if not content.is_split:
+        return Layers(mesh)
+    diagonal = _draw_diagonal(ax, content.view, mesh)
+    other = _draw_other(ax, content.view, is_flat=layout.numbers is not None)
+    return Layers(mesh, diagonal, other)
+
+
+def _draw_diagonal(ax: Axes, view: View, mesh: QuadMesh) -> PolyCollection:
     """Cover the diagonal with cells on a scale of their own."""
     top, places = view.full_scale, np.arange(len(view))
     cmap = "Greens" if mesh.get_cmap().name.startswith("Blues") else "Blues"
@@ -160,7 +187,7 @@ def draw_diagonal(ax: Axes, view: View, mesh: QuadMesh) -> PolyCollection:
     return _cover(ax, view, places, places, cmap, Normalize(0, top))
 
 
-def draw_other(ax: Axes, view: View, *, is_flat: bool) -> PolyCollection | None:
+def _draw_other(ax: Axes, view: View, *, is_flat: bool) -> PolyCollection | None:
     """Cover any "other" column in a neutral colour: one shade, if it has numbers."""
     if OTHER not in view.extra_columns or view.is_difference:
         return None
@@ -169,12 +196,6 @@ def draw_other(ax: Axes, view: View, *, is_flat: bool) -> PolyCollection | None:
     rows, columns = np.arange(len(view)), np.full(len(view), len(view))
     top = float(np.nanmax(view.values[rows, columns], initial=0)) or 1
     return _cover(ax, view, rows, columns, cmap, Normalize(0, top))
-
-
-def key_of_other(other: PolyCollection) -> Patch:
-    """Explain the darkest shade of the "other" column."""
-    label = f"{OTHER}: {percent(other.get_clim()[1], 0)}"
-    return Patch(fc=_NEUTRAL[1], ec="0.6", lw=0.5, label=label)
 
 
 def _cover(
@@ -200,19 +221,15 @@ def _cover(
     return cells
 
 
-def fills_of(
-    view: View,
-    mesh: QuadMesh,
-    diagonal: PolyCollection | None,
-    other: PolyCollection | None,
-) -> Array:
+def fills_of(view: View, layers: Layers) -> Array:
     """Return the colour that each cell shows, as (rows, columns, RGBA)."""
+    mesh, diagonal, other = layers
     fills = mesh.to_rgba(view.values)
     if diagonal:
         fills[np.diag_indices(len(view))] = diagonal.to_rgba(view.values.diagonal())
     if other:
         fills[:, len(view)] = other.to_rgba(view.values[:, len(view)])
-    fills[fills[..., 3] == 0] = 1
+    fills[fills[..., 3] == 0] = 1  # what is transparent shows as white
     return np.asarray(fills)
 
 
@@ -221,25 +238,22 @@ def zero_is_off_scale(mesh: QuadMesh) -> bool:
     return np.ma.is_masked(mesh.norm(np.zeros(1)))
 
 
-def finish_bars(
-    view: View,
-    mesh: Any,
-    diagonal: PolyCollection | None,
-    font: Typography,
-    height: float,
-    given: dict[str, Any],
-) -> None:
+def finish_bars(content: Content, layout: Layout, layers: Layers) -> None:
     """Add the diagonal's colour bar beside the main one, and label both."""
-    main, asked = mesh.colorbar, given.get("cbar_kws", {}).get("label")
+    main: Any = layers.mesh.colorbar
+    if main is None:
+        return
+    view, font, height = content.view, layout.font, layout.matrix.height
+    asked = content.keywords.get("cbar_kws", {}).get("label")
     bars = {main: asked or view.quantity.capitalize()}
-    if diagonal:
+    if layers.diagonal:
         height *= _HALF_BAR
-        shift, is_upright = 1 / _HALF_BAR - 1, main.orientation == "vertical"
+        shift = 1 / _HALF_BAR - 1  # in lengths of the main bar, to the far end
+        is_upright = main.orientation == "vertical"
+        place = (0, shift, 1, 1) if is_upright else (shift, 0, 1, 1)
         second = main.ax.figure.colorbar(
-            diagonal,
-            cax=main.ax.inset_axes(
-                (0, shift, 1, 1) if is_upright else (shift, 0, 1, 1)
-            ),
+            layers.diagonal,
+            cax=main.ax.inset_axes(place),
             orientation=main.orientation,
             format=main.formatter,
             ticks=_bar_ticks(view, height, font),
@@ -256,21 +270,23 @@ def finish_bars(
         bar.outline.set_visible(False)
 
 
-def legend_keys(
-    view: View, mesh: QuadMesh, has_data: Array, *, enlarged: bool
-) -> list[Patch]:
+def legend_keys(content: Content, layout: Layout, layers: Layers) -> list[Patch]:
     """Explain what is on no colour bar."""
+    view, mesh = content.view, layers.mesh
     keys: dict[str, Any] = {}
     cmap = mesh.get_cmap()
     if zero_is_off_scale(mesh) or (tuple(cmap.get_under()) != cmap(0)):
         keys["no errors"] = {"fc": "white"}
-    if not has_data.all():
+    if not content.has_data.all():
         keys["no data"] = {"fc": NO_DATA_COLOR}
     if view.tentative.any():
         if len(view) > MANY_CLASSES:
             keys[f"paler: {TENTATIVE}"] = {"fc": cmap(0.7), "alpha": 0.4}
         else:
             keys[TENTATIVE] = {"fc": "white", "hatch": HATCH}
-    if enlarged:
+    if layout.enlarges_errors:
         keys["top errors enlarged"] = {"fc": cmap(0.7)}
+    if layers.other and layout.numbers is None:
+        darkest = percent(layers.other.get_clim()[1], 0)
+        keys[f"{OTHER}: {darkest}"] = {"fc": _NEUTRAL[1]}
     return [Patch(ec="0.6", lw=0.5, label=name, **look) for name, look in keys.items()]

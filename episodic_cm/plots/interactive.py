@@ -21,7 +21,10 @@ from episodic_cm.stats.rates import ratio
 # As in the static heatmap, zero is white and the rarest error still shows.
 _ERROR_COLORS = [[0, "white"], [1e-9, "#fee391"], [0.5, "#ec7014"], [1, "#662506"]]
 _VEIL = "rgba(255, 255, 255, 0.6)"
-_NAME_COLUMNS, _NAME_LINES, _CHARACTER = 24, 3, 7  # the last in pixels, at size 12
+_NAME_COLUMNS, _NAME_LINES = 24, 3
+_LARGE_TYPE, _SMALL_TYPE = 12, 9  # of the names of few classes, and of more
+_CHARACTER = 7  # pixels across, in large type
+_TITLE_HEIGHT, _LEGEND_HEIGHT, _BARS_HEIGHT = 30, 55, 140  # pixels
 _NAMES = "true: %{y}<br>predicted: %{x}<br>"
 _END = "<extra></extra>"  # or plotly adds the name of the trace
 
@@ -43,7 +46,8 @@ def draw(view: View, *, titled: bool = True) -> Any:
         marker = {"symbol": "square", "size": 13, "color": color}
         marker["line"] = {"color": "#888", "width": 1}
         figure.add_scatter(x=[None], y=[None], mode="markers", name=name, marker=marker)
-    figure.update_layout(_layout(view, labels, 30 * titled), **_group_marks(view))
+    headroom = _TITLE_HEIGHT if titled else 0
+    figure.update_layout(_layout(view, labels, headroom), **_group_marks(view))
     if titled:
         corner = {"x": 0.01, "y": 0.99, "yanchor": "top"}
         figure.update_layout(title={"text": _escape(view.run.protocol), **corner})
@@ -57,7 +61,7 @@ def narrowest(view: View) -> int:
     if len(view) <= FEW_CLASSES:
         return names + 30 * columns + 50
     # The cap leaves a laptop room for the longest names.
-    return names * 9 // 12 + min(8 * columns, 600) + 50
+    return names * _SMALL_TYPE // _LARGE_TYPE + min(8 * columns, 600) + 50
 
 
 def _plotly() -> ModuleType:
@@ -104,19 +108,19 @@ def _layers(view: View) -> list[dict[str, Any]]:
                 **_numbers(view, is_extra),
             }
         )
-    for mask, color, labels in (
-        (np.isnan(values), NO_DATA_COLOR, {"hovertemplate": _no_data(view)}),
-        (
-            view.tentative,
-            _VEIL,
-            {"hoverinfo": "skip", **_numbers(view, view.tentative)},
-        ),
-    ):
-        if mask.any():
-            z = np.where(mask, np.float32(0), np.float32("nan"))
-            flat = {"colorscale": [[0, color], [1, color]], "showscale": False}
-            layers.append({"z": z, **flat, **labels})
+    if np.isnan(values).any():
+        grey = _flat_layer(np.isnan(values), NO_DATA_COLOR)
+        layers.append(grey | {"hovertemplate": _no_data(view)})
+    if view.tentative.any():
+        veil = _flat_layer(view.tentative, _VEIL)
+        layers.append(veil | {"hoverinfo": "skip"} | _numbers(view, view.tentative))
     return layers
+
+
+def _flat_layer(where: Array, color: str) -> dict[str, Any]:
+    """Return a trace that covers some cells in one colour."""
+    z = np.where(where, np.float32(0), np.float32("nan"))
+    return {"z": z, "colorscale": [[0, color], [1, color]], "showscale": False}
 
 
 def _scale(view: View, name: str, top: float, place: int) -> dict[str, Any]:
@@ -164,13 +168,21 @@ def _keys(view: View) -> dict[str, str]:
     return keys
 
 
+def _height_of_cells(rows: int, labels: list[str]) -> float:
+    """Return the pixels that all rows take: enough to name each, if they are named."""
+    if rows > MANY_CLASSES:
+        return 900
+    if rows > FEW_CLASSES:
+        return max(rows * 9.5, 420)
+    lines = max((label.count("<br>") + 1 for label in labels), default=1)
+    usual = min(400 / max(rows, 1), 70)
+    for_numbers, for_names = 26, 15 * lines
+    return rows * max(usual, for_numbers, for_names)
+
+
 def _layout(view: View, labels: list[str], headroom: int) -> dict[str, Any]:
     size, is_few = len(view), len(view) <= FEW_CLASSES
-    lines = max((label.count("<br>") + 1 for label in labels), default=1)
-    cells = min(max(size * 9.5, 420), 1450) if size <= MANY_CLASSES else 900
-    if is_few:
-        cells = size * max(min(400 / max(size, 1), 70), 26, 15 * lines)
-    font_size = 12 if is_few else 9
+    font_size = _LARGE_TYPE if is_few else _SMALL_TYPE
     axis = {
         "type": "category",
         "showgrid": False,
@@ -179,15 +191,17 @@ def _layout(view: View, labels: list[str], headroom: int) -> dict[str, Any]:
         "automargin": True,
         "tickfont_size": font_size,
     }
+    # A step of one names every class, where plotly would leave some out.
     rows = {"dtick": 1} if size <= MANY_CLASSES else {}
     columns = {"dtick": 1} if is_few else {}
     if max(map(len, labels), default=0) > 3:
         columns["tickangle"] = -90
+    # These names stand upright above the matrix.
     standing = _group_names(view) if _groups_stand(view) else []
     standing += [] if is_few else [" / ".join(view.extra_columns)]
-    top = 55 + max(_names_width(standing), 15)
-    bottom = _names_width(labels) * font_size // 12 + 140
-    height = int(headroom + top + cells + bottom)
+    top = _LEGEND_HEIGHT + max(_names_width(standing), 15)
+    bottom = _names_width(labels) * font_size // _LARGE_TYPE + _BARS_HEIGHT
+    height = int(headroom + top + _height_of_cells(size, labels) + bottom)
     return {
         "template": "none",
         "xaxis": {
@@ -233,8 +247,8 @@ def _group_marks(view: View) -> dict[str, list[dict[str, Any]]]:
     """Rule off the groups, and name those that have room above their columns."""
     line = {"type": "line", "line": {"color": "#555", "width": 1}}
     shapes = []
-    for _, start, _ in view.blocks[1:]:
-        at = start - 0.5
+    for block in view.blocks[1:]:
+        at = block.start - 0.5
         shapes.append({**line, "x0": at, "x1": at, "y0": 0, "y1": 1, "yref": "paper"})
         shapes.append({**line, "y0": at, "y1": at, "x0": 0, "x1": 1, "xref": "paper"})
     above = {"y": 1, "yref": "paper", "yanchor": "bottom", "showarrow": False}
@@ -256,7 +270,7 @@ def _group_marks(view: View) -> dict[str, list[dict[str, Any]]]:
 
 
 def _group_names(view: View) -> list[str]:
-    return [_label(name, 1) for name, _, _ in view.blocks]
+    return [_label(block.name, 1) for block in view.blocks]
 
 
 def _groups_stand(view: View) -> bool:
@@ -301,11 +315,11 @@ def _of_cells(view: View) -> dict[str, Any]:
         view.run.true_totals[view.positions, None], view.counts.shape
     )
     details = [view.counts, totals, ratio(view.counts, totals)]
-    text = _NAMES + _rate(2, 1, "of the true class")
+    text = _NAMES + _rate(share=2, total=1, among="of the true class")
     if view.exposure is not None:
         exposure = np.column_stack([view.exposure, totals[:, len(view) :]])
         details += [exposure, ratio(view.counts, exposure)]
-        text += "<br>" + _rate(4, 3, "with both on offer")
+        text += "<br>" + _rate(share=4, total=3, among="with both on offer")
     # Single precision halves a page, and holds counts below 2**24 exactly.
     dtype = np.float32 if totals.max(initial=0) < 2**24 else np.float64
     stacked = np.stack(details, axis=-1).astype(dtype)
@@ -350,9 +364,9 @@ def _about_extra(view: View) -> str:
     return f"true: %{{y}}<br>%{{x}}: {value}{_END}"
 
 
-def _rate(rate: int, denominator: int, among: str) -> str:
-    """Word the details at these places."""
+def _rate(share: int, total: int, among: str) -> str:
+    """Word a rate, given where its share and its total stand among a cell's details."""
     return (
-        f"%{{customdata[{rate}]:.3~p}}: %{{customdata[0]:,d}} of the "
-        f"%{{customdata[{denominator}]:,d}} queries {among}"
+        f"%{{customdata[{share}]:.3~p}}: %{{customdata[0]:,d}} of the "
+        f"%{{customdata[{total}]:,d}} queries {among}"
     )

@@ -28,7 +28,7 @@ _PLACEHOLDERS = "Last Resort"
 SMALLEST = 6  # points
 LINE = 1.2  # the height of a line, in font sizes
 NAME_SPACING = 1.0  # the lines of one name stand closer
-_FREE_COLUMNS = 48  # of a name, where a figure can grow at will
+LONGEST_NAME = 48  # columns of a line of a name, even where a figure can grow at will
 # Type is scaled down, all sizes alike, until this many font sizes fit across a plot.
 _FEWEST_EMS = 22
 
@@ -89,9 +89,9 @@ class Typography:
 class Names(NamedTuple):
     """The labels of some of a plot's rows, and the points that they take."""
 
-    shown: range
+    shown: range  # the rows that have a label: all, or every nth
     labels: list[str]
-    size: float
+    size: float  # of the type
     width: float
     height: float  # of the tallest, with the gap to the next
 
@@ -102,19 +102,30 @@ def whole_names(names: Sequence[Sequence[str]], font: Typography) -> Iterator[Na
     A name comes in parts, which each start a line if it needs more than one. A line
     break within a part always stays.
     """
-    longest = max((display_width(" ".join(parts)) for parts in names), default=0)
-    widths, forms = range(1, min(longest, 4 * _FREE_COLUMNS) + 1), {}
+    wrappings = {}  # by the lines of the tallest name: the labels, and their ems across
     fewest = max((len("\n".join(parts).split("\n")) for parts in names), default=1)
-    for most in range(1, 3 * fewest + 1):
-        columns = 1 + bisect_left(widths, -most, key=lambda w: -_most_lines(names, w))
+    for allowed in range(1, 3 * fewest + 1):
+        columns = _narrowest_wrap(names, allowed)
         lines = [_lines(parts, columns) for parts in names]
-        labels = ["\n".join(each) for each in lines]
-        widest = max((display_width(row) for each in lines for row in each), default=0)
-        if widest <= _FREE_COLUMNS:
-            forms[max(map(len, lines), default=1)] = labels, font.width(labels, 10) / 10
+        if max(map(display_width, chain(*lines)), default=0) <= LONGEST_NAME:
+            labels = ["\n".join(each) for each in lines]
+            tallest = max(map(len, lines), default=1)
+            wrappings[tallest] = labels, font.width(labels, 10) / 10
     for size in font.sizes():
-        for count, (labels, ems) in forms.items():
-            yield Names(range(len(names)), labels, size, ems * size, _ems(count) * size)
+        for tallest, (labels, ems) in wrappings.items():
+            height = _ems(tallest) * size
+            yield Names(range(len(names)), labels, size, ems * size, height)
+
+
+def _narrowest_wrap(names: Sequence[Sequence[str]], most_lines: int) -> int:
+    """Return the fewest columns at which no name takes more than so many lines."""
+    longest = max((display_width(" ".join(parts)) for parts in names), default=0)
+    widths = range(1, min(longest, 4 * LONGEST_NAME) + 1)
+
+    def is_enough(columns: int) -> bool:
+        return all(len(_lines(parts, columns)) <= most_lines for parts in names)
+
+    return 1 + bisect_left(widths, True, key=is_enough)
 
 
 def cut_names(
@@ -124,7 +135,7 @@ def cut_names(
     shown = thinned(len(names), pitch, _ems(1) * font.smallest)
     size = font.smallest if shown.step == 1 else min(font.tick, 7)
     texts = [" ".join(names[row]) for row in shown]
-    columns = int(min(max(across / font.column_width(texts) / size, 4), _FREE_COLUMNS))
+    columns = int(min(max(across / font.column_width(texts) / size, 4), LONGEST_NAME))
     most = max(n for n in (1, 2, 3) if n == 1 or _ems(n) * size <= pitch)
     labels = []
     for row, text in zip(shown, texts, strict=True):
@@ -155,10 +166,6 @@ def _lines(parts: Sequence[str], columns: int) -> list[str]:
         return text.split("\n")
     forced = "\n".join(parts).split("\n")
     return [line for part in forced for line in whole_lines(part, columns)]
-
-
-def _most_lines(names: Sequence[Sequence[str]], columns: int) -> int:
-    return max(len(_lines(parts, columns)) for parts in names)
 
 
 def _ems(lines: int) -> float:

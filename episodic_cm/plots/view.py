@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,17 +37,25 @@ _QUANTITIES = {
 }
 
 
+class Block(NamedTuple):
+    """The rows of one group of classes, which stand together."""
+
+    name: str
+    start: int
+    stop: int
+
+
 @dataclass(frozen=True, eq=False)
 class View:
     """The cells of a heatmap: n rows, and n columns or more, such as "other"."""
 
     run: Run
-    by: str | None
-    positions: Array
+    by: str | None  # how the values are normalised; None for counts
+    positions: Array  # of each row's class, in the run's list
     counts: Array
     values: Array  # float; NaN where there is no data
     exposure: Array | None  # (n, n)
-    blocks: list[tuple[str, int, int]]  # each group, its first row and its end
+    blocks: list[Block]  # empty unless the rows are in the order of their groups
     title: str
     extra_columns: tuple[str, ...] = ()  # the names of those after the classes
     is_difference: bool = False
@@ -163,25 +171,48 @@ def view_of(run: Run, by: str | None, chosen: Array, order: str) -> View:
         values = ratio(counts, exposure)
     else:
         values = ratio(counts, denominators(run, by, positions))
-    totals = run.true_totals[positions]
-    values[totals == 0] = np.nan
+    values[run.true_totals[positions] == 0] = np.nan
     if exposure is not None:
         values[exposure == 0] = np.nan
-    extra: dict[str, tuple[Array, Array]] = {}  # the counts and values of a column
-    missing = run.no_answers[positions]
-    # Not answering is always on offer, so its pair rate is its share of the row.
-    whole = {None: 1, "all": run.true_totals.sum(), "pred": run.no_answers.sum()}
-    divisor = np.where(totals > 0, whole.get(by, totals), 0)
+
+    extra = _extra_columns(run, by, positions, counts)
+    divisor = _divisor_of_extra(run, by, positions)
+    return View(
+        run=run,
+        by=by,
+        positions=positions,
+        counts=np.column_stack([counts, *extra.values()]),
+        values=np.column_stack([values, *(ratio(n, divisor) for n in extra.values())]),
+        exposure=exposure,
+        blocks=blocks,
+        title=run.protocol,
+        extra_columns=tuple(extra),
+    )
+
+
+def _extra_columns(
+    run: Run, by: str | None, positions: Array, counts: Array
+) -> dict[str, Array]:
+    """Count, by the name of their column, the queries that went to no class shown."""
+    extra, unanswered = {}, run.no_answers[positions]
     if by in ("true", "all", None) and len(positions) < len(run.classes):
-        rest = totals - missing - counts.sum(axis=1)
-        extra[OTHER] = rest, ratio(rest, divisor)
+        extra[OTHER] = run.true_totals[positions] - unanswered - counts.sum(axis=1)
     if run.no_answer is not None:
-        extra[NO_ANSWER] = missing, ratio(missing, divisor)
-    if extra:
-        counts = np.column_stack([counts, *(each for each, _ in extra.values())])
-        values = np.column_stack([values, *(each for _, each in extra.values())])
-    title, names = run.protocol, tuple(extra)
-    return View(run, by, positions, counts, values, exposure, blocks, title, names)
+        extra[NO_ANSWER] = unanswered
+    return extra
+
+
+def _divisor_of_extra(run: Run, by: str | None, positions: Array) -> Array:
+    """Return what each row's extra counts are a share of; 0 if it had no queries."""
+    totals = run.true_totals[positions]
+    divisors = {
+        None: 1,
+        "true": totals,
+        "pair": totals,  # not answering is always on offer
+        "pred": run.no_answers.sum(),
+        "all": run.true_totals.sum(),
+    }
+    return np.where(totals > 0, divisors[by], 0)
 
 
 def difference(
@@ -274,9 +305,7 @@ def _check_size(size: int, limit: int) -> None:
         )
 
 
-def _ordered(
-    run: Run, positions: Array, order: str
-) -> tuple[Array, list[tuple[str, int, int]]]:
+def _ordered(run: Run, positions: Array, order: str) -> tuple[Array, list[Block]]:
     if order == "matrix":
         return positions, []
     if order == "recall":
@@ -293,7 +322,7 @@ def _ordered(
         raise ValueError("order='group' needs groups; assign class_groups first")
     number, names = number_groups([groups[position] for position in positions])
     edges = starts_of(np.bincount(number)).tolist()
-    blocks = list(zip(names, edges[:-1], edges[1:], strict=True))
+    blocks = list(map(Block, names, edges[:-1], edges[1:]))
     return positions[np.argsort(number, kind="stable")], blocks
 
 

@@ -75,7 +75,7 @@ def write_run_page(
         accuracy=percent(mean["mean"] if mean else summary["metrics"]["accuracy"], 2),
         classes=_class_table(per_class, summary, names),
         heatmap_note=_heatmap_note(view),
-        groups=[name for name, _, _ in view.blocks],
+        groups=[block.name for block in view.blocks],
         description=methods.of_run(run),
         data=script_data,
         plotly=plotly if len(view) else "",
@@ -125,7 +125,7 @@ def _heatmap(view: View) -> dict[str, Any] | None:
         "figure": json.loads(figure.to_json()),
         "narrowest": interactive.narrowest(view),
         "classes": view.positions.tolist(),
-        "groups": [[start, stop] for _, start, stop in view.blocks],
+        "groups": [[block.start, block.stop] for block in view.blocks],
         "grids": [grid.tolist() for grid in grids if grid is not None],
     }
 
