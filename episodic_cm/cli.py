@@ -18,9 +18,9 @@ from episodic_cm.core import Id
 from episodic_cm.datasets import load_omniglot, omniglot_episodes, omniglot_image
 from episodic_cm.inputs.arrays import as_int
 from episodic_cm.inputs.count_tables import refuse_moved_names
+from episodic_cm.io.archive import parse_npy
 from episodic_cm.io.files import errors_with_path, save_figure
 from episodic_cm.io.log import read_text
-from episodic_cm.io.run_file import parse_npy
 from episodic_cm.results import Results, Scope, run_of
 
 _EXPECTED = ImportError, MemoryError, OSError, RuntimeError, TypeError, ValueError

@@ -209,6 +209,12 @@ class Run:
         return self.counts.toarray()
 
 
+def sparse_counts(counts: Array) -> Any:
+    """Return a dense square of counts as a run holds it."""
+    true, pred = np.nonzero(counts)
+    return count_matrix(true, pred, counts[true, pred], len(counts))
+
+
 def bare_run(
     classes: Classes, counts: csr_array[np.int64], no_answer: Id | None, missing: Array
 ) -> Run:

@@ -1,4 +1,4 @@
-"""What all our files share: safe writing, the header, and errors that name them."""
+"""Write a file so that a failure leaves the old one whole, and name it in errors."""
 
 from __future__ import annotations
 
@@ -10,19 +10,10 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, cast
+from typing import TYPE_CHECKING, BinaryIO, cast
 
-import numpy as np
-
-from episodic_cm.core import Id, PathLike
-from episodic_cm.core.classes import Classes, check_no_answer
-from episodic_cm.core.limits import check_total
-from episodic_cm.core.run import Run, bare_run
-from episodic_cm.inputs.arrays import as_id
-from episodic_cm.inputs.class_lists import declare, with_groups, with_names
-from episodic_cm.inputs.count_tables import as_counts
+from episodic_cm.core import PathLike
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -62,6 +53,7 @@ def atomic_write(path: PathLike, kind: str) -> Iterator[BinaryIO]:
     except OSError as error:
         if error.errno is None or error.filename not in (None, draft, str(draft)):
             raise
+        # The user has never heard of the draft, so name their file.
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
         with suppress(OSError):
@@ -113,7 +105,8 @@ def save_figure(ax: Axes, path: Path) -> None:
         with tempfile.TemporaryDirectory() as folder:
             draft = Path(folder, path.name)
             figure.savefig(draft, format=path.suffix[1:].lower() or "png")
-            for made in [*(set(draft.parent.iterdir()) - {draft}), draft]:
+            images = set(draft.parent.iterdir()) - {draft}
+            for made in [*images, draft]:  # the figure last, once all it needs is there
                 with atomic_write(path.with_name(made.name), "figure") as file:
                     file.write(made.read_bytes())
     finally:
@@ -127,69 +120,3 @@ def errors_with_path(path: PathLike) -> Iterator[None]:
         yield
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
-
-
-class NewerFormatError(ValueError):
-    """A later release wrote this file."""
-
-
-def make_header(kind: str, version: int, classes: Classes) -> dict[str, Any]:
-    """Return the fields that every header starts with."""
-    return {
-        "format": kind,
-        "version": version,
-        "class_ids": list(classes.ids),
-        "declared": classes.declared,
-        # Pairs, because JSON would turn integer keys into strings.
-        "class_names": list(classes.name_of.items()),
-        "class_groups": list(classes.group_of.items()),
-    }
-
-
-def read_header(header: dict[str, Any], kind: str, newest: int) -> Classes:
-    """Return the classes of a header, checked as a user's would be."""
-    if header["format"] != kind:
-        raise ValueError(f"its format is {header['format']!r}")
-    check_version(header["version"], newest)
-    ids = declare(class_ids=header["class_ids"]).ids if header["class_ids"] else ()
-    classes = with_names(Classes(), dict(header["class_names"]))
-    classes = with_groups(classes, dict(header["class_groups"]))
-    return replace(classes, ids=ids, declared=bool(header["declared"]))
-
-
-def matrix_header(kind: str, run: Run) -> dict[str, Any]:
-    """Return the header of a bare matrix: version 2 only if answers may be missing."""
-    if run.no_answer is None:
-        return make_header(kind, 1, run.classes)
-    missing = {"no_answer": run.no_answer, "no_answers": run.no_answers.tolist()}
-    return make_header(kind, 2, run.classes) | missing
-
-
-def read_bare_run(header: dict[str, Any], classes: Classes, counts: Any) -> Run:
-    """Return a sparse matrix as a run, with what `matrix_header` said of it."""
-    if header["version"] < 2:
-        return Run(classes, counts)
-    no_answer = read_no_answer(header, classes)
-    missing = as_counts(header["no_answers"], "no_answers")
-    if no_answer is None or missing.shape != (len(classes),):
-        raise ValueError("no_answers is not one count for each class")
-    check_total(np.append(counts.data, missing), "the matrix")
-    return bare_run(classes, counts, no_answer, missing)
-
-
-def read_no_answer(header: dict[str, Any], classes: Classes) -> Id | None:
-    """Return the value that stands for no answer, checked as a user's would be."""
-    no_answer = header["no_answer"]
-    check_no_answer(no_answer, classes.ids)
-    return None if no_answer is None else as_id(no_answer, "no_answer")
-
-
-def check_version(version: int, newest: int) -> None:
-    """Refuse a format version that this release does not know."""
-    if version > newest:
-        raise NewerFormatError(
-            f"it has format version {version} and this release reads up to "
-            f"{newest}; upgrade episodic_cm to open newer files"
-        )
-    if version not in range(1, newest + 1):
-        raise ValueError(f"there is no format version {version}")

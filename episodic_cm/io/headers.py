@@ -1,0 +1,80 @@
+"""The header that run files, logs and pickles share: format, version and classes."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from episodic_cm.core import Id
+from episodic_cm.core.classes import Classes, check_no_answer
+from episodic_cm.core.limits import check_total
+from episodic_cm.core.run import Run, bare_run
+from episodic_cm.inputs.arrays import as_id
+from episodic_cm.inputs.class_lists import declare, with_groups, with_names
+from episodic_cm.inputs.count_tables import as_counts
+
+
+class NewerFormatError(ValueError):
+    """A later release wrote this file."""
+
+
+def make_header(kind: str, version: int, classes: Classes) -> dict[str, Any]:
+    """Return the fields that every header starts with."""
+    return {
+        "format": kind,
+        "version": version,
+        "class_ids": list(classes.ids),
+        "declared": classes.declared,
+        # Pairs, because JSON would turn integer keys into strings.
+        "class_names": list(classes.name_of.items()),
+        "class_groups": list(classes.group_of.items()),
+    }
+
+
+def read_header(header: dict[str, Any], kind: str, newest: int) -> Classes:
+    """Return the classes of a header, checked as a user's would be."""
+    if header["format"] != kind:
+        raise ValueError(f"its format is {header['format']!r}")
+    check_version(header["version"], newest)
+    ids = declare(class_ids=header["class_ids"]).ids if header["class_ids"] else ()
+    classes = with_names(Classes(), dict(header["class_names"]))
+    classes = with_groups(classes, dict(header["class_groups"]))
+    return replace(classes, ids=ids, declared=bool(header["declared"]))
+
+
+def matrix_header(kind: str, run: Run) -> dict[str, Any]:
+    """Return the header of a bare matrix: version 2 only if answers may be missing."""
+    if run.no_answer is None:
+        return make_header(kind, 1, run.classes)
+    missing = {"no_answer": run.no_answer, "no_answers": run.no_answers.tolist()}
+    return make_header(kind, 2, run.classes) | missing
+
+
+def read_bare_run(header: dict[str, Any], classes: Classes, counts: Any) -> Run:
+    """Return a sparse matrix as a run, with what `matrix_header` said of it."""
+    if header["version"] < 2:
+        return Run(classes, counts)
+    no_answer = read_no_answer(header, classes)
+    missing = as_counts(header["no_answers"], "no_answers")
+    if no_answer is None or missing.shape != (len(classes),):
+        raise ValueError("no_answers is not one count for each class")
+    check_total(np.append(counts.data, missing), "the matrix")
+    return bare_run(classes, counts, no_answer, missing)
+
+
+def read_no_answer(header: dict[str, Any], classes: Classes) -> Id | None:
+    """Return the value that stands for no answer, checked as a user's would be."""
+    no_answer = header["no_answer"]
+    check_no_answer(no_answer, classes.ids)
+    return None if no_answer is None else as_id(no_answer, "no_answer")
+
+
+def check_version(version: int, newest: int) -> None:
+    """Refuse a format version that this release does not know."""
+    if version > newest:
+        raise NewerFormatError(
+            f"it has format version {version} and this release reads up to "
+            f"{newest}; upgrade episodic_cm to open newer files"
+        )
+    if version not in range(1, newest + 1):
+        raise ValueError(f"there is no format version {version}")
