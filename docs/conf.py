@@ -5,6 +5,7 @@ docs and the notebooks are the same on the site as in the repository.
 """
 
 import importlib
+import re
 import shutil
 from pathlib import Path
 
@@ -35,7 +36,7 @@ autodoc_typehints = "none"  # the docstrings say them better
 numpydoc_show_class_members = False  # site/class.rst lists them
 
 html_theme = "pydata_sphinx_theme"
-html_static_path, html_css_files = ["site/static"], ["notebooks.css"]
+html_static_path, html_css_files = ["site/static"], ["tables.css"]
 html_title = f"{project} {release}"
 html_show_copyright = html_show_sourcelink = html_copy_source = False
 html_theme_options = {"header_links_before_dropdown": 6}
@@ -51,6 +52,7 @@ CONTENTS = {
         "Figures <docs/figures>",
         "API <docs/api>",
         "Reference <docs/reference>",
+        "Methods <docs/methods>",
         "docs/files",
         "docs/calibration",
         "docs/performance",
@@ -77,6 +79,25 @@ def add_contents(app, page, source):
         source[0] += f"\n```{{toctree}}\n:hidden:\n:glob:\n\n{entries}\n```\n"
 
 
+# In the README, the names that stand for our objects.
+OWNERS = {
+    "ecm": "episodic_cm",
+    "agg": "episodic_cm.EpisodeAggregator",
+    "verdict": "episodic_cm.Comparison",
+}
+CALL = re.compile(rf"(?<![`\[])`(?P<text>({'|'.join(OWNERS)})\.(\w+)[^`]*)`(?!\])")
+
+
+def link_calls(app, page, source):
+    """Link the front page's calls to the API, whose pages exist only on the site."""
+
+    def linked(call):
+        return f"{{py:obj}}`{call['text']} <{OWNERS[call[2]]}.{call[3]}>`"
+
+    if page == "README":
+        source[0] = CALL.sub(linked, source[0])
+
+
 def add_index(app, error):
     if not error:
         shutil.copy(Path(app.outdir, "README.html"), Path(app.outdir, "index.html"))
@@ -84,4 +105,5 @@ def add_index(app, error):
 
 def setup(app):
     app.connect("source-read", add_contents)
+    app.connect("source-read", link_calls)
     app.connect("build-finished", add_index)

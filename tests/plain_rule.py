@@ -1,4 +1,4 @@
-"""The variance of docs/statistics.md for one statistic, with a loop for every sum."""
+"""The variance of docs/methods.md for one statistic, with a loop for every sum."""
 
 from collections import defaultdict
 from typing import NamedTuple

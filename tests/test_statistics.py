@@ -1,4 +1,4 @@
-"""The formulas of docs/statistics.md, against plain loops and scipy.stats."""
+"""The formulas of docs/methods.md, against plain loops and scipy.stats."""
 
 import itertools
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Episodes that come again (docs/statistics.md).
+"""Episodes that come again (docs/methods.md).
 
 *Tries* are episodes of one task, as their sample ids show. *Repeats* lie in a stretch
 that equals an earlier one, as when a loop ran twice. Both count like any episode, but

@@ -1,4 +1,4 @@
-"""How long a test must be, judged by a pilot (docs/statistics.md).
+"""How long a test must be, judged by a pilot (docs/methods.md).
 
 These are the usual sample sizes for a mean, with the spread that the pilot shows:
 n = (z s / half-width)², and (z + z_power)² s² / gap² for a test.

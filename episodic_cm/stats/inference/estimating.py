@@ -1,4 +1,4 @@
-"""Intervals for one run, or for the trainings of one method (docs/statistics.md).
+"""Intervals for one run, or for the trainings of one method (docs/methods.md).
 
 Each takes its variance from `variance.py`.
 """

@@ -1,4 +1,4 @@
-"""The variance that new samples, subjects or classes add (docs/statistics.md).
+"""The variance that new samples, subjects or classes add (docs/methods.md).
 
 A *unit* is a sample, a subject or a class. It *touches* its own answers, and all those
 of a draw that shares it as a support or as a class on offer. This jackknife deletes one

@@ -1,4 +1,4 @@
-"""One variance for every statistic and every design (docs/statistics.md).
+"""One variance for every statistic and every design (docs/methods.md).
 
 Stack the answers of all runs, with a sign for each side. Then
 

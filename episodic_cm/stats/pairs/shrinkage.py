@@ -1,6 +1,6 @@
 """Pair rates by empirical Bayes: the top of many noisy rates, pulled back to size.
 
-docs/statistics.md gives the model. Its prior is learnt from all pairs of the run, by
+docs/methods.md gives the model. Its prior is learnt from all pairs of the run, by
 penalised maximum likelihood on a grid. That is the g-modelling of Efron (2016),
 "Empirical Bayes deconvolution estimates", Biometrika 103. The two features, the flat
 part, the penalty and the estimate of the correlation are ours: see
