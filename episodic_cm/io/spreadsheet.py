@@ -35,6 +35,7 @@ _CORNER = re.compile(
 # What a spreadsheet would run or convert, or a reader would trim or skip.
 _FORMULA_OR_NUMBER = r"[-=+@#＝＋－＠\s].*|.*\s|[\d\W]*|[\d.]+e[-+]?\d+|true|false"
 _MONTH = r"(jan|feb|m[aä]r|mrz|apr|ma[iy]|ju[nl]|aug|sep|o[ck]t|nov|de[cz])[a-z]*"
+# Such as "MARCH1", "3-Oct", "2024-01-02T10:00" and "10 am"; it must have a digit.
 _DATE_OR_TIME = rf"(?=.*\d)[\d\W]*({_MONTH}[\d\W]*)?((?<=\d)t[\d\W]+z?|[ap]m?)?"
 _DATE_IN_CHINESE = r"\d[\d\s年月日时分秒]+"
 # By the table's version; version 3 guards what version 2 does.
@@ -106,10 +107,9 @@ def read_spreadsheet(text: str) -> Run | None:
         )
     no_answer = json.loads(corner.no_answer or "null")
     square = sparse_counts(counts[:, : len(labels)])
-    if not labels:
-        return bare_run(Classes(), square, no_answer, np.zeros(0, np.int64))
-    unanswered = counts[:, -1]  # which is read only with a `no_answer`
-    return bare_run(_classes_of(corner, labels), square, no_answer, unanswered)
+    unanswered = counts[:, len(labels) :].sum(axis=1)  # zeros without that column
+    classes = _classes_of(corner, labels) if labels else Classes()
+    return bare_run(classes, square, no_answer, unanswered)
 
 
 def _from_corner_on(lines: list[Line]) -> tuple[_Corner, list[Line]]:

@@ -133,7 +133,9 @@ def usual_width(lines: list[Line]) -> int:
 def find_delimiter(text: str) -> str:
     """Return the delimiter, where " " stands for any run of blanks."""
     # Names may hold any delimiter, but only the right one sets the counts apart.
-    last_lines = re.split("[\r\n]+", text.rstrip("\r\n\t;, ")[-20_000:])[-50:]
+    # The end of the text is enough to tell, and is past any titles.
+    end = text.rstrip("\r\n\t;, ")[-20_000:]
+    last_lines = re.split("[\r\n]+", end)[-50:]
     rows = [line for line in last_lines if not re.match(r"\s*#(\s|$)", line)]
 
     def numbers_found(delimiter: str) -> int:
@@ -266,7 +268,7 @@ def _count(cell: str) -> int:
             f"holds {cell[:40]}, so it has rates, not counts; save the matrix before "
             "normalising it, and without thousands separators"
         )
-    if value and int(value.as_tuple().exponent) > 0:
+    if value and int(value.as_tuple().exponent) > 0:  # 1.2e+03 may have been 1234
         raise ValueError(
             f"holds {cell}, which has lost digits, as print() drops them; "
             "save the matrix again, with np.savetxt(path, matrix, fmt='%d')"

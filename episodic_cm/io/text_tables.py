@@ -145,7 +145,8 @@ def _header_and_body(lines: list[Line]) -> tuple[Line | None, list[Line]]:
 def _names_rows(header: Line, body: list[Line]) -> bool:
     """Tell whether a line lists the classes that start the rows below it."""
     labels = [line.cells[0] for line in body]
-    if is_number(header.cells[0]):  # bare numbers could be counts, unless one short
+    # Bare numbers could be counts. But a header over labelled rows is one cell shorter.
+    if is_number(header.cells[0]):
         return header.cells == labels and len(labels) == usual_width(body) - 1
     names = set(header.cells[1:])  # most must match; a total need not
     return 2 * len(names & set(labels)) > len(names)
@@ -188,8 +189,8 @@ def _fill_corner_of_totals(header: Line, body: list[Line]) -> None:
 
 def _has_records(header: Line, body: list[Line]) -> bool:
     """Tell fields from a corner beside classes that happen to be called "n" or "y"."""
-    names_classes = not {*header.cells[1:]}.isdisjoint(line.cells[0] for line in body)
-    return are_record_fields(header.cells, len(body)) and not names_classes
+    in_header_and_rows = set(header.cells[1:]) & {line.cells[0] for line in body}
+    return are_record_fields(header.cells, len(body)) and not in_header_and_rows
 
 
 def _refuse_second_table(body: list[Line]) -> None:

@@ -15,7 +15,7 @@ from episodic_cm.core import Array
 from episodic_cm.core.text import printable, printable_lines, rounded
 from episodic_cm.inputs.arrays import as_switch
 from episodic_cm.plots.figure import Headings
-from episodic_cm.plots.view import CROWDED, FEW_CLASSES, MANY_CLASSES, View
+from episodic_cm.plots.view import FEW_CLASSES, HANDFUL, MANY_CLASSES, View
 
 BAR_KEYWORDS = {"cbar", "cbar_ax", "cbar_kws"}
 NEAR_ZERO = "0", "<.01"
@@ -123,7 +123,7 @@ def _is_split(view: View, wanted: bool | None, keywords: dict[str, Any]) -> bool
         return len(view) > FEW_CLASSES
     # The whole run decides, as zooming in does not make a share of a row any larger.
     is_styled = keywords.keys() & {"mask", *BAR_KEYWORDS}
-    return len(view.run.classes) > (FEW_CLASSES if is_styled else CROWDED)
+    return len(view.run.classes) > (FEW_CLASSES if is_styled else HANDFUL)
 
 
 def _masked(view: View, mask: Any) -> View:
@@ -163,7 +163,7 @@ def _numbers(view: View, annot: Any, fmt: str | None) -> tuple[Array | None, boo
     if wanted is False or (wanted is None and len(view) > FEW_CLASSES):
         return None, False
     texts = _given_texts(view, annot, fmt) if is_table else _value_texts(view, fmt)
-    if wanted is None and len(view) > CROWDED:
+    if wanted is None and len(view) > HANDFUL:
         texts[_is_minor_error(view, texts)] = ""
     return texts, bool(wanted)
 

@@ -3,6 +3,9 @@
 Nothing is drawn here. Lengths are in points, and an em is one font size. Across, the
 room holds the y label, the rows' names, the cells and the colour bar. Down, it holds
 the title, any groups' names, the cells, the columns' names, the x label and a legend.
+
+A *number* is the value that is written in a cell. An *index* is a row's place, from 1.
+The constants without a name are estimates of paddings and sizes, and can be tuned.
 """
 
 import math
@@ -24,13 +27,15 @@ from episodic_cm.plots.typography import (
     cut_names,
     whole_names,
 )
-from episodic_cm.plots.view import CROWDED, FEW_CLASSES, MANY_CLASSES
+from episodic_cm.plots.view import FEW_CLASSES, HANDFUL, MANY_CLASSES
 
-_ROW_NAMES_SHARE = 0.45  # the most of the room's width that the rows' names take
+# Shares of a room whose size is fixed. A figure that may grow has no such limits.
+_ROW_NAMES_SHARE = 0.45  # the most of its width that the rows' names take
+_CUT_NAMES_SHARE = 0.9 * _ROW_NAMES_SHARE  # less, as their width is only estimated
 _COLUMN_NAMES_SHARE = 0.3  # the same for the columns' names, of its shorter side
 _LEAST_CELLS_SHARE = 0.2  # of its width, however much the rest needs
 _TALLEST_MATRIX = 1.1  # times its width, where rows stretch to hold their names
-_FEWEST_NUMBERED = 12  # characters; shorter names are hardly longer than a number
+_FEWEST_FOR_INDEX = 12  # characters; shorter names are hardly longer than a number
 VISIBLE_POINTS = 2.5  # a smaller cell is lost once the figure is on a page
 
 
@@ -49,6 +54,13 @@ class Layout:
     numbers: Array | None  # None if they do not fit and were not asked for
     number_size: float
     enlarges_errors: bool  # because the cells are too small to see
+
+
+class _NumberSize(NamedTuple):
+    """The size of the largest number of a cell."""
+
+    ems: float  # across
+    lines: int
 
 
 class _Arrangement(NamedTuple):
@@ -79,6 +91,10 @@ class _Budget:
     row_height: float  # what the room's height leaves for a row; may be infinite
 
     @property
+    def has_fixed_height(self) -> bool:
+        return self.room.height < math.inf
+
+    @property
     def tallest_row(self) -> float:
         return _TALLEST_MATRIX * self.room.width / self.rows
 
@@ -89,7 +105,7 @@ class _Budget:
         bar_width = self.bar_width if has_bar else 0
         free = self.room.width - self.ylabel_width - bar_width - row_names.width
         width = max(free, _LEAST_CELLS_SHARE * self.room.width) / self.columns
-        if self.row_height < math.inf:  # the cells fill a fixed height, as in seaborn
+        if self.has_fixed_height:  # which the cells fill, as in seaborn
             height = max(self.row_height, 0.01)
         else:
             height = width if has_square_cells else max(width, row_names.height)
@@ -102,26 +118,26 @@ def plan_layout(
     """Decide what fits, and how large everything is."""
     view = content.view
     number = _size_of_number(content.numbers, font)
-    number_ems = max(
-        number.width, 1.3 * number.height
-    )  # of a square cell that holds it
-    rows, columns, is_numbered = _names_of_axes(content, font, room)
+    number_ems = max(number.ems, 1.3 * number.lines)  # of a square cell that holds it
+    rows, columns, has_indices = _names_of_axes(content, font, room)
     names = [[name] for name in rows]
-    whole = list(whole_names(names, font)) if len(view) <= MANY_CLASSES else []
+    uncut = list(whole_names(names, font)) if len(view) <= MANY_CLASSES else []
 
     if room.width == math.inf:
-        chosen = _arrange_freely(whole, names, font, number_ems)
+        chosen = _arrange_freely(uncut, names, font, number_ems)
     else:
         budget = _budget(content, columns, font, room)
         wishes = _wishes(content, is_own_figure)
-        numbers_alone = columns if is_numbered and not view.blocks else None
-        with_whole = _arrange_whole_names(whole, budget, wishes, number_ems)
-        chosen = with_whole or _arrange_cut_names(names, numbers_alone, budget, font)
+        indices_alone = columns if has_indices and not view.blocks else None
+        with_whole = _arrange_whole_names(uncut, budget, wishes, number_ems)
+        chosen = with_whole or _arrange_cut_names(names, indices_alone, budget, font)
 
     cell = chosen.cell
     largest = _largest_type(number, cell, font)
     keeps_numbers = largest >= font.smallest or content.numbers_are_asked_for
-    with_air = max(min(largest, font.smallest), 0.85 * largest)  # where there is room
+    with_air = 0.85 * largest
+    if with_air < font.smallest:  # to be legible matters more than air
+        with_air = min(largest, font.smallest)
     return Layout(
         font=font,
         room=room,
@@ -147,46 +163,45 @@ def most_lines(texts: Iterable[str]) -> int:
     return max((text.count("\n") + 1 for text in texts), default=0)
 
 
-def _size_of_number(numbers: Array | None, font: Typography) -> Size:
-    """Return the ems that the widest number takes, and the lines of the tallest."""
+def _size_of_number(numbers: Array | None, font: Typography) -> _NumberSize:
     if numbers is None:
-        return Size(0, 0)
+        return _NumberSize(0, 0)
     texts = set(numbers.flat)
-    return Size(1.04 * font.width(texts, 10) / 10, most_lines(texts))
+    return _NumberSize(1.04 * font.width(texts, 10) / 10, most_lines(texts))
 
 
-def _largest_type(number: Size, cell: Size, font: Typography) -> float:
+def _largest_type(number: _NumberSize, cell: Size, font: Typography) -> float:
     """Return the font size at which the numbers just fit their cells."""
-    by_height = 0.8 * cell.height / max(number.height, 1)
-    by_width = cell.width / max(number.width, 1)
+    by_height = 0.8 * cell.height / max(number.lines, 1)
+    by_width = cell.width / max(number.ems, 1)
     return min(1.1 * font.tick, by_height, by_width)
 
 
 def _names_of_axes(
     content: Content, font: Typography, room: Size
 ) -> tuple[list[str], list[str], bool]:
-    """Return the rows' names, the columns' names, and whether those are numbers.
+    """Return the rows' names, the columns' names, and whether those are indices.
 
-    Where long names do not fit under the columns, the rows are numbered, and each
-    column shows only its row's number.
+    Where long names do not fit under the columns, each row's name follows its index,
+    and each column shows the index alone.
     """
     rows, whole = content.rows.names, content.columns.names
     columns = [
         "\n".join(one_line(line, LONGEST_NAME) for line in name.split("\n"))
         for name in whole
     ]
-    is_long = max(map(len, whole)) >= _FEWEST_NUMBERED
+    is_long = max(map(len, whole)) >= _FEWEST_FOR_INDEX
     fits = font.width(columns, font.smallest) <= room_for_column_names(room)
     are_cut_alike = len(set(columns)) < len(set(whole))
     if rows != whole or not ((is_long and not fits) or are_cut_alike):
         return rows, columns, False
-    numbers = [str(row + 1) for row in range(len(rows))]
-    numbered = [f"{n}.\u00a0{name}" for n, name in zip(numbers, rows, strict=True)]
-    return numbered, numbers, True
+    indices = [str(row + 1) for row in range(len(rows))]
+    indexed = [f"{n}.\u00a0{name}" for n, name in zip(indices, rows, strict=True)]
+    return indexed, indices, True
 
 
 def _arrange_freely(
-    whole: list[Names], names: list[list[str]], font: Typography, number_ems: float
+    uncut: list[Names], names: list[list[str]], font: Typography, number_ems: float
 ) -> _Arrangement:
     """Choose the cells first, in a figure that may grow, and then names to suit."""
     count = len(names)
@@ -198,7 +213,7 @@ def _arrange_freely(
     # Whole pixels each way, or the cells would differ in size.
     pixels = np.round(np.array([max(inches, for_number), inches]) * DPI)
     cell = Size(*(np.maximum(pixels, 1) * 72 / DPI))
-    fitting = (form for form in whole if form.height <= cell.height)
+    fitting = (form for form in uncut if form.height <= cell.height)
     row_names = next(fitting, None) or cut_names(names, font, math.inf, cell.height)
     return _Arrangement(row_names, cell)
 
@@ -208,10 +223,10 @@ def _budget(
 ) -> _Budget:
     """Estimate what all but the cells and the rows' names take."""
     view, headings = content.view, content.headings
-    axis_label = font.label + 7
+    axis_label = font.label + 7  # with its padding
     title_lines = font.wrap(headings.title, font.title, room.width).count("\n") + 1
     has_legend = (np.isnan(view.values) | view.tentative).any()
-    taken = axis_label + title_lines * LINE * font.title + 9
+    taken = axis_label + title_lines * LINE * font.title + 9  # and the title's pad
     taken += 2 * font.key if has_legend else 0
     taken += 3 * font.tick if view.blocks else 0  # for the names of the groups
     column_names = min(font.width(columns, font.tick), room_for_column_names(room))
@@ -231,17 +246,19 @@ def _bar_ems(content: Content) -> float:
     if not given.get("cbar", True) or "cbar_ax" in given:
         return 0
     has_long_ticks = content.is_split or view.full_scale != 1
+    for_bar_and_label = 5.4
     for_ticks = 1.6 if has_long_ticks else 0
     for_signs = 1.8 if view.is_difference else 0
-    return 5.4 + for_ticks + for_signs
+    return for_bar_and_label + for_ticks + for_signs
 
 
 def _wishes(content: Content, is_own_figure: bool) -> list[_Wish]:
     """List what to try for, the best first. Whole names matter more than all these."""
     wishes = [_Wish(fits_numbers=True, has_bar=True, has_square_cells=True)]
-    # With a number in each cell, a colour bar that nobody asked for can make way.
+    # Up to a handful of classes, every cell has its number. Only then can a colour bar
+    # that nobody asked for make way.
     bar_is_asked_for = content.keywords.keys() & BAR_KEYWORDS
-    if is_own_figure and len(content.view) <= CROWDED and not bar_is_asked_for:
+    if is_own_figure and len(content.view) <= HANDFUL and not bar_is_asked_for:
         wishes.append(_Wish(fits_numbers=True, has_bar=False, has_square_cells=True))
     return [
         *wishes,
@@ -272,18 +289,18 @@ def _arrange_whole_names(
 
 def _arrange_cut_names(
     names: list[list[str]],
-    numbers_alone: list[str] | None,
+    indices_alone: list[str] | None,
     budget: _Budget,
     font: Typography,
 ) -> _Arrangement:
     """Cut the names, and if the rows are too low even so, name only some of them."""
-    widest = 0.9 * _ROW_NAMES_SHARE * budget.room.width
+    widest = _CUT_NAMES_SHARE * budget.room.width
     tallest = min(budget.row_height, budget.tallest_row)
     cut = cut_names(names, font, widest, tallest)
     if cut.shown.step == 1:
         return budget.arrange(cut, has_square_cells=False)
-    if numbers_alone:  # a few cut names are not worth their room
-        names = [[number] for number in numbers_alone]
+    if indices_alone:  # a few cut names are not worth their room
+        names = [[index] for index in indices_alone]
         cut = cut_names(names, font, widest, tallest)
     # Their width sets that of a square cell, whose height then sets how many show.
     row_height = budget.arrange(cut).cell.height

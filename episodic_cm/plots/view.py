@@ -22,8 +22,9 @@ from episodic_cm.stats.rates import class_rates, number_groups, ratio
 OTHER = "other"
 TENTATIVE = f"met under {FEW_MEETINGS} times"
 NO_DATA_COLOR = "#dcdcdc"
-# Past this many classes, most cells are near zero and would drown the errors.
-CROWDED = 15
+# Past this many classes, most cells are near zero. So only the largest errors have
+# their numbers, the colour bar always stays, and errors get a scale of their own.
+HANDFUL = 15
 # Past this many classes, numbers do not fit and one scale shows only the diagonal.
 FEW_CLASSES = 30
 # Past this many, names do not fit either.

@@ -50,10 +50,8 @@ def oddities_of(run: Run) -> Oddities:
     repeats = int(repeats_among(episodes).sum())
     tries, tasks = len(episodes) - repeats, count_tasks(episodes)
     if is_one_test_set(run) and "queries" in run.roles:
-        tries, tasks = (
-            int(episodes.queries[0]),
-            int(np.count_nonzero(uses_of(run).queries)),
-        )
+        tries = int(run.true_totals.sum())
+        tasks = int(np.count_nonzero(uses_of(run).queries))
     if tasks < tries:
         found = found._replace(tries=tries, tasks=tasks)
     if run.subject_of and len(run.roles) == 2:
@@ -68,14 +66,12 @@ def oddities_of(run: Run) -> Oddities:
 def cautions_of(runs: Sequence[Run]) -> list[Caution]:
     """Return the cautions that apply to one run, or to any of several."""
     cautions = []
-    for field, word in _WORDING.items():
-        if odd := [run for run in runs if getattr(oddities_of(run), field)]:
-            caution = word(odd)
+    for field, caution_about in _WORDING.items():
+        if affected := [run for run in runs if getattr(oddities_of(run), field)]:
+            caution = caution_about(affected)
             if len(runs) > 1:
-                text = after(
-                    f"In {len(odd):,} of the {len(runs):,} runs,", caution.text
-                )
-                caution = caution._replace(text=text)
+                opening = f"In {len(affected):,} of the {len(runs):,} runs,"
+                caution = caution._replace(text=after(opening, caution.text))
             cautions.append(caution)
     return cautions
 
@@ -111,10 +107,8 @@ def _tries(runs: list[Run]) -> Caution:
     kind, task = (
         ("answer", "sample") if is_one_test_set(runs[0]) else ("episode", "task")
     )
-    tries, tasks = (
-        counted(_total(runs, "tries"), kind),
-        counted(_total(runs, "tasks"), task),
-    )
+    tries = counted(_total(runs, "tries"), kind)
+    tasks = counted(_total(runs, "tasks"), task)
     text = f"{tries} are tries of {tasks}. "
     text += f"All count, and intervals take each {task} as one."
     return Caution("Tries", text)

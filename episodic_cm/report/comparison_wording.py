@@ -9,7 +9,7 @@ import pandas as pd
 
 from episodic_cm.core.text import counted, level, percent, points, scope_text
 from episodic_cm.report import glossary, terminal
-from episodic_cm.report.cautions import Caution, after, cautions_of
+from episodic_cm.report.cautions import Caution, after, cautions_of, oddities_of
 from episodic_cm.report.sections import Naming, Section, interval_heading
 from episodic_cm.report.terms import p_text, reach_of, result_of_test
 from episodic_cm.stats.comparing import planning
@@ -39,14 +39,18 @@ def sections(findings: Findings, names: Naming) -> list[Section]:
     return parts if names.is_html else terminal.fit_to_screen(parts)
 
 
+def _b_wins(findings: Findings) -> bool:
+    return findings.winner == 1
+
+
 def in_order(findings: Findings, of_a: _Item, of_b: _Item) -> tuple[_Item, _Item]:
     """Return something of each side, first that of the side that the text speaks of."""
-    return (of_b, of_a) if findings.winner == 1 else (of_a, of_b)
+    return (of_b, of_a) if _b_wins(findings) else (of_a, of_b)
 
 
 def as_told(findings: Findings, table: pd.DataFrame) -> pd.DataFrame:
     """Return a table of a against b, turned round if b is the winner."""
-    if findings.winner != 1:
+    if not _b_wins(findings):
         return table
     swaps = {"low": "high", "high": "low"}
     for name in "recall", "rate", "count", "meetings":
@@ -60,9 +64,9 @@ def as_told(findings: Findings, table: pd.DataFrame) -> pd.DataFrame:
 def told_difference(findings: Findings) -> Estimate:
     """Return the difference in the metric, turned round if b is the winner."""
     found = findings.difference
-    if findings.winner != 1:
+    if not _b_wins(findings):
         return found
-    bounds = found.bounds and (-found.high, -found.low)
+    bounds = (-found.high, -found.low) if found.bounds else None
     return replace(found, mean=-found.mean, bounds=bounds)
 
 
@@ -84,31 +88,36 @@ def summary(findings: Findings, names: Naming) -> Section:
     heading = f"{verdict}: {ours} against {theirs} {findings.metric.name}."
 
     facts = [("Gap", f"{first} minus {second}: {told_difference(findings)}")]
-    design = findings.design
-    if not (
-        design.has_trainings or design.is_fixed_test_set or design.over == "classes"
-    ):
-        others = findings.over_classes
-        if not math.isnan(others.half_width):
-            half_width = points(others.half_width, signed=False)
-            facts.append(
-                ("", f"for new classes: ± {half_width} points ({others.scope})")
-            )
+    if for_new_classes := _for_new_classes(findings):
+        facts.append(("", for_new_classes))
     if findings.winner is None and not math.isnan(findings.p_value):
         facts.append(("Why", _why_undecided(findings, names)))
     facts += [("Tested", _protocols(findings, names))]
     facts += names.facts(cautions(findings, names))
     facts += [("Test", _test(findings, names)), ("Classes", _classes(findings, names))]
-    if differing := findings.differing_metadata:
-        pairs = (
-            f"{names.fit(key)}: "
-            + " against ".join(
-                _values(side, names) for side in in_order(findings, *values)
-            )
-            for key, values in differing.items()
-        )
-        facts.append(("Metadata", "; ".join(pairs)))
+    if findings.differing_metadata:
+        facts.append(("Metadata", _differing_metadata(findings, names)))
     return Section(heading, facts, explanation=glossary.comparison(findings.metric))
+
+
+def _for_new_classes(findings: Findings) -> str:
+    """Give the gap's interval over classes, where that adds to the verdict's own."""
+    design = findings.design
+    if design.has_trainings or design.is_fixed_test_set or design.over == "classes":
+        return ""
+    gap = findings.over_classes
+    if math.isnan(gap.half_width):
+        return ""
+    half_width = points(gap.half_width, signed=False)
+    return f"for new classes: ± {half_width} points ({gap.scope})"
+
+
+def _differing_metadata(findings: Findings, names: Naming) -> str:
+    texts = []
+    for key, of_sides in findings.differing_metadata.items():
+        ours, theirs = (_values(each, names) for each in in_order(findings, *of_sides))
+        texts.append(f"{names.fit(key)}: {ours} against {theirs}")
+    return "; ".join(texts)
 
 
 def caveat(findings: Findings) -> str:
@@ -208,16 +217,17 @@ def _change_table(
         ]
     columns |= {
         "errors": list(map(both_counts, rows["count_a"], rows["count_b"])),
-        f"by {first}": list(map(percent, rows["rate_a"])),
-        f"by {second}": list(map(percent, rows["rate_b"])),
+        f"rate of {first}": list(map(percent, rows["rate_a"])),
+        f"of {second}": list(map(percent, rows["rate_b"])),
         # With no sign, since a plus is good in the table of classes.
         f"points {word}": [points(abs(x), 1, signed=False) for x in rows["difference"]],
     }
     if has_verdicts:
         verdicts = map(change_verdict, rows["p_adjusted"], rows["significant"])
         columns["significant"] = list(verdicts)
-    fell_for_a = is_fall != (findings.winner == 1)
-    in_all = findings.count_changes(-1 if fell_for_a else 1)
+    # What fell for a rose for b.
+    fell, rose = in_order(findings, *map(findings.count_changes, (-1, 1)))
+    in_all = fell if is_fall else rose
     extent = f"{counted(in_all, 'pair')} in all, most errors {fate} first"
     return Section.of_columns(
         columns,
@@ -276,23 +286,21 @@ def cautions(findings: Findings, names: Naming) -> list[Caution]:
     both_names = names_of(findings, names)
     ours, theirs = in_order(findings, *map(cautions_of, findings.tested))
     found = []
-    for name, count in zip(
-        both_names, in_order(findings, *findings.left_out), strict=True
-    ):
+    left_out = in_order(findings, *findings.left_out)
+    sides = in_order(findings, findings.a, findings.b)
+    for name, count, runs in zip(both_names, left_out, sides, strict=True):
         if count:
-            kind, reason = "episode", "came before, or are not in all runs"
-            if findings.design.is_fixed_test_set:
-                kind, reason = "sample", "are not in all runs"
+            kind = "sample" if findings.design.is_fixed_test_set else "episode"
+            reason = "are not in all runs"
+            if any(oddities_of(run).repeats for run in runs):
+                reason = f"repeat earlier ones, or {reason}"
             text = f"The test leaves out {counted(count, kind)} of {name}: those that "
             found.append(Caution("Left out", f"{text}{reason}."))
     for caution in dict.fromkeys(ours + theirs):
-        whose = [
-            n
-            for n, own in zip(both_names, (ours, theirs), strict=True)
-            if caution in own
-        ]
-        opening = "For each side," if len(whose) == 2 else f"For {whose[0]},"
-        found.append(caution._replace(text=after(opening, caution.text)))
+        whose = both_names[0] if caution in ours else both_names[1]
+        if caution in ours and caution in theirs:
+            whose = "each side"
+        found.append(caution._replace(text=after(f"For {whose},", caution.text)))
     return found
 
 
@@ -344,7 +352,7 @@ def _why_untested(findings: Findings, names: Naming) -> str:
 
 def _classes(findings: Findings, names: Naming) -> str:
     table, (first, second) = findings.per_class, names_of(findings, names)
-    gaps = table["difference"].to_numpy() * (-1 if findings.winner == 1 else 1)
+    gaps = table["difference"].to_numpy() * (-1 if _b_wins(findings) else 1)
     marked = gaps[table["significant"].to_numpy()]
     text = "none can be tested"
     if tested := int(table["p_adjusted"].count()):

@@ -117,7 +117,7 @@ def of_table(study: Study) -> str:
         methods.append(_Method(words, is_own=True))
     cautions = cautions_of([run for c in study.runs_cells for run in c.design.runs])
     if any(any(test.left_out) for test in tests):
-        text = "Some tests leave out what came before, or is not in all of their runs."
+        text = "Some tests leave out repeats, or what is not in all of their runs."
         cautions.append(Caution("Left out", text))
     return _paragraph(sentences, cautions, methods)
 
@@ -198,11 +198,9 @@ def _interval(estimate: Estimate, *, is_plain: bool) -> list[_Method]:
         return [_Method("an adapted Student's t interval on the logit scale")]
     if estimate.method == "Student":
         name = "Student's t interval" if is_plain else "an adapted Student's t interval"
-        return [
-            _Method(
-                f"{name} cut to the range of the score" if estimate.bounds else name
-            )
-        ]
+        if estimate.bounds:
+            name += " cut to the range of the score"
+        return [_Method(name)]
     name = "the score interval of Wilson (1927)"
     if is_plain:
         return [_Method(name)]

@@ -238,6 +238,8 @@ def _confusions(summary: dict[str, Any], names: Naming, bare: bool) -> Section:
         columns["counted"] = [f"{row['count']:,}/{row['exposure']:,}" for row in rows]
         columns["estimate"] = [percent(row["estimate"], 0) for row in rows]
         columns[scope_heading(summary, names)] = _intervals(rows, "low", "high")
+        if summary["recall_over"] != "episodes" and is_episodic(summary):
+            note += " The order is by what is sure on this test set, not for new data."
     if summary.get("provisional"):
         note += f"\n{_provisional(summary, names)}"
     return Section.of_columns(

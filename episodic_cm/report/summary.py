@@ -65,15 +65,9 @@ def _weakest_classes(run: Run) -> pd.DataFrame:
 def _about_episodes(run: Run) -> dict[str, Any]:
     odd = oddities_of(run)
     classes, episodes, met = run.classes, run.episodes, survey_of(run).meeting_counts
-    accuracy = episodes.accuracy
     drawn = episodes.sum_by_class(np.ones(len(episodes)), len(classes))
-    is_listed = (accuracy < 1) & ~repeats_among(episodes)
-    worst = np.flatnonzero(is_listed)[
-        accuracy[is_listed].argsort(kind="stable")[:_EPISODES]
-    ]
     pairs, provisional = met.pairs, met.provisional and len(episodes) > 1
     needed = met.episodes_needed(len(episodes) - odd.repeats) if provisional else None
-    worst_episodes = frames.episode_table(run, worst).reset_index(names="position")
     return {
         "num_episodes": len(episodes),
         "is_test_set": run.is_test_set,
@@ -92,8 +86,15 @@ def _about_episodes(run: Run) -> dict[str, Any]:
         "median_meetings": met.median if pairs else None,
         "provisional": provisional,
         "episodes_needed": needed,
-        "worst_episodes": worst_episodes,
+        "worst_episodes": _worst_episodes(run),
     }
+
+
+def _worst_episodes(run: Run) -> pd.DataFrame:
+    accuracy = run.episodes.accuracy
+    with_errors = np.flatnonzero((accuracy < 1) & ~repeats_among(run.episodes))
+    worst = with_errors[accuracy[with_errors].argsort(kind="stable")[:_EPISODES]]
+    return frames.episode_table(run, worst).reset_index(names="position")
 
 
 def _about_samples(run: Run) -> dict[str, Any]:
@@ -129,14 +130,14 @@ def _units_per_class(run: Run, over: str) -> Array:
         return np.zeros(0)
     counts = run.true_totals
     if "queries" in run.roles:
-        units = (
-            run.subjects[1] if over == "subjects" else np.arange(len(run.sample_ids))
-        )
-        span = len(run.sample_ids)
-        pairs, _ = tally(
-            run.sample_classes.astype(np.int64) * span + units, len(counts) * span
-        )
-        counts = np.bincount(pairs // span)
+        samples = len(run.sample_ids)
+        unit = np.arange(samples)  # of each sample
+        if over == "subjects":
+            _, unit = run.subjects
+        # One number for each pair of a class and a unit, so that each counts once.
+        keys = run.sample_classes.astype(np.int64) * samples + unit
+        distinct, _ = tally(keys, len(counts) * samples)
+        counts = np.bincount(distinct // samples)
     return np.asarray(counts[counts > 0])
 
 

@@ -5,7 +5,7 @@ from itertools import groupby, starmap
 from typing import NamedTuple
 
 from episodic_cm.core.keys import label_of
-from episodic_cm.core.text import level, printable, rounded, span
+from episodic_cm.core.text import level, rounded, span
 from episodic_cm.report.sections import Section
 from episodic_cm.report.terms import listed, name_of_test, runs_text
 from episodic_cm.stats.inference.design import Design
@@ -26,12 +26,27 @@ class Entry(NamedTuple):
     best: bool
 
 
+class Row(NamedTuple):
+    """One line of a table's body."""
+
+    names: list[str]  # its value of each row key
+    entries: list[Entry]
+
+
+class Span(NamedTuple):
+    """A heading over several columns."""
+
+    text: str
+    first: int
+    size: int
+
+
 class Grid(NamedTuple):
     """A table as plain text."""
 
     stub: list[str]  # the names of the row keys
     columns: list[list[str]]  # a heading for each column key
-    rows: list[tuple[list[str], list[Entry]]]
+    rows: list[Row]
     rules: list[int]  # the rows that begin a further block of rivals
 
     @property
@@ -40,13 +55,17 @@ class Grid(NamedTuple):
         return self.stub + [", ".join(headings) for headings in self.columns]
 
     @property
-    def spans(self) -> list[list[tuple[str, int, int]]]:
-        """For each line of headings but the last: text, first column and size."""
+    def spans(self) -> list[list[Span]]:
+        """The lines of headings but the last, with equal neighbours joined."""
         lines = []
         for depth in range(1, len(self.columns[0])):
-            groups = groupby(enumerate(self.columns), key=lambda each: each[1][:depth])
-            numbers = [(key[-1], [n for n, _ in group]) for key, group in groups]
-            lines.append([(text, own[0], len(own)) for text, own in numbers])
+            # Neighbours are joined only if all headings above them agree too.
+            line, first = [], 0
+            for headings, group in groupby(column[:depth] for column in self.columns):
+                size = len(list(group))
+                line.append(Span(headings[-1], first, size))
+                first += size
+            lines.append(line)
         return lines
 
 
@@ -62,7 +81,7 @@ def grid(study: Study, digits: int = 2) -> Grid:
         list(starmap(label_of, each.items())) or [_measure(study)] for each in columns
     ]
     rows = [
-        (
+        Row(
             list(key_of(row, spec.rows)),
             [entries.get(key_of(row | each, spec.keys), missing) for each in columns],
         )
@@ -106,7 +125,6 @@ def sections(study: Study) -> list[Section]:
         [*names, *(entry.text + (" *" if entry.best else "") for entry in entries)]
         for names, entries in table.rows
     ]
-    lines = [list(map(printable, line)) for line in lines]
     return [
         Section(table=lines, align="<" * len(lines[0])),
         Section(note=caption(study, "*")),
@@ -125,8 +143,9 @@ def _rules(study: Study) -> list[int]:
     fixed = [key for key in spec.rows if key not in spec.compete]
     contests = [key_of(row, fixed) for row in study.rows]
     starts = [n for n in range(1, len(contests)) if contests[n] != contests[n - 1]]
-    are_blocks = len(starts) + 1 == len(set(contests)) < len(contests)
-    return starts if are_blocks else []
+    stand_together = len(starts) + 1 == len(set(contests))
+    have_rivals = len(set(contests)) < len(contests)
+    return starts if stand_together and have_rivals else []
 
 
 def _entry(study: Study, cell: Cell, digits: int, of_several: str) -> Entry:
@@ -136,9 +155,10 @@ def _entry(study: Study, cell: Cell, digits: int, of_several: str) -> Entry:
     mean, (low, high) = cell.estimate.mean, study.ends_of(cell)
     text, above, below = number(mean), high - mean, mean - low
     half_width = cell.estimate.half_width
+    is_lopsided = abs(above - below) > _LOPSIDED * (above + below)
     if study.spec.spread == "std":
         text += "" if math.isnan(cell.std) else f" ± {100 * cell.std:.{digits}f}"
-    elif abs(above - below) > _LOPSIDED * (above + below) or mean + half_width > 1:
+    elif is_lopsided or mean + half_width > 1:
         text += f" +{number(above)}/-{number(below)}"
     elif not math.isnan(half_width):
         text += f" ± {number(half_width)}"
