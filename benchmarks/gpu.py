@@ -31,7 +31,9 @@ class Task(NamedTuple):
 def conv4():
     layers = []
     for channels in 3, 64, 64, 64:
-        layers += [nn.Conv2d(channels, 64, 3, padding=1), nn.BatchNorm2d(64)]
+        # Untrained, it needs each batch's own statistics, or its features collapse.
+        norm = nn.BatchNorm2d(64, track_running_stats=False)
+        layers += [nn.Conv2d(channels, 64, 3, padding=1), norm]
         layers += [nn.ReLU(), nn.MaxPool2d(2)]
     return nn.Sequential(*layers).eval()
 
