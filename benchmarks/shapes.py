@@ -35,7 +35,8 @@ def reports(size, way, offers=600_000):
 def intervals(size, over):
     """Time the interval of the macro F1 against that of the accuracy."""
     batch = episodes(size, 10_000)
-    agg = ecm.EpisodeAggregator(size)
+    subjects = np.arange(100 * size) % 50 if over == "subjects" else None
+    agg = ecm.EpisodeAggregator(size, subjects=subjects)
     agg.add_episodes(*batch, **sample_ids(batch[0], 100))
     copies = [copy.copy(agg) for _ in range(6)]
     return ratio(
@@ -182,7 +183,7 @@ def main():
         },
         **{
             f"macro F1 / accuracy, over {over}, {size:,} classes": intervals(size, over)
-            for over in ("episodes", "samples")
+            for over in ("episodes", "samples", "subjects")
             for size in (20, 1623)
         },
         "showing a run again / the first time": second_read(),
@@ -192,9 +193,8 @@ def main():
     comparisons()
     whole_study()
     print(f"A table of 100 runs of 10,000 episodes: {table_seconds():.2f} s")
-    for samples, size in (2000, 100), (10**6, 100_000):
-        each = sampler_microseconds(samples, size)
-        print(f"Drawing an episode from {samples:,} samples: {each:.0f} µs")
+    growth = sampler_microseconds(10**6, 100_000) / sampler_microseconds(2000, 100)
+    print(f"Drawing an episode from a million samples / from 2,000: {growth:.1f}")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The page of a comparison: its tables, and the data of its script."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -61,13 +62,35 @@ def _script_data(
     has_row = changes["true"].isin([names.classes.ids[at] for at in with_rows])
     records = [_change(row, names) for row in changes[has_row].to_dict("records")]
     answers = [record["answer"] for record in records]
+    models = wording.names_of(findings, names)
+    rows = zip(with_rows, classes.table[1:], strict=True)
     return {
         **pages.names_and_ids(names.classes, with_rows + answers),
-        "models": wording.names_of(findings, names),
+        "models": models,
+        "classes": {position: _class_in_words(row, models) for position, row in rows},
         "changes": records,
         "changesOfAClass": pages.PAIRS_OF_A_CLASS,
         "episodic": wording.is_episodic(findings),
     }
+
+
+def _class_in_words(row: Sequence[str], models: tuple[str, str]) -> dict[str, str]:
+    """Turn a row of the table of classes into the sentences of its panel."""
+    _, *recalls, gap, interval, p, outcome = row
+    ours, theirs = (
+        f"{'no queries' if recall == 'n/a' else recall} for {model}"
+        for recall, model in zip(recalls, models, strict=True)
+    )
+    words = {"recalls": f"Recall: {ours}, and {theirs}."}
+    if gap == "n/a":
+        return words | {"gap": "", "verdict": "There is no gap without queries."}
+    verdict = f"Allowing for all classes, that may be luck: adjusted p {p}."
+    if outcome:
+        verdict = f"That is more than luck: adjusted p {p}."
+    elif p == "n/a":
+        verdict = "Its data are too few for a test."
+    bounds = "" if interval == "n/a" else f" ({interval})"
+    return words | {"gap": f"{gap} points", "verdict": f"{bounds}. {verdict}"}
 
 
 def _change(row: dict[Any, Any], names: Naming) -> dict[str, Any]:

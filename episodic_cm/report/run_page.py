@@ -75,7 +75,7 @@ def write_run_page(
         accuracy=percent(mean["mean"] if mean else summary["metrics"]["accuracy"], 2),
         classes=_class_table(per_class, summary, names),
         heatmap_note=_heatmap_note(view),
-        groups=[block.name for block in view.blocks],
+        groups=view.blocks,
         description=methods.of_run(run),
         data=script_data,
         plotly=plotly if len(view) else "",
@@ -121,11 +121,17 @@ def _heatmap(view: View) -> dict[str, Any] | None:
     # In the order of the columns of "errors".
     grids = view.counts, view.exposure, view.meetings
     figure = interactive.draw(view, titled=False)
+    # Two frames, which heatmap.js puts around the chosen row and the chosen cell.
+    frame = {"type": "rect", "visible": False, "x0": 0, "x1": 1, "y0": 0, "y1": 1}
+    figure.add_shape(frame, xref="paper", line={"color": "#0072b2", "width": 1.5})
+    figure.add_shape(frame, line={"color": "black", "width": 2.5})
+    # The page has its own background, and its own button that resets the zoom.
+    tools = [*figure.layout.modebar.remove, "autoScale2d", "resetScale2d"]
+    figure.update_layout(paper_bgcolor="rgba(0, 0, 0, 0)", modebar_remove=tools)
     return {
         "figure": json.loads(figure.to_json()),
         "narrowest": interactive.narrowest(view),
         "classes": view.positions.tolist(),
-        "groups": [[block.start, block.stop] for block in view.blocks],
         "grids": [grid.tolist() for grid in grids if grid is not None],
     }
 
@@ -168,19 +174,18 @@ def _class_table(
     )
 
 
-def _estimates(summary: dict[str, Any], names: Naming) -> list[dict[str, Any]]:
-    """Return the table's numbers for each top confusion, to repeat beside its cell."""
-    scope = summary.get("recall_over") and run_wording.scope_heading(summary, names)
-    return [
-        {
-            "truth": names.classes.position_of[row["true"]],
-            "answer": names.classes.position_of[row["pred"]],
-            "rate": percent(row["estimate"], 0),
-            "interval": f"{scope}: {interval_text(row['low'], row['high'])}",
-        }
-        for row in summary["top_confusions"]
-        if "estimate" in row
-    ]
+def _estimates(summary: dict[str, Any], names: Naming) -> dict[str, str]:
+    """Return the table's estimate of each top confusion, to repeat beside its cell."""
+    sentences = {}
+    for row in summary["top_confusions"]:
+        if "estimate" in row:
+            true, pred = names.link(row["true"], row["pred"])
+            scope = run_wording.scope_heading(summary, names)
+            sentences[f"{true} {pred}"] = (
+                f" Allowing for luck, that rate is about {percent(row['estimate'], 0)} "
+                f"({scope}: {interval_text(row['low'], row['high'])})."
+            )
+    return sentences
 
 
 def _cells_by_interest(

@@ -28,16 +28,6 @@ function aboutCell(truth, answer) {
   ];
 }
 
-function gapInWords([gap, interval, p, sign]) {
-  if (gap === "n/a") return paragraph("Both need queries of it for a gap.");
-  let verdict = `Allowing for all classes, that may be luck: adjusted p ${p}.`;
-  if (sign) verdict = `That is more than luck: adjusted p ${p}.`;
-  if (p === "n/a") verdict = "Its data are too few for a test.";
-  const range = interval === "n/a" ? "" : ` (${interval})`;
-  const size = element("strong", {}, `${gap} points`);
-  return paragraph(size, `${range}. ${verdict}`);
-}
-
 function changesInWords(truth) {
   const changes = changesOf(truth);
   if (!changes.length) return [paragraph("It has no change to list.")];
@@ -52,14 +42,11 @@ function changesInWords(truth) {
 }
 
 function aboutClass(truth) {
-  const [, a, b, ...gap] = [...rowOf(truth).cells].map((c) => c.textContent);
-  const recall = (rate) => (rate === "n/a" ? "no queries" : rate);
+  const { recalls, gap, verdict } = data.classes[truth];
   return [
     heading(names[truth]),
-    paragraph(
-      `Recall: ${recall(a)} for ${first}, and ${recall(b)} for ${second}.`,
-    ),
-    gapInWords(gap),
+    paragraph(recalls),
+    paragraph(element("strong", {}, gap), verdict),
     ...changesInWords(truth),
   ];
 }

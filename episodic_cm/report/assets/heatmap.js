@@ -9,7 +9,7 @@ const { layout, data: traces } = data.heatmap?.figure ?? {};
 const whole = layout && [...layout.xaxis.range, ...layout.yaxis.range];
 const fullHeight = layout?.height;
 const LEAST_CELLS = 240; // pixels of height, however much the names take
-let cursor = [undefined, undefined]; // a row and a column, which may be one after the classes
+let cursor = []; // a row and a column, which may come after those of the classes
 
 const edges = () => [...plot.layout.xaxis.range, ...plot.layout.yaxis.range];
 const rounded = (values) => `${values.map((at) => +at.toFixed(2))}`;
@@ -68,26 +68,21 @@ export function drawHeatmap(zoom, truth, answer) {
   // The diagonal and the columns after the classes choose the row's class. The
   // cursor stays on such a cell.
   const [atTruth, atAnswer] = cursor.map((at) => data.heatmap.classes[at]);
-  if (atTruth !== truth || (atAnswer ?? truth) !== (answer ?? truth)) {
-    cursor = [placeOf.get(truth), placeOf.get(answer)];
-  }
-  const changes = { ...zoomChanges(zoom), ...frameChanges(cursor) };
-  Plotly.relayout(plot, changes);
+  const isAtCursor =
+    atTruth === truth && (atAnswer ?? truth) === (answer ?? truth);
+  const cell = isAtCursor ? cursor : [placeOf.get(truth), placeOf.get(answer)];
+  if (truth !== undefined) cursor = cell;
+  Plotly.relayout(plot, { ...zoomChanges(zoom), ...frameChanges(cell) });
 }
 
-export function linkedParts() {
-  const isCell = cursor.every((at) => at !== undefined);
-  return [isCell && cursorBox(), isZoomed() && plot];
-}
+export const linkedParts = () => [
+  layout.shapes.at(-1).visible && cursorBox(),
+  isZoomed() && plot,
+];
 
 function zoomTo(wanted, options) {
   const text = rounded(withinMatrix(wanted));
   update({ zoom: text === rounded(whole) ? undefined : text }, options);
-}
-
-function zoomToGroup(number) {
-  const [first, last] = data.heatmap.groups[number].map((at) => at - 0.5);
-  zoomTo([first, last, last, first]);
 }
 
 function chooseAt(cell, options) {
@@ -125,7 +120,7 @@ function onKey(event) {
 function onName({ target }) {
   const group = target.closest(".annotation")?.dataset.index;
   const label = target.closest(".cartesianlayer :is(.xtick, .ytick) text");
-  if (group in data.heatmap.groups) zoomToGroup(group);
+  document.querySelector(`[data-group="${group}"]`)?.click();
   if (!label) return;
   const place = traces[0].y.indexOf(label.dataset.unformatted);
   if (place >= 0) chooseAt([place]);
@@ -165,14 +160,6 @@ function listenToPlot() {
 }
 
 export async function loadHeatmap() {
-  const box = { type: "rect", visible: false, x0: 0, x1: 1, y0: 0, y1: 1 };
-  layout.shapes = [
-    ...(layout.shapes ?? []),
-    { ...box, xref: "paper", line: { color: "#0072b2", width: 1.5 } },
-    { ...box, line: { color: "black", width: 2.5 } },
-  ];
-  layout.paper_bgcolor = "transparent";
-  layout.modebar.remove.push("autoScale2d", "resetScale2d");
   await Plotly.newPlot(plot, traces, layout, {
     responsive: true,
     displaylogo: false,
@@ -180,12 +167,10 @@ export async function loadHeatmap() {
     showAxisDragHandles: false, // they would lie on the names
   });
   listenToPlot();
-  for (const button of document.querySelectorAll("#matrix [data-group]")) {
-    button.addEventListener("click", () => zoomToGroup(button.dataset.group));
+  for (const button of document.querySelectorAll("#matrix button")) {
+    const wanted = button.dataset.zoom?.split(",").map(Number) ?? whole;
+    button.addEventListener("click", () => zoomTo(wanted));
   }
-  document
-    .getElementById("whole")
-    .addEventListener("click", () => zoomTo(whole));
   // A print cannot wait for plotly to draw again, so the style sheet scales it.
   addEventListener("beforeprint", () => {
     const { width, height } = plot.getBoundingClientRect();

@@ -85,13 +85,7 @@ function cellInWords(truth, answer, [count, exposure, meetings]) {
       paragraph(`The pair met ${times(meetings)}.`),
     );
   }
-  const top = data.estimates.find(
-    (e) => e.truth === truth && e.answer === answer,
-  );
-  if (top) {
-    const text = `Allowing for luck, that rate is about ${top.rate}`;
-    parts.at(-1).append(` ${text} (${top.interval}).`);
-  }
+  parts.at(-1).append(data.estimates[`${truth} ${answer}`] ?? "");
   if (!album || !count) return parts;
   const introduction = "The samples most often mistaken";
   return [...parts, ...samplesOf(`${truth} ${answer}`, introduction, answer)];
