@@ -25,7 +25,8 @@ def fit_to_screen(sections: Sequence[Section]) -> list[Section]:
     """Drop the last rows of the longest tables, until the text fits one screen."""
     fitted = list(sections)
     for _ in range(len(render(fitted).splitlines()) - _SCREEN_LINES):
-        longest = max(range(len(fitted)), key=lambda at: len(fitted[at].table))
+        # Of two tables that are equally long, the later one gives way.
+        longest = max(range(len(fitted)), key=lambda at: (len(fitted[at].table), at))
         table = fitted[longest].table
         if len(table) - 1 > _FEWEST_ROWS:
             fitted[longest] = fitted[longest]._replace(table=table[:-1])
