@@ -160,10 +160,8 @@ def test_a_name_that_two_classes_share_cannot_choose_one():
     cm = ecm.ConfusionMatrix(ABC, class_names=["crane", "crane", "ibis"])
     with pytest.raises(ValueError, match="several classes are called 'crane'"):
         cm.plot(classes=["crane", "ibis"])
-    assert cells(cm.plot(None, classes=["crane (1)", "ibis"])).tolist() == [
-        [11, 3],
-        [3, 8],
-    ]
+    counts = cells(cm.plot(None, classes=["crane (1)", "ibis"]))
+    assert counts.tolist() == [[11, 3, 2], [3, 8, 5]]  # the first crane is "other"
 
 
 RATES = CM.to_frame("true")
