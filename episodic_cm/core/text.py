@@ -42,6 +42,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}"
 
 
+def capitalized(text: str) -> str:
+    """Raise the first letter. Unlike str.capitalize, this keeps the F of "macro F1"."""
+    return text[:1].upper() + text[1:]
+
+
 def span(low: int, high: int) -> str:
     """Write "5" or "5 to 50"."""
     return f"{low:,}" if low == high else f"{low:,} to {high:,}"

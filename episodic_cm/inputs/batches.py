@@ -82,9 +82,8 @@ def read_episode(
     """
     classes = id_list(episode_classes, "episode_classes", check_way)
     if is_large_on_device(pred):
-        with suppress(
-            TypeError, ValueError
-        ):  # the lines below then find the same fault
+        # After a fault, the whole tensors are read below, and give the error.
+        with suppress(TypeError, ValueError):
             if small := _shrunk(gt, pred, np.array(classes), samples, rules):
                 return read_episode(
                     classes,
@@ -126,9 +125,8 @@ def read_batch(
 ) -> Batch | None:
     """Return the episodes of a meta-batch that have a query that counts, if any."""
     if is_large_on_device(pred):
-        with suppress(
-            TypeError, ValueError
-        ):  # the lines below then find the same fault
+        # After a fault, the whole tensors are read below, and give the error.
+        with suppress(TypeError, ValueError):
             lists = _class_lists(episode_classes)
             if small := _shrunk(gt, pred, lists, samples, rules):
                 # A tensor is not copied twice. Other forms have further checks.

@@ -36,13 +36,10 @@ def read_queries(
 ) -> GivenQueries | None:
     """Check a batch, and return its queries that are not ignored, if there are any."""
     if is_large_on_device(pred):
-        with suppress(
-            TypeError, ValueError
-        ):  # the lines below then find the same fault
-            ids, has_ids = (
-                classes.as_array if classes.declared else None,
-                query_ids is not None,
-            )
+        # After a fault, the whole tensors are read below, and give the error.
+        with suppress(TypeError, ValueError):
+            ids = classes.as_array if classes.declared else None
+            has_ids = query_ids is not None
             if small := shrunk(gt, pred, ids, rules, has_query_ids=has_ids):
                 return read_queries(
                     small.gt, small.pred, query_ids, classes, rules, small.weights

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 
 from episodic_cm.core import Array
 from episodic_cm.core.keys import check_key, is_number, label_of
-from episodic_cm.core.text import printable
+from episodic_cm.core.text import capitalized, printable
 from episodic_cm.plots import figure
 from episodic_cm.plots.typography import (
     Typography,
@@ -71,7 +71,7 @@ def draw(
     by_panel = _grouped(cells, [panels] if panels else [])
     titles = [label_of(panels, c[0].place[panels]) if panels else "" for c in by_panel]
     ticks = _ticks(cells, x)
-    labels = _capitalized(x), f"{_capitalized(study.metric.name)} (%)"
+    labels = capitalized(x), f"{capitalized(study.metric.name)} (%)"
 
     if panels is None:
         given = figure.waiting_axes(given, width)
@@ -104,10 +104,6 @@ def _grouped(cells: Sequence[Cell], keys: list[str]) -> list[list[Cell]]:
     for cell in cells:
         groups.setdefault(cell.key_by(keys), []).append(cell)
     return list(groups.values())
-
-
-def _capitalized(text: str) -> str:
-    return text[:1].upper() + text[1:]
 
 
 def _styles(cells: Sequence[Cell], keys: list[str]) -> dict[tuple[str, ...], _Style]:

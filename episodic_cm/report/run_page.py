@@ -32,6 +32,8 @@ def write_run_page(
     plotly = interactive.plotly_script()  # first, as plotly may not be installed
     summary, names = summarize(run), Naming(run.classes, is_html=True, advises=False)
     parts = run_wording.parts(run, names)
+    if run_wording.is_episodic(summary) and summary["worst_episodes"]:
+        parts["episodes"] = run_wording.worst_episodes(summary["worst_episodes"], names)
     of_any_run = {
         "title": summary["protocol"],
         "subject": pages.subject_of(run.metadata),

@@ -39,7 +39,6 @@ _NO_EPISODES = "A matrix or log has no episodes, so no pair rates and no interva
 def sections(run: Run, names: Naming) -> list[Section]:
     """Return the report as it is printed, or shown in a notebook."""
     found = parts(run, names)
-    found.pop("episodes", None)  # they are of use only to a reader who can look them up
     facts = [fact for key in _OPENERS if key in found for fact in found.pop(key).facts]
     found = {"opening": Section(run.protocol, facts), **found}
     if not names.is_html:
@@ -71,7 +70,6 @@ def parts(run: Run, names: Naming) -> dict[str, Section]:
     else:
         note = scope_note(summary["recall_over"], summary["with_these_supports"])
     if is_episodic(summary):
-        tables["episodes"] = _worst_episodes(summary["worst_episodes"], names)
         note += f" {glossary.ONE_WAY}"
     return {
         "cautions": Section(facts=names.facts(cautions_of([run]))),
@@ -265,7 +263,8 @@ def _provisional(summary: dict[str, Any], names: Naming) -> str:
     return f"This ranking is provisional: the median pair met {times}. {outlook}"
 
 
-def _worst_episodes(rows: list[dict[str, Any]], names: Naming) -> Section:
+def worst_episodes(rows: list[dict[str, Any]], names: Naming) -> Section:
+    """List episodes with their classes, for the page alone."""
     columns = {
         "classes": [names.listed(row["classes"]) for row in rows],
         "episode": [f"#{row['position']}" for row in rows],

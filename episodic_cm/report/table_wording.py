@@ -5,7 +5,7 @@ from itertools import groupby, starmap
 from typing import NamedTuple
 
 from episodic_cm.core.keys import label_of
-from episodic_cm.core.text import level, rounded, span
+from episodic_cm.core.text import capitalized, level, rounded, span
 from episodic_cm.report.sections import Section
 from episodic_cm.report.terms import listed, name_of_test, runs_text
 from episodic_cm.stats.inference.design import Design
@@ -78,7 +78,8 @@ def grid(study: Study, digits: int = 2) -> Grid:
         for cell in study.cells
     }
     headings = [
-        list(starmap(label_of, each.items())) or [_measure(study)] for each in columns
+        list(starmap(label_of, each.items())) or [capitalized(study.metric.name)]
+        for each in columns
     ]
     rows = [
         Row(
@@ -93,7 +94,10 @@ def grid(study: Study, digits: int = 2) -> Grid:
 def caption(study: Study, mark: str) -> str:
     """Say what the numbers, the ± and the `mark` of the best cells mean."""
     return " ".join(
-        [f"{_measure(study)} (%).", *explanation(study, mark, _marks(study))]
+        [
+            f"{capitalized(study.metric.name)} (%).",
+            *explanation(study, mark, _marks(study)),
+        ]
     )
 
 
@@ -209,8 +213,3 @@ def _sources(design: Design, estimate: Estimate) -> str:
     if design.has_trainings:
         text = f"{runs_text(design)}, and their {text}"
     return f"{text}, with these supports" if estimate.with_these_supports else text
-
-
-def _measure(study: Study) -> str:
-    name = study.metric.name
-    return name[0].upper() + name[1:]
