@@ -12,8 +12,8 @@ from episodic_cm.core.fingerprints import list_fingerprints
 from episodic_cm.core.repeats import count_tasks, repeats_among, restart_of
 from episodic_cm.core.run import Run, cached_on_run
 from episodic_cm.core.text import counted, percent
+from episodic_cm.stats.inference.chance import is_below_chance
 from episodic_cm.stats.inference.design import is_one_test_set
-from episodic_cm.stats.inference.estimating import is_below_chance
 from episodic_cm.stats.samples.mistakes import episodes_with_a_subject_twice, uses_of
 
 
