@@ -5,7 +5,6 @@ import math
 import re
 from pathlib import Path
 
-import designs
 import numpy as np
 import pytest
 from helpers import collect, random_episodes, sampled_episodes
@@ -13,6 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import episodic_cm as ecm
+from benchmarks.simulations import designs
 
 PLAIN_STUDENT = r"(?<!adapted )Student's t interval(?! cut)"
 PLAIN_WILSON = r"Wilson \(1927\)(?! at an effective)"

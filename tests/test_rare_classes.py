@@ -1,6 +1,5 @@
 """Averages over classes, where some classes have few queries or none."""
 
-import imbalance
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -8,6 +7,7 @@ from scipy import stats
 from sklearn import metrics as sk
 
 import episodic_cm as ecm
+from benchmarks.simulations import imbalance
 
 Z = stats.norm.isf(0.025)
 

@@ -23,10 +23,10 @@ from numpy.testing import assert_array_equal
 from scipy import stats
 from scipy.spatial.distance import cdist
 from sklearn.metrics import jaccard_score
-from studies import Study, simulate
 from tqdm import tqdm
 
 import episodic_cm as ecm
+from benchmarks.simulations.studies import Study, simulate
 
 EPISODES = random_episodes(0, 12, range(3, 60, 4), way=5, queries=10)
 SUPPORT = np.array([3, 1, 4, 0, 2, 2, 0, 4, 1, 3])

@@ -4,7 +4,6 @@ import math
 import re
 from collections import Counter
 
-import designs
 import numpy as np
 import pytest
 from helpers import collect, global_labels, random_episodes, sampled_episodes
@@ -13,6 +12,7 @@ from scipy import special, stats
 from sklearn.metrics import f1_score, multilabel_confusion_matrix
 
 import episodic_cm as ecm
+from benchmarks.simulations import designs
 from episodic_cm.cli import main
 
 OPTIONS = {"num_classes": 5, "class_groups": list("xxyyy"), "no_answer": -1}

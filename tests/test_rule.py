@@ -1,6 +1,5 @@
 """One variance for every design: against a plain loop, on a grid, and case by case."""
 
-import designs
 import numpy as np
 import plain_rule
 import pytest
@@ -9,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import episodic_cm as ecm
+from benchmarks.simulations import designs
 
 UNITS = {
     "episodes": None,

@@ -12,9 +12,9 @@ from helpers import collect, random_episodes
 from matplotlib.text import Text
 from numpy.testing import assert_allclose
 from scipy import stats
-from studies import Study, simulate
 
 import episodic_cm as ecm
+from benchmarks.simulations.studies import Study, simulate
 from episodic_cm.cli import main
 
 LAYOUT = {"rows": ["shot", "method"], "columns": "dataset", "across": "seed"}

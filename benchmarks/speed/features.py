@@ -10,11 +10,13 @@ import numpy as np
 import torch
 import torcheval.metrics
 import torchmetrics
-from sampler import easyfsl_sampler
 from torch.utils.data import DataLoader, TensorDataset
-from workload import QUERIES, WAY, print_table, race
 
 import episodic_cm as ecm
+from benchmarks.printing import print_table
+from benchmarks.simulations.random_episodes import QUERIES, WAY
+from benchmarks.speed.sampler import easyfsl_sampler
+from benchmarks.speed.timing import race
 
 BATCH_VALUES = 2**19  # of the queries' features; more would leave the processor's cache
 

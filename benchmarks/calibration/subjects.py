@@ -4,10 +4,12 @@ Each run draws new subjects. The truth is the mean over all runs of a setting.
 """
 
 import numpy as np
-from calibrate_samples import agree, ends, evaluate, new_rng, seeds
-from workload import print_table
 
 import episodic_cm as ecm
+from benchmarks.calibration.samples import agree, ends
+from benchmarks.printing import print_table
+from benchmarks.simulations.embeddings import evaluate
+from benchmarks.simulations.seeds import new_rng, next_seed
 
 DIMENSIONS = 8
 
@@ -32,7 +34,7 @@ def coverage(subjects, size, is_nested, runs):
     found = {"subjects": [], "samples": []}
     for _ in range(runs):
         *features, subject = draw_subjects(centres, subjects, is_nested)
-        seed, protocol = next(seeds), [(600, min(size, 5), 1, 5)]
+        seed, protocol = next_seed(), [(600, min(size, 5), 1, 5)]
         a, b = (evaluate(each, protocol, seed) for each in features)
         a.subjects = b.subjects = subject
         for over, rows in found.items():
@@ -54,7 +56,7 @@ def two_halves_of_the_writers(data):
     """Tell whether the accuracies of two halves agree, over subjects and samples."""
     writers, halves = np.reshape(data.writers, (-1, 20)), []
     for half in np.split(new_rng().permutation(20), 2):
-        agg = evaluate(data.embeddings[:, half], [(600, 5, 1, 5)], next(seeds))
+        agg = evaluate(data.embeddings[:, half], [(600, 5, 1, 5)], next_seed())
         agg.subjects = writers[:, half].ravel()
         halves.append(agg)
     return [

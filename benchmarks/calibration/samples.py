@@ -5,103 +5,25 @@ halves are tested, and their intervals together must cover their difference.
 """
 
 from functools import partial
-from itertools import count
 
 import numpy as np
-from scipy.special import softmax
-from workload import print_table
 
 import episodic_cm as ecm
-
-WAY = 5
-seeds = count()
-
-
-def new_rng():
-    return np.random.default_rng(next(seeds))
-
-
-def nearest_prototype(support, queries):
-    """Take (E, way, shot, D) and (E, Q, D) features, and return (E, Q) labels."""
-    return closeness(support.mean(axis=2), queries).argmax(axis=2)
-
-
-def soft_k_means(support, queries):
-    """Classify transductively: the queries move the prototypes."""
-    prototypes = support.mean(axis=2)
-    for _ in range(3):
-        scores = closeness(prototypes, queries)
-        weights = softmax(
-            5 * scores / scores.std(axis=2).mean(axis=1)[:, None, None], axis=2
-        )
-        total = support.sum(axis=2) + weights.transpose(0, 2, 1) @ queries
-        prototypes = total / (support.shape[2] + weights.sum(axis=1))[..., None]
-    return closeness(prototypes, queries).argmax(axis=2)
-
-
-def closeness(prototypes, queries):
-    lengths = np.square(prototypes).sum(axis=2)[:, None]
-    return 2 * queries @ prototypes.transpose(0, 2, 1) - lengths
-
-
-def evaluate(features, protocols, seed, model=nearest_prototype):
-    """Test (classes, samples, D) features; a protocol is (E, way, shot, queries)."""
-    rng, (size, samples, _) = np.random.default_rng(seed), features.shape
-    agg = ecm.EpisodeAggregator(size)
-    for episodes, way, shot, queries in protocols:
-        classes = rng.random((episodes, size)).argsort()[:, :way]
-        drawn = rng.random((episodes, way, samples), np.float32).argsort()
-        ids = classes[..., None] * samples + drawn[..., : shot + queries]
-        support, query = ids[..., :shot], ids[..., shot:].reshape(episodes, -1)
-        flat = features.reshape(size * samples, -1)
-        agg.add_episodes(
-            classes,
-            np.repeat(range(way), queries),
-            model(flat[support], flat[query]),
-            query_ids=query,
-            support_ids=support.reshape(episodes, -1),
-            support_labels=np.repeat(range(way), shot),
-        )
-    return agg
-
-
-class Population:
-    """Classes with heavy-tailed samples, as two models of equal skill see them."""
-
-    def __init__(self, size=20, dimensions=8):
-        rng = new_rng()
-        self.centres = rng.normal(size=(size, 1, dimensions))
-        self.spreads = rng.uniform(0.35, 0.8, (size, 1, 1))
-
-    def draw(self, samples):
-        """Return the features of new samples under two equal models and a worse one."""
-        rng, (size, _, dimensions) = new_rng(), self.centres.shape
-        shape = size, samples, dimensions
-        scale = self.spreads * np.sqrt(5 / rng.chisquare(5, (size, samples, 1)))
-        clean = self.centres + scale * rng.normal(size=shape)
-        return [clean + noise * rng.normal(size=shape) for noise in (0.2, 0.2, 0.45)]
-
-    def truth(self, protocols, model):
-        """Return the accuracy, the recalls and the gain over the worse model."""
-        figures, total = [], sum(protocol[0] for protocol in protocols)
-        short = [
-            (round(500 * episodes / total), *rest) for episodes, *rest in protocols
-        ]
-        for _ in range(300):
-            good, _, worse = self.draw(300)
-            seed = next(seeds)
-            a, b = (evaluate(each, short, seed, model) for each in (good, worse))
-            accuracy = a.episode_accuracy().mean
-            gain = accuracy - b.episode_accuracy().mean
-            figures.append([accuracy, gain, *a.per_class(over="episodes")["recall"]])
-        accuracy, gain, *recall = np.mean(figures, axis=0)
-        return accuracy, gain, np.array(recall)
+from benchmarks.printing import print_table
+from benchmarks.simulations.embeddings import (
+    WAY,
+    Population,
+    evaluate,
+    nearest_prototype,
+    soft_k_means,
+)
+from benchmarks.simulations.seeds import new_rng, next_seed
 
 
 def on_population(population, truth, samples, protocols, model):
     """Return, for each kind of interval: what it covered, and any false flag."""
     accuracy, gain, recall = truth
-    features, seed = population.draw(samples), next(seeds)
+    features, seed = population.draw(samples), next_seed()
     a, equal, worse = (evaluate(each, protocols, seed, model) for each in features)
     rows = []
     for over in "samples", "episodes":
@@ -126,7 +48,7 @@ def on_halves(checkpoints, protocols, model):
     order = new_rng().random((size, drawings, 1)).argsort(axis=1)
     halves = []
     for half in np.split(order, 2, axis=1):
-        seed = next(seeds)
+        seed = next_seed()
         features = (np.take_along_axis(each, half, axis=1) for each in checkpoints)
         halves.append([evaluate(each, protocols, seed, model) for each in features])
     (a, _), (b, _) = halves
@@ -153,7 +75,7 @@ def on_half_the_classes(checkpoints, protocols):
     """Return whether the intervals of two halves of the classes agree."""
     halves = []
     for half in np.split(new_rng().permutation(len(checkpoints[0])), 2):
-        seed = next(seeds)
+        seed = next_seed()
         halves.append([evaluate(each[half], protocols, seed) for each in checkpoints])
     return [
         [
@@ -180,7 +102,7 @@ def swapped_at_the_top(features, shot):
     flat = features.reshape(-1, features.shape[2]).copy()
     swapped = new_rng().choice(len(flat), round(0.02 * len(flat)), replace=False)
     flat[swapped] = flat[np.roll(swapped, 1)]
-    agg = evaluate(flat.reshape(features.shape), [(600, WAY, shot, 15)], next(seeds))
+    agg = evaluate(flat.reshape(features.shape), [(600, WAY, shot, 15)], next_seed())
     return agg.per_sample().index[: len(swapped)].isin(swapped).mean()
 
 

@@ -14,9 +14,9 @@ import numpy as np
 import torch
 import torchmetrics
 from torch import nn
-from workload import print_table, print_versions
 
 import episodic_cm as ecm
+from benchmarks.printing import print_table, print_versions
 
 
 class Task(NamedTuple):

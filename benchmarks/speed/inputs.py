@@ -6,10 +6,12 @@ import numpy as np
 import torch
 import torcheval.metrics
 import torchmetrics
-from speed import ours
-from workload import episodes, print_table, print_versions, race
 
 import episodic_cm as ecm
+from benchmarks.printing import print_table, print_versions
+from benchmarks.simulations.random_episodes import episodes
+from benchmarks.speed.collecting import ours
+from benchmarks.speed.timing import race
 
 ROUNDS, COUNT = 7, 2000
 # Classes, way, and queries of each class.

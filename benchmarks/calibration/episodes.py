@@ -4,39 +4,29 @@ The truth is a reference run of 200,000 episodes, counted here with plain numpy.
 Every figure is the mean over independent runs, none of them part of the reference.
 """
 
-from itertools import count
-
 import numpy as np
 from scipy import stats
-from workload import print_table
 
 import episodic_cm as ecm
+from benchmarks.printing import print_table
+from benchmarks.simulations.omniglot import (
+    CLASSES,
+    QUERIES,
+    both_checkpoints,
+    collect,
+    draw,
+)
+from benchmarks.simulations.seeds import next_seed
 from episodic_cm.datasets import omniglot_episodes
 from episodic_cm.results import run_of
 from episodic_cm.stats.inference.intervals import rate_interval
 from episodic_cm.stats.pairs.confusions import strongest_pairs
 
-CLASSES, QUERIES = 114, 15
-seeds = count(1)
 
-
-def draw(episodes, **options):
-    """Return classes, gt and pred, with one row for each episode."""
-    options.setdefault("seed", next(seeds))
-    columns = zip(*omniglot_episodes(episodes, **options), strict=True)
-    return [np.array(column) for column in columns]
-
-
-def collect(classes, gt, pred):
-    agg = ecm.EpisodeAggregator(CLASSES)
-    agg.add_episodes(classes, gt, pred)
-    return agg
-
-
-def true_rates(episodes, shot):
+def true_rates(episodes, shot, seed):
     """Return the pair rates of a long run; the diagonal is recall."""
     counts, offered = np.zeros((2, CLASSES, CLASSES))
-    for classes, gt, pred in omniglot_episodes(episodes, shot=shot, seed=0):
+    for classes, gt, pred in omniglot_episodes(episodes, shot=shot, seed=seed):
         np.add.at(counts, (classes[gt], classes[pred]), 1)
         offered[np.ix_(classes, classes)] += QUERIES
     return counts / offered
@@ -76,16 +66,11 @@ def top_20_truth(agg, truth):
     return [truth[top["true"], top["pred"]].mean() for top in tops]
 
 
-def both_checkpoints(episodes):
-    seed = next(seeds)
-    return (draw(episodes, seed=seed, checkpoint=name) for name in ("final", "early"))
-
-
 def false_alarm(episodes, paired):
     """Tell whether any class is flagged between two models that are equally good."""
     if paired:  # a coin gives each model one checkpoint's answers, episode by episode
         (classes, gt, final), (_, _, early) = both_checkpoints(episodes)
-        coin = np.random.default_rng(next(seeds)).random((episodes, 1)) < 0.5
+        coin = np.random.default_rng(next_seed()).random((episodes, 1)) < 0.5
         a = collect(classes, gt, np.where(coin, final, early))
         b = collect(classes, gt, np.where(coin, early, final))
     else:
@@ -114,7 +99,8 @@ def widths(episodes):
 
 
 def main(repeats):
-    truth = {shot: true_rates(200_000, shot) for shot in (1, 5)}
+    seed = next_seed()
+    truth = {shot: true_rates(200_000, shot, seed) for shot in (1, 5)}
     runs = {
         (shot, episodes): [collect(*draw(episodes, shot=shot)) for _ in range(repeats)]
         for shot, episodes in [(1, 600), (1, 2000), (1, 10_000), (5, 600), (5, 2000)]

@@ -9,12 +9,12 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
-from imbalance import BALANCES, CLASSES, FORMS, grid, simulate
 from scipy.stats import hmean
 from sklearn import metrics as sk
-from workload import print_table
 
 import episodic_cm as ecm
+from benchmarks.printing import print_table
+from benchmarks.simulations.imbalance import BALANCES, CLASSES, FORMS, grid, simulate
 from episodic_cm.stats.inference import variance
 from episodic_cm.stats.inference.rare_classes import RareTerms
 

@@ -7,17 +7,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from workload import (
-    QUERIES,
-    WAY,
-    episodes,
-    print_table,
-    print_versions,
-    race,
-    sample_ids,
-)
 
 import episodic_cm as ecm
+from benchmarks.printing import print_table, print_versions
+from benchmarks.simulations.random_episodes import QUERIES, WAY, episodes, sample_ids
+from benchmarks.speed.timing import race
 
 ROUNDS = 7
 

@@ -6,10 +6,10 @@ The truth is 600,000 even episodes, which is about 900 meetings for each pair.
 import time
 
 import numpy as np
-from calibrate_samples import nearest_prototype
-from workload import print_table
 
 import episodic_cm as ecm
+from benchmarks.printing import print_table
+from benchmarks.simulations.embeddings import nearest_prototype
 
 CLASSES, DRAWINGS, WAY, QUERIES, TOP = 114, 20, 5, 15, 10
 FEATURES = ecm.datasets.load_omniglot().embeddings.reshape(CLASSES * DRAWINGS, -1)

@@ -6,10 +6,12 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from studies import Study, simulate
-from workload import collected, episodes, print_table, race, sample_ids
 
 import episodic_cm as ecm
+from benchmarks.printing import print_table
+from benchmarks.simulations.random_episodes import collected, episodes, sample_ids
+from benchmarks.simulations.studies import Study, simulate
+from benchmarks.speed.timing import race
 
 
 def ratio(first, second, rounds=3):

@@ -8,10 +8,10 @@ from itertools import product
 from unittest import mock
 
 import numpy as np
-from studies import Study, simulate
-from workload import print_table
 
 import episodic_cm as ecm
+from benchmarks.printing import print_table
+from benchmarks.simulations.studies import Study, simulate
 from episodic_cm.stats.inference.intervals import t_half_width
 from episodic_cm.stats.studies import averages
 

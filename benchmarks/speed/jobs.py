@@ -13,9 +13,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from workload import episodes, print_table, print_versions, race
 
 import episodic_cm as ecm
+from benchmarks.printing import print_table, print_versions
+from benchmarks.simulations.random_episodes import episodes
+from benchmarks.speed.timing import race
 
 START = """
 import numpy as np

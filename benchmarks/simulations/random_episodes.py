@@ -1,12 +1,10 @@
-"""What the benchmarks share: synthetic episodes, and a fair clock."""
-
-import gc
-import platform
-import time
+"""Episodes whose answers are right at a fixed rate, quick to draw at any size."""
 
 import numpy as np
+from scipy.special import expit
 
 import episodic_cm as ecm
+from benchmarks.simulations.seeds import new_rng
 
 WAY, QUERIES = 5, 15
 
@@ -48,25 +46,8 @@ def sample_ids(classes, each, shot=1, seed=0, queries=QUERIES):
     }
 
 
-def race(contenders, rounds):
-    """Return the best time and the result of each; they take turns, to share noise."""
-    seconds, results = dict.fromkeys(contenders, np.inf), {}
-    for _ in range(rounds):
-        for name, function in contenders.items():
-            gc.collect()  # or one pays for the garbage of another
-            start = time.perf_counter()
-            results[name] = function()
-            seconds[name] = min(seconds[name], time.perf_counter() - start)
-    return seconds, results
-
-
-def print_table(header, rows):
-    """Print a Markdown table."""
-    for row in [header, ["---"] * len(header), *rows]:
-        print("| " + " | ".join(map(str, row)) + " |")
-    print()
-
-
-def print_versions(*modules):
-    versions = ", ".join(f"{m.__name__} {m.__version__}" for m in modules)
-    print(f"Python {platform.python_version()}, {versions}\n")
+def answers(gt, way, odds):
+    """Return labels that are right at some log odds."""
+    rng = new_rng()
+    wrong = (gt + rng.integers(1, way, gt.shape)) % way
+    return np.where(rng.random(gt.shape) < expit(odds), gt, wrong)

@@ -6,9 +6,10 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from workload import episodes, print_table, race, sample_ids
-
 import episodic_cm as ecm
+from benchmarks.printing import print_table
+from benchmarks.simulations.random_episodes import episodes, sample_ids
+from benchmarks.speed.timing import race
 
 SCRIPTS = {
     "report a.npz": "print(load('a.npz').report())",

@@ -16,9 +16,11 @@ from types import SimpleNamespace
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from workload import episodes, print_table, race, sample_ids
 
 import episodic_cm as ecm
+from benchmarks.printing import print_table
+from benchmarks.simulations.random_episodes import episodes, sample_ids
+from benchmarks.speed.timing import race
 
 SMALL = {"episodes": 3000, "classes": 70, "way": 6, "queries": 8, "parts": 12}
 

@@ -6,9 +6,11 @@ from types import SimpleNamespace
 from unittest.mock import MagicMock, patch
 
 import numpy as np
-from workload import WAY, print_table, race
 
 import episodic_cm as ecm
+from benchmarks.printing import print_table
+from benchmarks.simulations.random_episodes import WAY
+from benchmarks.speed.timing import race
 
 EPISODES = 2000
 

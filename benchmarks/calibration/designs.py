@@ -8,10 +8,10 @@ import sys
 
 import numpy as np
 import pandas as pd
-from designs import Design, grid, options, simulate
-from workload import print_table
 
 import episodic_cm as ecm
+from benchmarks.printing import print_table
+from benchmarks.simulations.designs import Design, grid, options, simulate
 
 # Designs beside the grid, which are known to be hard and have no target.
 OTHERS = [

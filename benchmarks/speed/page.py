@@ -6,11 +6,12 @@ import time
 from pathlib import Path
 
 import numpy as np
-from workload import collected, print_table
 
 import episodic_cm as ecm
+from benchmarks.printing import print_table
+from benchmarks.simulations.random_episodes import collected
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
+sys.path.append(str(Path(__file__).resolve().parents[2] / "tests"))
 from browser import Chromium
 
 # Each script gives milliseconds, up to the frame that shows the result.

@@ -5,9 +5,11 @@ import io
 import matplotlib
 import matplotlib.pyplot as plt
 import seaborn as sns
-from workload import episodes, print_table, print_versions, race
 
 import episodic_cm as ecm
+from benchmarks.printing import print_table, print_versions
+from benchmarks.simulations.random_episodes import episodes
+from benchmarks.speed.timing import race
 
 
 def saved_size(ax, file_format):

@@ -8,9 +8,11 @@ import torch
 import torcheval.metrics
 import torchmetrics
 from sklearn.metrics import confusion_matrix
-from workload import episodes, print_table, print_versions, race
 
 import episodic_cm as ecm
+from benchmarks.printing import print_table, print_versions
+from benchmarks.simulations.random_episodes import episodes
+from benchmarks.speed.timing import race
 
 EPISODES = 10_000
 SLOW_EPISODES = 200  # for contenders that take milliseconds for each

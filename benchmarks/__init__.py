@@ -1,0 +1,1 @@
+"""Measurements of the library: its speed, and how often it is right."""

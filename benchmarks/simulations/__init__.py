@@ -1,0 +1,1 @@
+"""Simulated runs, which the timings, the calibration and the tests share."""

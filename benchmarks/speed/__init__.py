@@ -1,0 +1,1 @@
+"""Timings. Run each as a module: `python -m benchmarks.speed.jobs`."""
