@@ -35,3 +35,6 @@ __all__ = [
     "merge",
     "table",
 ]
+
+# So that pickles name it here, wherever its code may move.
+Estimate.__module__ = __name__

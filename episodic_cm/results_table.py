@@ -182,7 +182,10 @@ class Table:
         return terminal.render(table_wording.sections(self._study), cut_names=False)
 
     def _repr_html_(self) -> str:
-        return self._render("table.html", "", 2)
+        from episodic_cm.report import table_wording
+
+        cautions = table_wording.cautions(self._study)
+        return self._render("table.html", "", 2, cautions=cautions)
 
     def _render(
         self, template: str, caption: str, digits: int, **options: object

@@ -108,3 +108,8 @@ def sampled_episodes(seed, count, size=6, each=9, as_text=False, skill=0.7):
         ids = {"query_ids": query, "support_ids": support, "support_labels": labels}
         episodes.append((classes, gt, pred, ids))
     return episodes
+
+
+def words(result):
+    """Return printed text on one line, to look for a phrase in it."""
+    return " ".join(str(result).split())

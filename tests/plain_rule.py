@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
+from scipy import stats
 
 
 class Answer(NamedTuple):
@@ -121,8 +122,11 @@ def jackknife(answers, shared, unit_of):
     return max(results[0][0], results[1][0], 0), results[0][1]
 
 
-def spread(sides, unit_of=None, *, over_units=True, paired=False):
-    """Return the variance of a's mean accuracy less b's, and its freedom."""
+def spreads(sides, unit_of=None, *, over_units=True, paired=False):
+    """Return the variance of a's mean accuracy less b's, and its freedom.
+
+    With several runs on a side, those over the runs alone follow.
+    """
     answers, shared = stack(sides, unit_of)
     variance, freedom = over_draws(answers)
     if over_units:
@@ -134,7 +138,15 @@ def spread(sides, unit_of=None, *, over_units=True, paired=False):
     ]
     values = [values[0] - values[1]] if paired else values
     trainings = [(v.var(ddof=1) / len(v), len(v) - 1) for v in values if len(v) > 1]
-    return added([(variance, freedom), *trainings])
+    total = added([(variance, freedom), *trainings])
+    return [total, added(trainings)] if trainings else [total]
+
+
+def least_sure(mean, spreads):
+    """Return the widest 95% interval and the largest p-value of some spreads."""
+    tests = [stats.t(freedom, mean, variance**0.5) for variance, freedom in spreads]
+    p_values = [2 * min(t.cdf(0), t.sf(0)) for t in tests]
+    return min(t.interval(0.95) for t in tests), max(p_values)
 
 
 def added(spreads):

@@ -135,7 +135,9 @@ def test_differences(scope, paired):
     result, plain = ecm.compare(a, b, over=over), ecm.compare(a, b, over="episodes")
     assert result.paired is paired
     assert ecm.compare(a, b).difference.over == ("subjects" if subjects else "samples")
-    variance, freedom = plain_rule.spread([[A], [B if paired else OTHERS]], unit_of)
+    [(variance, freedom)] = plain_rule.spreads(
+        [[A], [B if paired else OTHERS]], unit_of
+    )
     t = stats.t(freedom, 0, variance**0.5)
     assert_allclose(result.difference.half_width, t.isf(0.025))
     assert_allclose(result.p_value, 2 * t.sf(abs(result.difference.mean)))

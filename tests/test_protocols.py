@@ -115,3 +115,45 @@ def test_metadata_is_changed_in_place():
     assert type(copy.deepcopy(agg.metadata)) is dict
     assert "5-shot" in str(agg.report())
     assert before.to_dict()["metadata"] == {"tags": []}
+
+
+@pytest.mark.parametrize("release", ["0.1", "0.2", "0.3", "0.4", "0.5"])
+def test_a_pickled_estimate_of_every_release_opens(release):
+    path = ROOT / f"tests/data/estimate_{release}.pickle"
+    stored = pickle.loads(path.read_bytes())
+    assert stored == ecm.Estimate(mean=0.75, half_width=0.02, std=0.1, n=100)
+    assert str(stored) == "75.00% ± 2.00% (95% CI over 100 episodes)"
+    assert b"episodic_cm." not in pickle.dumps(stored)
+
+
+def test_a_pickled_episode_sampler_and_search_of_0_5_go_on():
+    path = ROOT / "tests/data/sampling_0.5.pickle"
+    episode, sampler, search = pickle.loads(path.read_bytes())
+    labels, subjects = np.arange(40) % 4, np.arange(40) // 4
+    fresh = ecm.EpisodeSampler(labels, way=2, queries=2, episodes=5, subjects=subjects)
+    assert [episode, *sampler] == [fresh[0], *fresh]
+    assert search.num_episodes == 3
+    for each in search:
+        search.add(each, each.gt)
+    assert search.num_episodes == 6
+
+
+@pytest.mark.parametrize("metric", ["episode_accuracy", "kappa", "no_answer_rate"])
+def test_a_worker_process_can_return_any_result(metric):
+    runs = [
+        collect(
+            random_episodes(seed, 30, range(4), 4, skill=0.5 + m / 9),
+            metadata={"m": m, "k": 0, "seed": seed},
+        )
+        for m in range(2)
+        for seed in range(2)
+    ]
+    layout = {"rows": "m", "columns": "k", "across": "seed", "average": "k"}
+    for result in (
+        runs[0].report(),
+        ecm.compare(runs[:2], runs[2:], metric=metric),
+        ecm.table(runs, metric=metric, **layout),
+    ):
+        text = str(result) + result.describe()
+        twin = pickle.loads(pickle.dumps(result))
+        assert (twin, str(twin) + twin.describe()) == (result, text)

@@ -53,12 +53,12 @@ def assert_follows_the_loop(sides, over, tested=None, **options):
         [collect(run, num_classes=6, subjects=subjects) for run in s] for s in sides
     )
     result = ecm.compare(a, b, over=over, **options)
-    variance, freedom = plain_rule.spread(
+    spreads = plain_rule.spreads(
         tested or sides, unit_of, over_units=unit_of is not None, **options
     )
-    t = stats.t(freedom, result.difference.mean, variance**0.5)
-    assert_allclose([result.difference.low, result.difference.high], t.interval(0.95))
-    assert_allclose(result.p_value, 2 * min(t.cdf(0), t.sf(0)))
+    interval, p_value = plain_rule.least_sure(result.difference.mean, spreads)
+    assert_allclose([result.difference.low, result.difference.high], interval)
+    assert_allclose(result.p_value, p_value)
 
 
 @pytest.mark.parametrize("over", UNITS)

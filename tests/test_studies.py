@@ -85,15 +85,15 @@ def test_one_class_in_common_makes_rivals_and_each_cell_has_its_own_top():
     assert "has no tested rival" in words(ecm.table(runs, rows="m"))
 
 
-def test_a_cell_that_beats_the_top_on_their_shared_samples_is_bold():
+def test_a_cell_that_beats_the_top_on_their_shared_samples_takes_its_bold():
     old, new = fixed(ITEM, ITEM >= 40, m=0), fixed(ITEM[:100], ITEM[:100] >= 28, m=1)
-    assert bold([old, new], rows="m") == [True, True]
+    assert bold([old, new], rows="m") == [False, True]
 
 
 @pytest.mark.parametrize("seed", range(8))
 def test_bold_does_not_depend_on_the_layout_or_the_order(seed):
     rng = np.random.default_rng(seed)
-    form, seeds = ["episodes", "a test set"][seed % 2], 1 + seed // 2 % 2
+    form, seeds = ["episodes", "a test set"][seed % 2], 1 + 2 * (seed // 2 % 2)
     runs = simulate(
         Study(form, seed > 3, 4, 2, 2, seeds, seed_draws=seed % 3 == 0), seed
     )
@@ -164,11 +164,9 @@ def test_the_standard_errors_of_cells_with_the_same_episodes_add(has_names):
 
 
 @pytest.mark.parametrize(
-    ("shift", "are_shared"), [(0, True), (200, True), (202, False)]
+    ("shift", "are_shared"), [(0, True), (398, True), (400, False)]
 )
-def test_and_so_do_those_of_test_sets_that_share_half_of_their_samples(
-    shift, are_shared
-):
+def test_and_so_do_those_of_test_sets_that_share_a_sample(shift, are_shared):
     runs = [fixed(ITEM + n * shift, ITEM % 5 > 0, m=0, k=n) for n in range(2)]
     error = stats.sem(1.0 * (ITEM % 5 > 0))
     spread = (error**2, 399) if are_shared else (error**2 / 2, 798)
@@ -326,6 +324,7 @@ def test_pooled_runs_merge_in_the_order_of_their_seeds(capsys):
                 for seed in (1, 2, 10)
                 for e in random_episodes(seed, 40, range(12), 5, 20, s)
             ],
+            [f"seed={seed}: {number}" for seed in (1, 2, 10) for number in range(40)],
             metadata={"m": s},
         )
         for s in (0.7, 0.66)
@@ -382,7 +381,9 @@ def test_runs_pair_by_the_episodes_that_they_share():
     result = ecm.compare(a, b[::-1])
     assert result.paired
     assert result == ecm.compare(a, b, paired=True)
-    assert result.p_value < 0.001 < ecm.compare(a, b, paired=False).p_value
+    # All three gaps are 17 answers, so their spread is taken as one answer.
+    assert_allclose(result.p_value, 2 * stats.t.sf(17 * 3**0.5, 2))
+    assert result.p_value < 0.05 < ecm.compare(a, b, paired=False).p_value
     assert ecm.compare(a, b[::-1], paired=True).p_value > result.p_value
     assert bold(a + b, rows="m", across="seed") == [True, False]
     assert bold(a + b, rows="m", across="seed", paired=False) == [True, True]

@@ -198,11 +198,11 @@ def test_methods_are_compared_over_their_trainings():
         [random_episodes(n, 40, range(12), 5, 20, skill) for n, skill in enumerate(s)]
         for s in ([0.8, 0.7, 0.75], [0.5, 0.6])
     ]
-    variance, freedom = plain_rule.spread(sides, over_units=False)
+    spreads = plain_rule.spreads(sides, over_units=False)
     means = [np.mean([accuracies(r).mean() for r in side]) for side in (a, b)]
-    t = stats.t(freedom, means[0] - means[1], variance**0.5)
-    assert_allclose(result.p_value, 2 * t.cdf(0))
-    assert_allclose([result.difference.low, result.difference.high], t.interval(0.95))
+    interval, p_value = plain_rule.least_sure(means[0] - means[1], spreads)
+    assert_allclose(result.p_value, p_value)
+    assert_allclose([result.difference.low, result.difference.high], interval)
     recalls = [np.mean([r.per_class()["recall"] for r in side], 0) for side in (a, b)]
     assert_allclose(result.per_class["difference"], recalls[0] - recalls[1])
     for phrase in (

@@ -55,6 +55,9 @@ class Run:
         same_totals = np.array_equal(self.true_totals, other.true_totals)
         return same_totals and not (self.counts - other.counts).count_nonzero()
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "derived": {}}  # whose keys cannot be pickled
+
     @property
     def _description(self) -> tuple[object, ...]:
         labels = self.classes.ids, self.classes.names, self.classes.groups

@@ -11,11 +11,17 @@ from episodic_cm.core.text import counted, level, percent, points, scope_text
 from episodic_cm.report import glossary, terminal
 from episodic_cm.report.cautions import Caution, after, cautions_of, oddities_of
 from episodic_cm.report.sections import Naming, Section, interval_heading
-from episodic_cm.report.terms import p_text, reach_of, result_of_test
+from episodic_cm.report.terms import (
+    lost_answers,
+    p_text,
+    protocol_of,
+    reach_of_verdict,
+    result_of_test,
+)
 from episodic_cm.stats.comparing import planning
 from episodic_cm.stats.comparing.changes import FEWEST_DIFFERENT_DRAWS
 from episodic_cm.stats.comparing.findings import Findings
-from episodic_cm.stats.inference.estimate import Estimate
+from episodic_cm.stats.inference.estimate import TOO_FEW_DATA, Estimate
 
 CHANGES = 5  # in each direction
 _MAX_ROWS = 10
@@ -107,7 +113,8 @@ def _for_new_classes(findings: Findings) -> str:
         return ""
     gap = findings.over_classes
     if math.isnan(gap.half_width):
-        return ""
+        has_reason = gap.why_none not in (TOO_FEW_DATA, findings.difference.why_none)
+        return f"for new classes: no interval, as {gap.why_none}" * has_reason
     half_width = points(gap.half_width, signed=False)
     return f"for new classes: ± {half_width} points ({gap.scope})"
 
@@ -127,7 +134,7 @@ def caveat(findings: Findings) -> str:
         what = "two sets of runs"
     elif findings.design.has_trainings:
         what = "a set of runs to a single one"
-    reach = reach_of(findings.design, findings.difference.with_these_supports)
+    reach = reach_of_verdict(findings)
     text = f"This compares {what}. The verdict holds for {reach}."
     return f"{text} {glossary.ONE_WAY}" if is_episodic(findings) else text
 
@@ -296,6 +303,10 @@ def cautions(findings: Findings, names: Naming) -> list[Caution]:
                 reason = f"repeat earlier ones, or {reason}"
             text = f"The test leaves out {counted(count, kind)} of {name}: those that "
             found.append(Caution("Left out", f"{text}{reason}."))
+    if lost := findings.classes_left_out:
+        text = f"That leaves {counted(lost, 'class')} untested."
+        found[-1] = found[-1]._replace(text=f"{found[-1].text} {text}")
+    found += lost_answers([findings])
     for caution in dict.fromkeys(ours + theirs):
         whose = both_names[0] if caution in ours else both_names[1]
         if caution in ours and caution in theirs:
@@ -304,9 +315,15 @@ def cautions(findings: Findings, names: Naming) -> list[Caution]:
     return found
 
 
+def protocols(findings: Findings) -> tuple[str, str]:
+    """Say what the tests read of each side, first of that which the text speaks of."""
+    is_cut = findings.largest_cut > 0
+    a, b = (protocol_of(side, is_cut=is_cut) for side in findings.tested)
+    return in_order(findings, a, b)
+
+
 def _protocols(findings: Findings, names: Naming) -> str:
-    first, second = names_of(findings, names)
-    ours, theirs = in_order(findings, findings.a[0].protocol, findings.b[0].protocol)
+    (first, second), (ours, theirs) = names_of(findings, names), protocols(findings)
     return ours if ours == theirs else f"{ours} for {first}; {theirs} for {second}"
 
 
@@ -318,7 +335,7 @@ def _test(findings: Findings, names: Naming) -> str:
         of_first, of_second = in_order(findings, len(findings.a), len(findings.b))
         basis = f" on {of_first:,} and {of_second:,} runs"
     elif findings.paired and design.is_fixed_test_set:
-        basis = " on the same queries"
+        basis = " on the same queries" * design.shares_all_draws
     elif findings.paired and any(findings.left_out):
         basis = f" on the {findings.difference.n:,} episodes in common"
     elif findings.paired:

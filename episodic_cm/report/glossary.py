@@ -1,6 +1,6 @@
 """What the terms of a report mean, for a reader who is new to them."""
 
-from episodic_cm.core.text import level
+from episodic_cm.core.text import capitalized, level
 from episodic_cm.stats.metrics import Metric
 
 EPISODES = (
@@ -59,7 +59,8 @@ def recall(over: str | None) -> str:
 def comparison(metric: Metric) -> str:
     """Explain the verdict of a comparison, and the metric that it is by."""
     return (
-        f"The {metric.name} is {metric.meaning}. A difference is in percentage points, "
+        f"{capitalized(metric.the_name)} is {metric.meaning}. "
+        "A difference is in percentage points, "
         "and comes with a confidence interval (CI). A small p is evidence that it is "
         "not the luck of the draw. In a paired test, both models answered the same "
         "queries."

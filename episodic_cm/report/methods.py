@@ -7,15 +7,15 @@ from typing import NamedTuple
 from episodic_cm._version import __version__
 from episodic_cm.core.keys import label_of
 from episodic_cm.core.run import Run
-from episodic_cm.core.text import level, percent, points
+from episodic_cm.core.text import capitalized, level, percent, points
 from episodic_cm.report import comparison_wording, table_wording
 from episodic_cm.report.cautions import Caution, cautions_of
 from episodic_cm.report.sections import Naming
 from episodic_cm.report.terms import (
-    additions_to_test,
-    has_tries,
     listed,
+    lost_answers,
     reach_of,
+    reach_of_verdict,
     result_of_test,
 )
 from episodic_cm.stats.comparing import planning
@@ -27,7 +27,6 @@ from episodic_cm.stats.inference.design import (
 )
 from episodic_cm.stats.inference.estimate import Estimate
 from episodic_cm.stats.inference.estimating import estimate_of
-from episodic_cm.stats.inference.intervals import t_half_width
 from episodic_cm.stats.metrics import ACCURACY, METRICS, Metric, pooled_metrics
 from episodic_cm.stats.studies.study import Study
 
@@ -59,7 +58,8 @@ def of_run(run: Run) -> str:
     methods = []
     for estimate in dict.fromkeys([usual, widest]):
         design = design_of_run(run, estimate.over)
-        sentences.append(_interval_sentence(estimate, design))
+        reach = reach_of(design, estimate.with_these_supports)
+        sentences.append(_interval_sentence(estimate, reach))
         methods += _of_estimate(estimate, design, METRICS[ACCURACY])
     return _paragraph(sentences, cautions_of([run]), methods)
 
@@ -71,15 +71,13 @@ def of_comparison(findings: Findings) -> str:
     ours, theirs = comparison_wording.in_order(
         findings, *(percent(values.mean(), 2) for values in findings.values)
     )
-    difference, design = comparison_wording.told_difference(findings), findings.design
-    protocols = comparison_wording.in_order(
-        findings, *(side[0].protocol for side in findings.tested)
-    )
+    difference = comparison_wording.told_difference(findings)
+    protocols = " against ".join(dict.fromkeys(comparison_wording.protocols(findings)))
     sentences = [
-        f"The {findings.metric.name} was {ours} for {first} and {theirs} for "
-        f"{second} ({' against '.join(dict.fromkeys(protocols))}), a difference of "
-        f"{points(difference.mean)} points.",
-        _interval_sentence(difference, design),
+        f"{capitalized(findings.metric.the_name)} was {ours} for {first} and {theirs} "
+        f"for {second} ({protocols}), a difference of {points(difference.mean)} "
+        "points.",
+        _interval_sentence(difference, reach_of_verdict(findings)),
     ]
     cautions = comparison_wording.cautions(findings, naming)
     if math.isnan(findings.p_value):
@@ -96,14 +94,13 @@ def of_comparison(findings: Findings) -> str:
             f"{level(planning.POWER)} power for a gap of "
             f"{points(gap, signed=False)} points."
         )
-    interval = _interval(difference, is_plain=not additions_to_test(findings))
-    return _paragraph(sentences, cautions, interval + _of_test(findings))
+    return _paragraph(sentences, cautions, _interval(difference) + _of_test(findings))
 
 
 def of_table(study: Study) -> str:
     """Describe the cells of a table, and the tests behind its bold."""
     spec, tests = study.spec, study.contests.tests
-    sentences = [f"The table gives the {study.metric.name} in percent."]
+    sentences = [f"The table gives {study.metric.the_name} in percent."]
     sentences += _best_cells(study) + table_wording.explanation(study, "Bold")
     methods = []
     if spec.spread == "interval":
@@ -116,9 +113,9 @@ def of_table(study: Study) -> str:
         words = "a t interval and test for an average, from the variances of its cells"
         methods.append(_Method(words, is_own=True))
     cautions = cautions_of([run for c in study.runs_cells for run in c.design.runs])
-    if any(any(test.left_out) for test in tests):
-        text = "Some tests leave out repeats, or what is not in all of their runs."
-        cautions.append(Caution("Left out", text))
+    if any(any(test.left_out) and not test.largest_cut for test in tests):
+        cautions.append(Caution("Left out", "Some tests leave out repeats."))
+    cautions += lost_answers(tests)
     return _paragraph(sentences, cautions, methods)
 
 
@@ -133,7 +130,7 @@ def _best_cells(study: Study) -> list[str]:
     return [f"The best {'is' if len(tops) == 1 else 'are'} {listed(best)}."]
 
 
-def _interval_sentence(estimate: Estimate, design: Design) -> str:
+def _interval_sentence(estimate: Estimate, reach: str) -> str:
     if math.isnan(estimate.half_width):
         return f"There is no confidence interval {estimate.scope}: {estimate.why_none}."
     if estimate.is_difference:
@@ -146,7 +143,7 @@ def _interval_sentence(estimate: Estimate, design: Design) -> str:
     scope = estimate.scope.removesuffix(", with these supports")
     return (
         f"The {level(estimate.confidence)} confidence interval {scope} is {interval}, "
-        f"and holds for {reach_of(design, estimate.with_these_supports)}."
+        f"and holds for {reach}."
     )
 
 
@@ -168,7 +165,7 @@ def _paragraph(
 def _of_test(findings: Findings) -> list[_Method]:
     if findings.difference.method == "McNemar":
         return [_Method("the exact test of McNemar (1947)")]
-    if not additions_to_test(findings):
+    if not findings.difference.is_adapted:
         return []
     return _of_variance(findings.design, findings.metric)
 
@@ -176,19 +173,10 @@ def _of_test(findings: Findings) -> list[_Method]:
 def _of_estimate(estimate: Estimate, design: Design, metric: Metric) -> list[_Method]:
     if math.isnan(estimate.half_width):
         return []
-    if estimate.method == "Wilson":
-        is_plain = design.is_fixed_test_set and not (
-            design.has_units or has_tries(design)
-        )
-    else:
-        variance = estimate.std**2 / estimate.n
-        plain = t_half_width(variance, estimate.n - 1, estimate.confidence)
-        is_plain = math.isclose(estimate.half_width, plain)
-    interval = _interval(estimate, is_plain=is_plain)
-    return interval if is_plain else interval + _of_variance(design, metric)
+    return _interval(estimate) + _of_variance(design, metric) * estimate.is_adapted
 
 
-def _interval(estimate: Estimate, *, is_plain: bool) -> list[_Method]:
+def _interval(estimate: Estimate) -> list[_Method]:
     """Name an interval. A plain name promises the textbook's number."""
     if estimate.method == "McNemar":
         return [_Method("the melded interval of Fay and Lumbard (2021)")]
@@ -197,12 +185,12 @@ def _interval(estimate: Estimate, *, is_plain: bool) -> list[_Method]:
     if estimate.method == "logit":
         return [_Method("an adapted Student's t interval on the logit scale")]
     if estimate.method == "Student":
-        name = "Student's t interval" if is_plain else "an adapted Student's t interval"
+        name = "an adapted " * estimate.is_adapted + "Student's t interval"
         if estimate.bounds:
             name += " cut to the range of the score"
         return [_Method(name)]
     name = "the score interval of Wilson (1927)"
-    if is_plain:
+    if not estimate.is_adapted:
         return [_Method(name)]
     return [
         _Method(f"{name} at an effective sample size (Kish, 1965)"),
@@ -220,7 +208,10 @@ def _of_variance(design: Design, metric: Metric) -> list[_Method]:
             )
         if not metric.is_share:
             standard.append("the delta method (Woodruff, 1971)")
-            own.append("two variance terms for rare classes")
+            terms = (
+                "two variance terms" if metric.is_mean_of_rates else "one variance term"
+            )
+            own.append(f"{terms} for rare classes")
     if design.has_units:
         own.append(
             f"a jackknife over {design.over} (after the multiway clustering of Cameron "
@@ -232,6 +223,7 @@ def _of_variance(design: Design, metric: Metric) -> list[_Method]:
             "the sum of the variances over runs and over test data (after Sellam "
             "et al., 2022)"
         )
+        own.append("the rule that no result is surer than over the runs alone")
     own.append("a floor under the variance for results that agree by luck")
     return [*map(_Method, standard), *(_Method(words, is_own=True) for words in own)]
 
@@ -239,7 +231,7 @@ def _of_variance(design: Design, metric: Metric) -> list[_Method]:
 def _cluster(design: Design, metric: Metric) -> str:
     """Name the draws, unless each is one plain observation."""
     if design.is_fixed_test_set:
-        return "sample" if has_tries(design) else ""
-    if has_tries(design):
+        return "sample" if design.has_tries else ""
+    if design.has_tries:
         return "task"
     return "" if metric.by_episode else "episode"

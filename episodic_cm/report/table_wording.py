@@ -7,10 +7,10 @@ from typing import NamedTuple
 from episodic_cm.core.keys import label_of
 from episodic_cm.core.text import capitalized, level, rounded, span
 from episodic_cm.report.sections import Section
-from episodic_cm.report.terms import listed, name_of_test, runs_text
+from episodic_cm.report.terms import listed, lost_answers, name_of_test, runs_text
 from episodic_cm.stats.inference.design import Design
 from episodic_cm.stats.inference.estimate import Estimate
-from episodic_cm.stats.studies.averages import AVERAGE
+from episodic_cm.stats.studies.averages import AVERAGE, AverageCell
 from episodic_cm.stats.studies.cells import Cell, key_of
 from episodic_cm.stats.studies.study import Study
 
@@ -131,7 +131,14 @@ def sections(study: Study) -> list[Section]:
     ]
     return [
         Section(table=lines, align="<" * len(lines[0])),
-        Section(note=caption(study, "*")),
+        Section(note=" ".join([caption(study, "*"), *cautions(study)])),
+    ]
+
+
+def cautions(study: Study) -> list[str]:
+    """Return what the author must know of the tests, beside the caption."""
+    return [
+        f"{text} {advice}" for _, text, advice in lost_answers(study.contests.tests)
     ]
 
 
@@ -195,11 +202,21 @@ def _meaning_of_bold(study: Study, mark: str) -> str:
         best += f" for each {listed(fixed)}" if fixed else ""
     scopes = dict.fromkeys(_sources(test.design, test.difference) for test in tests)
     names = " or ".join(dict.fromkeys(map(name_of_test, tests)))
+    matches = study.contests.matches
+    if any(isinstance(match.a, AverageCell) for match in matches):
+        names += f", and an adapted t test for {AVERAGE}"
     worse = "higher" if study.metric.lower_is_better else "lower"
     text = (
         f"{mark} marks {best}, and those that are not significantly {worse} over "
         f"{' or '.join(scopes)} ({names}; Holm, {level(1 - spec.confidence)})."
     )
+    kinds = dict.fromkeys(
+        "samples" if test.design.is_fixed_test_set else "episodes"
+        for test in tests
+        if test.largest_cut
+    )
+    if kinds:
+        text += f" In a test, {listed(kinds)} that a run lacks were left out."
     if study.contests.untested:
         text += " A cell that has no tested rival on the same data is not marked."
     return text

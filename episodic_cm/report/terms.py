@@ -1,14 +1,19 @@
-"""The names of tests, and how far an interval reaches."""
+"""What was tested and by which test, and how far the result reaches."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+import numpy as np
 
 from episodic_cm.core.keys import varying_keys
-from episodic_cm.core.text import counted
-from episodic_cm.report.cautions import oddities_of
+from episodic_cm.core.run import Run
+from episodic_cm.core.text import counted, percent, span
+from episodic_cm.report.cautions import Caution
 from episodic_cm.stats.comparing.findings import Findings
 from episodic_cm.stats.inference.design import Design
+from episodic_cm.stats.samples.mistakes import uses_of
 
+_HARMLESS_CUT = 0.1  # the share of a test set
 _REACH = {
     "episodes": "more episodes of this test set",
     "samples": "new samples of these classes",
@@ -21,7 +26,7 @@ def name_of_test(findings: Findings) -> str:
     """Name the test behind a verdict. A plain name promises the textbook's number."""
     if findings.overall is not None and findings.overall.is_exact:
         return "paired McNemar's exact test"
-    if additions_to_test(findings):
+    if findings.additions:
         return f"adapted {'paired' if findings.paired else 'unpaired'} t test"
     if findings.paired:
         return "paired t test"
@@ -32,36 +37,9 @@ def name_of_test(findings: Findings) -> str:
 def result_of_test(findings: Findings, basis: str = "") -> str:
     """Give a test's name, what it was made on, what it adds to a plain one, and p."""
     text = f"{name_of_test(findings)}{basis}, p {p_text(findings.p_value, '= ')}"
-    if additions := additions_to_test(findings):
-        text += f"; its variance also allows for {listed(additions)}"
+    if findings.additions:
+        text += f"; its variance also allows for {listed(findings.additions)}"
     return text
-
-
-def additions_to_test(findings: Findings) -> list[str]:
-    """List what a test's variance allows for, beyond that of a plain t test."""
-    design, metric, test = findings.design, findings.metric, findings.overall
-    if test is None or test.is_exact:
-        return []
-    draws = "sample" if design.is_fixed_test_set else "episode"
-    additions = []
-    if design.has_trainings:
-        additions += [f"the luck of the {draws}s"] * design.has_draws
-    else:
-        if not (metric.by_episode or design.is_fixed_test_set):
-            additions.append("answers that share an episode")
-        if has_tries(design):
-            additions.append("tries or repeats")
-        if not findings.paired and design.draws_in_common:
-            additions.append(f"{counted(design.draws_in_common, draws)} in common")
-    additions += [f"new {design.over}"] * design.has_units
-    additions += ["rare classes"] * (design.has_draws and not metric.is_share)
-    additions += ["results that agree by luck"] * test.variance.has_floor.item()
-    return additions
-
-
-def has_tries(design: Design) -> bool:
-    """Tell whether some draw of a run has several tries, or repeats."""
-    return any(odd.tries or odd.repeats for odd in map(oddities_of, design.runs))
 
 
 def runs_text(design: Design) -> str:
@@ -70,12 +48,65 @@ def runs_text(design: Design) -> str:
     return f"runs that differ in {listed(keys)}" if keys else "runs"
 
 
+def protocol_of(runs: Sequence[Run], *, is_cut: bool = False) -> str:
+    """Say what the aligned runs of a side were tested on.
+
+    Of test sets that a comparison cut, only the classes with queries are counted.
+    """
+    first = runs[0]
+    if len(runs) == 1 and not is_cut:
+        return first.protocol
+    each = " a run" * (len(runs) > 1)
+    if first.is_episodic:
+        ways = np.concatenate([run.episodes.ways for run in runs])
+        shot = "" if first.shot is None else f" {first.shot}-shot"
+        episodes = _extent([len(run.episodes) for run in runs], "episode")
+        return f"{span(ways.min(), ways.max())}-way{shot}, {episodes}{each}"
+    totals = np.array([run.true_totals for run in runs])
+    classes = int(totals.any(axis=0).sum()) if is_cut else len(first.classes)
+    shot = "" if first.shot is None else f"{first.shot}-shot, "
+    queries = totals.sum(axis=1).tolist()
+    text = f"{shot}{counted(classes, 'class')}, {_extent(queries, 'query')}{each}"
+    if not all("queries" in run.roles for run in runs):
+        return f"{text}, {sum(queries):,} in all" if each else text
+    samples = int(np.count_nonzero(sum(uses_of(run).queries for run in runs)))
+    is_more = samples > min(queries)
+    return f"{text}, {counted(samples, 'sample')} in all" if is_more else text
+
+
+def _extent(counts: list[int], noun: str) -> str:
+    """Write "600 episodes" or "99 to 100 queries"."""
+    most = counted(max(counts), noun)
+    return most if min(counts) == max(counts) else f"{min(counts):,} to {most}"
+
+
+def reach_of_verdict(findings: Findings) -> str:
+    """Say what a verdict holds for."""
+    reach = reach_of(findings.design, findings.difference.with_these_supports)
+    if not findings.classes_left_out:
+        return reach
+    return reach.replace("these classes", "the tested classes only")
+
+
 def reach_of(design: Design, with_these_supports: bool) -> str:
-    """Say what an interval or a verdict holds for."""
+    """Say what an interval holds for."""
     reach = _REACH[design.over] if design.has_draws else "this test set only"
     if design.has_trainings:
         reach = f"further {runs_text(design)}, on {reach}"
     return f"{reach}, with these supports" if with_these_supports else reach
+
+
+def lost_answers(tests: Iterable[Findings]) -> list[Caution]:
+    """Return a caution if a test cut so much of a test set that it may be unfair."""
+    cuts = [test.largest_cut for test in tests if test.design.is_fixed_test_set]
+    if max(cuts, default=0) <= _HARMLESS_CUT:
+        return []
+    text = (
+        f"Up to {percent(max(cuts), 0)} of a run's samples were left out. If a model "
+        "lost the samples that are hard for it, the comparison is not fair."
+    )
+    advice = "Record a failure with no_answer, and do not leave it out."
+    return [Caution("Caution", text, advice)]
 
 
 def p_text(p: float, equals: str = "") -> str:

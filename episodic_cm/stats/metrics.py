@@ -61,22 +61,33 @@ class Steps(NamedTuple):
     rates_per_error: int = 1  # how many of the rates fall with one error
 
 
+def _always_applies(_: Run) -> str:
+    return ""
+
+
 @dataclass(frozen=True)
 class Metric:
     """An entry of the table."""
 
     name: str  # as it stands within a sentence
-    meaning: str  # for a reader who is new to it; it follows "The <name> is"
+    meaning: str  # for a reader who is new to it; it follows "<the_name> is"
     value: Callable[[Totals], float]  # NaN if it is undefined
     gradient: Callable[[Totals], Gradient]
     # None for a plain share of the queries, whose interval allows for few answers.
     steps: Callable[[Totals], Steps] | None
     averages_classes: bool = False  # whether it is a mean of the classes' own rates
+    is_mean_of_rates: bool = False  # of classes or groups, so that `steps` has rates
     by_episode: bool = False  # whether a run's value is the mean of its episodes'
     lower_is_better: bool = False
     lowest: float = 0  # the highest value is always 1
-    why_not: Callable[[Run], str] = lambda _: ""  # or why it does not apply to a run
-    is_listed: Callable[[Run], bool] = lambda _: True  # in metrics(), where it applies
+    why_not: Callable[[Run], str] = _always_applies  # or why it does not apply to a run
+    needs_no_answer: bool = False  # to be listed in metrics()
+    article: str = "the "
+
+    @property
+    def the_name(self) -> str:
+        """Its name with any article: "the accuracy", but "Cohen's kappa"."""
+        return self.article + self.name
 
     @property
     def is_share(self) -> bool:
@@ -117,7 +128,9 @@ class _Average:
         )
         meaning = f"the {mean} of each class's {_RATES_IN_WORDS[self.rate]}"
         functions = self.value, self.gradient, self.steps
-        return Metric(name, meaning, *functions, averages_classes=True)
+        return Metric(
+            name, meaning, *functions, averages_classes=True, is_mean_of_rates=True
+        )
 
     def value(self, totals: Totals) -> float:
         weights = getattr(totals, self.weight)
@@ -203,10 +216,17 @@ class _BeyondChance:
     ]  # the denominator, and its gradient
     if_undefined: float  # as in scikit-learn
 
-    def entry(self, name: str) -> Metric:
-        functions = self.value, self.gradient, self.steps
-        meaning = "the agreement with the truth: 100% if perfect, and 0% for guessing"
-        return Metric(name, meaning, *functions, lowest=-1, why_not=_needs_all_on_offer)
+    def entry(self, name: str, article: str = "the ") -> Metric:
+        return Metric(
+            name,
+            "the agreement with the truth: 100% if perfect, and 0% for guessing",
+            self.value,
+            self.gradient,
+            self.steps,
+            lowest=-1,
+            why_not=_needs_all_on_offer,
+            article=article,
+        )
 
     def value(self, totals: Totals) -> float:
         queries, (most, _) = totals.true.sum(), self.most(totals)
@@ -290,7 +310,7 @@ METRICS = {
         "weighted recall", _RIGHT_SHARE, accuracy, _accuracy_gradient, steps=None
     ),
     "weighted_f1": _Average("f1", "true").entry("weighted F1"),
-    "kappa": _BeyondChance(_most_for_kappa, np.nan).entry("Cohen's kappa"),
+    "kappa": _BeyondChance(_most_for_kappa, np.nan).entry("Cohen's kappa", article=""),
     "mcc": _BeyondChance(_most_for_mcc, 0.0).entry("Matthews correlation"),
     "no_answer_rate": Metric(
         "no-answer rate",
@@ -299,7 +319,7 @@ METRICS = {
         _no_answer_gradient,
         steps=None,
         lower_is_better=True,
-        is_listed=lambda run: run.no_answer is not None,
+        needs_no_answer=True,
     ),
     "harmonic_group_recall": Metric(
         "harmonic mean of the groups' recalls",
@@ -307,6 +327,7 @@ METRICS = {
         _harmonic_mean,
         _harmonic_gradient,
         _harmonic_steps,
+        is_mean_of_rates=True,
         why_not=_needs_groups,
     ),
     ACCURACY: Metric(
@@ -337,7 +358,8 @@ def pooled_metrics(run: Run) -> dict[str, float]:
     return {
         key: metric.value(totals_of(run))
         for key, metric in METRICS.items()
-        if metric.is_listed(run) and not (metric.by_episode or metric.why_not(run))
+        if not (metric.by_episode or metric.why_not(run))
+        and not (metric.needs_no_answer and run.no_answer is None)
     }
 
 

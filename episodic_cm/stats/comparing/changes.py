@@ -88,7 +88,7 @@ def _p_values(design: Design, changes: Changes, differing: Array) -> Array:
         wins = (differing + changes.counts[0] - changes.counts[1]) / 2
         return mcnemar.p_value_of(wins, differing - wins)
     rates = [answers.pair_rates(run, changes.true, changes.pred) for run in design.runs]
-    return differences_of(design, rates, 0.95, are_many=True).p_value  # at any level
+    return differences_of(design, rates, 0.95).p_value  # at any level
 
 
 def _exposures(design: Design, pairs: Array) -> Array:

@@ -11,7 +11,7 @@ from episodic_cm.core import Array
 from episodic_cm.stats.comparing import mcnemar
 from episodic_cm.stats.inference.answers import Statistics
 from episodic_cm.stats.inference.design import Design
-from episodic_cm.stats.inference.intervals import error_level, t_test
+from episodic_cm.stats.inference.intervals import cautious_t_test, error_level
 from episodic_cm.stats.inference.variance import Variance, variance_of
 from episodic_cm.stats.samples.mistakes import uses_of
 
@@ -28,25 +28,13 @@ class Differences(NamedTuple):
 
 
 def differences_of(
-    design: Design,
-    statistics: Sequence[Statistics],
-    confidence: float,
-    *,
-    are_many: bool,
+    design: Design, statistics: Sequence[Statistics], confidence: float
 ) -> Differences:
-    """Test some statistics, which are given for each run of a design with two sides.
-
-    `are_many` says that their p-values will be adjusted for multiple tests.
-    """
+    """Test some statistics, which are given for each run of a design with two sides."""
     variance = variance_of(design, statistics)
     # Equal statistics that were summed in other orders are still equal.
     difference = np.round(variance.values[0] - variance.values[1], 14) + 0.0
-    half_width, p_value = t_test(difference, *variance.total, confidence)
-    if are_many and design.has_trainings:
-        # Of many statistics, some have trainings that agree by luck, and so get too
-        # many degrees of freedom. So none is surer than over trainings alone.
-        alone = t_test(difference, *variance.of_trainings, confidence)
-        half_width, p_value = np.maximum([half_width, p_value], alone)
+    half_width, p_value = cautious_t_test(difference, variance.spreads, confidence)
     low, high = difference - half_width, difference + half_width
     is_exact = statistics[0].is_rate and has_one_answer_each(design)
     if is_exact and (tested := ~np.isnan(p_value)).any():

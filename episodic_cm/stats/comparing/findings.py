@@ -13,6 +13,7 @@ from episodic_cm.core import Array
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.repeats import without_repeats
 from episodic_cm.core.run import Run
+from episodic_cm.core.text import counted
 from episodic_cm.stats import frames
 from episodic_cm.stats.comparing import pairing
 from episodic_cm.stats.comparing.changes import Changes, changes_of
@@ -29,6 +30,7 @@ from episodic_cm.stats.inference.design import (
     choose_over,
     count_units,
     design_of,
+    is_one_test_set,
 )
 from episodic_cm.stats.inference.estimate import Estimate, around, between
 from episodic_cm.stats.inference.estimating import why_no_interval
@@ -43,6 +45,7 @@ class Findings:
     """The tests of a against b, each made when it is first asked for.
 
     Each side is a run, or several, and all number their classes and samples alike.
+    The runs of `tested` stand in the order of those of `a` and `b`.
     """
 
     names: tuple[str, str]
@@ -93,6 +96,25 @@ class Findings:
         return [length(given) - length(tested) for given, tested in sides]
 
     @cached_property
+    def largest_cut(self) -> float:
+        """The largest share of a run's episodes or samples that was cut off."""
+
+        def lengths(runs: Sequence[Run]) -> Array:
+            return np.array([_length(without_repeats(run)) for run in runs])
+
+        given, tested = lengths([*self.a, *self.b]), lengths(self.design.runs)
+        return float(np.max((given - tested) / given))
+
+    @property
+    def classes_left_out(self) -> int:
+        """How many classes had queries, but none that were tested."""
+        given, tested = (
+            np.count_nonzero(sum(run.true_totals for run in runs))
+            for runs in ([*self.a, *self.b], self.design.runs)
+        )
+        return int(given - tested)
+
+    @cached_property
     def values(self) -> list[Array]:
         """The metric of each run of a, and of b, on the episodes that were tested."""
         return [np.array([value_of(r, self.metric) for r in s]) for s in self.tested]
@@ -103,12 +125,34 @@ class Findings:
         if why_no_interval(self.design, self.metric):
             return None
         statistics = [statistic_of(r, self.metric, self.over) for r in self.design.runs]
-        return differences_of(self.design, statistics, self.confidence, are_many=False)
+        return differences_of(self.design, statistics, self.confidence)
 
     @property
     def p_value(self) -> float:
         """Of the test that the metric is the same, or NaN."""
         return math.nan if self.overall is None else float(self.overall.p_value[0])
+
+    @cached_property
+    def additions(self) -> list[str]:
+        """What the variance of the test allows for, beyond that of a plain t test."""
+        design, test = self.design, self.overall
+        if test is None or test.is_exact:
+            return []
+        additions = []
+        if design.has_trainings:
+            draws = "samples" if design.is_fixed_test_set else "episodes"
+            additions += [f"the luck of the {draws}"] * design.has_draws
+        else:
+            if not (self.metric.by_episode or design.is_fixed_test_set):
+                additions.append("answers that share an episode")
+            if design.has_tries:
+                additions.append("tries or repeats")
+            if not (self.paired and design.shares_all_draws):
+                additions += _shared_draws(design)
+        additions += [f"new {design.over}"] * design.has_units
+        additions += ["rare classes"] * (design.has_draws and not self.metric.is_share)
+        additions += ["results that agree by luck"] * test.variance.has_floor.item()
+        return additions
 
     @cached_property
     def difference(self) -> Estimate:
@@ -120,6 +164,7 @@ class Findings:
             estimate,
             mean=float(test.difference[0]),
             with_these_supports=test.variance.with_these_supports.item(),
+            is_adapted=bool(self.additions),
         )
         if test.is_exact:
             return between(estimate, test.low, test.high, "McNemar")
@@ -142,7 +187,7 @@ class Findings:
         """The tests of each class's recall."""
         design = self.class_design
         recalls = list(map(answers.recalls, design.runs))
-        tests = differences_of(design, recalls, self.confidence, are_many=True)
+        tests = differences_of(design, recalls, self.confidence)
         p_adjusted = benjamini_hochberg(tests.p_value)
         columns = {
             "recall_a": tests.variance.values[0],
@@ -260,7 +305,10 @@ def findings_of(
             f"against {len(b)}"
         )
     scope = choose_over(over, *runs, classes=True)
-    tested, is_paired = _tested(a, b, paired)
+    if paired is None and (partners := pairing.partners_of(a, b)):
+        b, tested, is_paired = *partners, True
+    else:
+        tested, is_paired = _tested(a, b, paired)
     first, second = tested[: len(a)], tested[len(a) :]
     pairing.check_ways(first[0], second[0], *names)
     findings = Findings(
@@ -289,9 +337,29 @@ def _tested(a: list[Run], b: list[Run], paired: bool | None) -> tuple[list[Run],
         return list(shared or runs), shared is not None
     if paired:
         runs = list(map(without_repeats, runs))  # or equal answers would differ
-    elif matched := pairing.matched_one_to_one(a, b):
-        return matched, True
     return pairing.on_common_samples(runs) or runs, bool(paired)
+
+
+def _length(run: Run) -> int:
+    """Count the episodes of a run, or the samples of a test set that has their ids."""
+    if is_one_test_set(run) and "queries" in run.roles:
+        return int(np.count_nonzero(uses_of(run).queries))
+    return len(run.episodes)
+
+
+def _shared_draws(design: Design) -> list[str]:
+    """Say what two runs share, if that is not all."""
+    classes_only = design.draws_with_other_queries
+    found = []
+    if whole := design.draws_in_common - classes_only:
+        draw = "sample" if design.is_fixed_test_set else "episode"
+        have_ids = all("queries" in run.roles for run in design.runs)
+        what = "in common" if have_ids else "with the same classes"
+        found.append(f"{counted(whole, draw)} {what}")
+    if classes_only:
+        verb = "shares only its" if classes_only == 1 else "share only their"
+        found.append(f"{counted(classes_only, 'episode')} that {verb} classes")
+    return found
 
 
 def _values(runs: Sequence[Run], key: str) -> list[Any]:

@@ -5,7 +5,7 @@ Unless they say otherwise, these take runs that number their classes and samples
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import compress, islice
+from itertools import combinations, compress, islice
 
 import numpy as np
 
@@ -141,7 +141,8 @@ def in_common(a: Run, b: Run, *, stated: bool) -> tuple[Run, Run] | None:
     """Return two runs cut to the episodes that both hold, if they were paired.
 
     Those come first and in one order, and further tries of their tasks follow. Unless
-    the caller has `stated` that the runs pair, something must show it.
+    the caller has `stated` that the runs pair, something must show it. Other splits of
+    one data set pair only if that is stated, and stay whole.
     """
     roles = ["queries"] if "queries" in a.roles and "queries" in b.roles else []
     if is_one_test_set(a) and is_one_test_set(b):
@@ -154,6 +155,8 @@ def in_common(a: Run, b: Run, *, stated: bool) -> tuple[Run, Run] | None:
             return None
         if cut := on_common_samples([a, b]):
             return cut[0], cut[1]
+        if stated and _share_half(_asked_samples([a, b])):
+            return a, b
     elif pairs := _shared_episodes(a.episodes, b.episodes, roles, stated=stated):
         return _with_tries(a, pairs[0]), _with_tries(b, pairs[1])
     if stated:
@@ -165,24 +168,25 @@ def in_common(a: Run, b: Run, *, stated: bool) -> tuple[Run, Run] | None:
     return None
 
 
-def matched_one_to_one(a: Sequence[Run], b: Sequence[Run]) -> list[Run] | None:
-    """Pair the runs of two sides, if each shares its test with just one of the other.
+def partners_of(
+    a: Sequence[Run], b: Sequence[Run]
+) -> tuple[list[Run], list[Run]] | None:
+    """Pair several runs a side, if each shares its test with just one of the other.
 
-    That is so where a seed sets a run's episodes. Returns the runs of a, and then their
-    partners, each cut to what the two have in common.
+    That is so where a seed sets a run's episodes. Returns b in the order of a, and the
+    runs of both sides, each cut to what it has in common with its partner.
     """
-    if len(a) != len(b):
+    if len(a) != len(b) or len(a) < 2:
         return None
-    pairs, partners = [], set()
+    pairs: dict[int, tuple[Run, Run]] = {}  # by the partner's place in b
     for run in a:
         shared = (in_common(run, other, stated=False) for other in b)
         found = list(islice(((n, both) for n, both in enumerate(shared) if both), 2))
-        if len(found) != 1 or found[0][0] in partners:
+        if len(found) != 1 or found[0][0] in pairs:
             return None
-        [(partner, both)] = found
-        partners.add(partner)
-        pairs.append(both)
-    return [run for side in zip(*pairs, strict=True) for run in side]
+        pairs.update(found)
+    cut = [run for side in zip(*pairs.values(), strict=True) for run in side]
+    return [b[place] for place in pairs], cut
 
 
 def share_class_lists(a: Run, b: Run) -> bool:
@@ -199,22 +203,58 @@ def share_class_lists(a: Run, b: Run) -> bool:
 
 
 def on_common_samples(runs: Sequence[Run]) -> list[Run] | None:
-    """Return fixed test sets cut to the samples that all hold, if that is most of one.
+    """Return fixed test sets cut to the samples that all hold, if that is fair.
 
     Otherwise a run that stopped early would be judged on other samples than the rest.
     """
     if not all(is_one_test_set(run) and "queries" in run.roles for run in runs):
         return None
-    is_asked = np.array([uses_of(run).queries > 0 for run in runs])
-    is_common, sizes = np.logical_and.reduce(is_asked), is_asked.sum(axis=1)
-    if 2 * is_common.sum() < sizes.min():
+    is_asked = _asked_samples(runs)
+    is_common = np.logical_and.reduce(is_asked)
+    is_whole = (is_asked == is_common).all(axis=1)
+    if is_whole.all():
+        return list(runs)
+    if not _share_half(is_asked) or _are_other_splits(runs, is_asked):
         return None
     return [
         run
-        if size == is_common.sum()
+        if whole
         else replace(run, source=run.episodes.only_queries(is_common), arrival=None)
-        for run, size in zip(runs, sizes, strict=True)
+        for run, whole in zip(runs, is_whole, strict=True)
     ]
+
+
+def _asked_samples(runs: Sequence[Run]) -> Array:
+    """Mark the samples that were queries of each run, as (runs, samples)."""
+    return np.array([uses_of(run).queries > 0 for run in runs])
+
+
+def _share_half(is_asked: Array) -> bool:
+    """Tell whether the samples that all runs hold are half of the shortest one."""
+    return bool(2 * is_asked.all(axis=0).sum() >= is_asked.sum(axis=1).min())
+
+
+def _are_other_splits(runs: Sequence[Run], is_asked: Array) -> bool:
+    """Tell whether test sets differ by design, and not by answers that are missing.
+
+    Where each seed draws its supports and tests on the rest, a cut would keep the large
+    classes and lose the small ones.
+    """
+    class_of = np.max([run.sample_classes for run in runs], axis=0)
+
+    def by_class(samples: Array) -> Array:
+        return np.bincount(class_of[samples], minlength=len(runs[0].classes))
+
+    sizes = np.array(list(map(by_class, is_asked)))
+    common = by_class(np.logical_and.reduce(is_asked))
+    if (sizes.all(axis=0) & (common == 0)).any():
+        return True
+    for first, second in combinations(range(len(runs)), 2):
+        if np.array_equal(sizes[first], sizes[second]):
+            redrawn = by_class(is_asked[first] != is_asked[second])
+            if 2 * np.count_nonzero(redrawn) > np.count_nonzero(sizes[first]):
+                return True
+    return False
 
 
 def _shared_episodes(

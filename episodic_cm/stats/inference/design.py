@@ -24,7 +24,7 @@ from episodic_cm.core.fingerprints import (
     try_fingerprints,
 )
 from episodic_cm.core.ragged import times_before
-from episodic_cm.core.repeats import copies_of, first_tries
+from episodic_cm.core.repeats import copies_of, count_tasks, first_tries
 from episodic_cm.core.run import Run, cached_on_run
 from episodic_cm.inputs.arrays import check_choice
 from episodic_cm.stats.samples.mistakes import uses_of
@@ -107,12 +107,45 @@ class Design:
         return self.over != "episodes"
 
     @cached_property
-    def draws_in_common(self) -> int:
-        """The number of draws that a and b both hold."""
+    def has_tries(self) -> bool:
+        """Whether some draw of a run has several tries, or repeats."""
+        return any(
+            uses_of(part.run).queries.max() > 1
+            if part.drawn == "samples"
+            else count_tasks(part.run.episodes) < len(part.run.episodes)
+            for part in self.parts
+        )
+
+    @cached_property
+    def _held(self) -> Array:
+        """Which draws each side holds, as (2, draws)."""
         held = np.zeros((2, self.num_draws), bool)
         for part in self.parts:
             held[part.side, part.own_draws] = True
-        return int(np.count_nonzero(held.all(axis=0)))
+        return held
+
+    @property
+    def draws_in_common(self) -> int:
+        """The number of draws that a and b both hold."""
+        return int(np.count_nonzero(self._held.all(axis=0)))
+
+    @property
+    def shares_all_draws(self) -> bool:
+        """Whether neither side has a draw of its own."""
+        return np.array_equal(*self._held)
+
+    @property
+    def draws_with_other_queries(self) -> int:
+        """How many of the draws in common have, by their ids, only the same classes."""
+        if not all(
+            p.drawn == "episodes" and "queries" in p.run.roles for p in self.parts
+        ):
+            return 0
+        queries = np.zeros((2, self.num_draws), np.uint64)
+        for run, side, _, draws in self.parts:
+            queries[side, draws] = sample_fingerprints(run.episodes, "queries")
+        differs = queries[0] != queries[1]
+        return int(np.count_nonzero(self._held.all(axis=0) & differs))
 
     @cached_property
     def lots(self) -> Array:
@@ -129,7 +162,7 @@ class Design:
 
     @property
     def shares_most_draws(self) -> bool:
-        """Whether those are at least half of the shortest run, and so no accident."""
+        """Whether the draws in common are half of the shortest run: no accident."""
         return 2 * self.draws_in_common >= min(part.length for part in self.parts)
 
 

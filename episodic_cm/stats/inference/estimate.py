@@ -10,7 +10,10 @@ import numpy as np
 from episodic_cm.core.text import level, percent, points, scope_text
 from episodic_cm.stats.inference.intervals import Numbers
 
+TOO_FEW_DATA = "too few data"
 
+
+# Pickles hold these fields by name. So none may go, and a new one needs a default.
 @dataclass(frozen=True, repr=False)
 class Estimate:
     """A statistic, such as a mean over episodes, and its confidence interval.
@@ -43,6 +46,8 @@ class Estimate:
         Whether this is one statistic less another, which prints in points.
     why_none : str
         Why there is no interval, if `half_width` is NaN.
+    is_adapted : bool
+        Whether the interval allows for more than the textbook's of that `method` does.
 
     Examples
     --------
@@ -64,7 +69,8 @@ class Estimate:
     with_these_supports: bool = False
     method: str = "Student"
     is_difference: bool = False
-    why_none: str = "too few data"
+    why_none: str = TOO_FEW_DATA
+    is_adapted: bool = False
 
     @property
     def low(self) -> float:

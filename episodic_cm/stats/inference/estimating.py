@@ -20,10 +20,12 @@ from episodic_cm.stats.inference.design import (
     count_units,
     design_of_run,
     is_one_test_set,
+    one_try_each,
 )
 from episodic_cm.stats.inference.draws import rate_sums
-from episodic_cm.stats.inference.estimate import Estimate, around, between
+from episodic_cm.stats.inference.estimate import TOO_FEW_DATA, Estimate, around, between
 from episodic_cm.stats.inference.intervals import (
+    cautious_t_test,
     error_level,
     rate_interval,
     t_half_width,
@@ -36,6 +38,7 @@ from episodic_cm.stats.metrics import ACCURACY, Metric, metric_for, pooled_metri
 
 # With fewer draws a class, an average of ratios is too biased for an interval.
 FEWEST_DRAWS = 25
+_BEYOND_LUCK = 0.001  # the chance under which something is no accident
 _ROUNDING = 1e-12  # a score that is this close to 0 or 1 is at that limit
 
 
@@ -65,12 +68,17 @@ def estimate_of(run: Run, key: str, over: str | None, confidence: float) -> Esti
     statistic = statistic_of(run, metric, over)
     if metric.is_share and (not metric.by_episode or _needs_rate_interval(design)):
         rates = rates_of(design, [statistic])
+        are_independent = (rates.sums.draws == rates.sums.n).item()
         estimate = replace(
-            estimate, with_these_supports=rates.with_these_supports.item()
+            estimate,
+            with_these_supports=rates.with_these_supports.item(),
+            is_adapted=design.has_units or not are_independent,
         )
         return between(estimate, *rates.bounds(alpha), "Wilson")
     found = variance_of(design, [statistic])
-    estimate = replace(estimate, with_these_supports=found.with_these_supports.item())
+    estimate = replace(
+        estimate, with_these_supports=found.with_these_supports.item(), is_adapted=True
+    )
     if is_usual or metric.lowest < 0:
         return around(estimate, t_half_width(*found.total, confidence), metric.lowest)
     return _between_0_and_1(estimate, found)
@@ -113,14 +121,17 @@ def over_trainings(
     if np.isnan(values).any():
         nothing = Estimate(math.nan, math.nan, math.nan, len(values), confidence)
         return replace(nothing, over="trainings"), None
+    estimate = replace(mean_of(values, confidence), over="trainings")
+    if reason := why_no_interval(design, metric):
+        return replace(estimate, half_width=math.nan, why_none=reason), None
     statistics = [statistic_of(run, metric, design.over) for run in design.runs]
     found = variance_of(design, statistics)
     estimate = replace(
-        mean_of(values, confidence),
-        over="trainings",
+        estimate,
         with_these_supports=found.with_these_supports.item(),
+        is_adapted=design.has_draws or design.has_units or found.has_floor.item(),
     )
-    half_width = t_half_width(*found.total, confidence)
+    half_width, _ = cautious_t_test(0, found.spreads, confidence)
     is_episodic = metric.by_episode and not design.is_fixed_test_set
     if is_episodic and _needs_rate_interval(design):
         sums = rate_sums(design, statistics)
@@ -133,12 +144,14 @@ def why_no_interval(design: Design, metric: Metric) -> str:
     """Return what speaks against an interval or a test before any is tried, or ""."""
     for run in design.runs:
         if math.isnan(value_of(run, metric)):
-            return "the metric is undefined" if len(run.episodes) else "too few data"
+            return "the metric is undefined" if len(run.episodes) else TOO_FEW_DATA
+    if design.over == "classes" and any(map(_has_a_fixed_class, design.runs)):
+        return "a class is on offer in every episode, so not all classes are drawn"
     if design.has_trainings:
         return ""
     for part in design.parts:
         if part.drawn == "episodes" and len(part.draws) < 2:
-            return "too few data"
+            return TOO_FEW_DATA
     if not metric.averages_classes:
         return ""
     for part in design.parts:
@@ -150,6 +163,19 @@ def why_no_interval(design: Design, metric: Metric) -> str:
                 f"class, which has {median:g}"
             )
     return ""
+
+
+def _has_a_fixed_class(run: Run) -> bool:
+    """Tell whether a class, such as a background, is always on offer by design.
+
+    The jackknife would take it for one draw that decides the whole result.
+    """
+    episodes = one_try_each(run).episodes
+    offered = np.bincount(episodes.offers.columns["classes"])
+    if offered.max() < len(episodes):
+        return False
+    classes = np.count_nonzero(offered)
+    return bool(classes * np.prod(episodes.ways / classes) < _BEYOND_LUCK)
 
 
 def _needs_rate_interval(design: Design) -> bool:

@@ -62,6 +62,18 @@ def t_test(
     return half_width, np.asarray(p_value)
 
 
+def cautious_t_test(
+    difference: Numbers, spreads: Sequence[Spread], confidence: float
+) -> tuple[Array, Array]:
+    """Return the largest half-width and p-value that any of some spreads gives.
+
+    Without a test by the first spread, there is none.
+    """
+    tests = np.array([t_test(difference, *each, confidence) for each in spreads])
+    half_width, p_value = np.where(np.isnan(tests[0]), np.nan, np.fmax.reduce(tests))
+    return half_width, p_value
+
+
 class RateSums(NamedTuple):
     """For many rates at once, sums over draws of n queries with x hits."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -72,8 +72,8 @@ class Moments:
         """Return the mean of accuracies, with its interval over episodes."""
         estimate = self.mean(confidence)
         if self.n > 1 and self.needs_rate_interval:
-            alpha = error_level(confidence)
-            return between(estimate, *rate_interval(self.rate_sums(), alpha), "Wilson")
+            ends = rate_interval(self.rate_sums(), error_level(confidence))
+            return between(replace(estimate, is_adapted=True), *ends, "Wilson")
         return around(estimate, estimate.half_width)
 
 

@@ -184,5 +184,5 @@ class _Draws:
         has_no_spread = variance < 1e-20  # which rounding alone can give
         if has_no_spread or is_near_ceiling(draws, moments.perfect + self._perfect):
             return None
-        estimate = replace(moments.mean(confidence), units=draws)
+        estimate = replace(moments.mean(confidence), units=draws, is_adapted=True)
         return around(estimate, t_half_width(variance, draws - 1, confidence))

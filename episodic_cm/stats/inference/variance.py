@@ -47,7 +47,15 @@ class Trainings(NamedTuple):
     def spread(self) -> Spread:
         """The spread of their mean."""
         # A few trainings can agree by luck, so never go under one answer.
-        variance, count = np.maximum(self.observed, self.step**2), _count(self.values)
+        return self._of_mean(np.maximum(self.observed, self.step**2))
+
+    @property
+    def plain_spread(self) -> Spread:
+        """The same as the textbook has it, without that floor."""
+        return self._of_mean(self.observed)
+
+    def _of_mean(self, variance: Array) -> Spread:
+        count = _count(self.values)
         return Spread(ratio(variance, count), count - 1.0)
 
 
@@ -71,6 +79,18 @@ class Variance(NamedTuple):
         if not self.trainings:
             return Spread(np.zeros_like(self.of_draws), self.on_test_data.freedom)
         return added([each.spread for each in self.trainings])
+
+    @property
+    def spreads(self) -> list[Spread]:
+        """The total, and any spreads over the runs alone, for `cautious_t_test`.
+
+        Runs that agree by luck leave most of the total to the test data, whose many
+        degrees of freedom would then make the result surer than the runs are.
+        """
+        if not self.trainings:
+            return [self.total]
+        plain = added([each.plain_spread for each in self.trainings])
+        return [self.total, self.of_trainings, plain]
 
 
 def variance_of(design: Design, statistics: Sequence[Statistics]) -> Variance:

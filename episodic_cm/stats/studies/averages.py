@@ -20,7 +20,7 @@ from episodic_cm.core import Array
 from episodic_cm.stats.comparing.findings import Findings
 from episodic_cm.stats.inference.design import Design
 from episodic_cm.stats.inference.estimate import Estimate, around
-from episodic_cm.stats.inference.intervals import Spread, added, t_half_width, t_test
+from episodic_cm.stats.inference.intervals import Spread, added, cautious_t_test
 from episodic_cm.stats.inference.variance import Trainings, Variance
 from episodic_cm.stats.metrics import METRICS
 from episodic_cm.stats.studies.cells import Cell, RunsCell, TableSpec, key_of
@@ -32,9 +32,13 @@ AVERAGE = "Average"
 class AverageCell(Cell):
     """A cell that is the mean of others."""
 
-    averaged: list[str]  # the values of the key that it is averaged over, sorted
-    parts: list[RunsCell]  # the cell of each
+    averaged: dict[str, RunsCell]  # by their values of the averaged key, sorted
     overlaps: Array  # (parts, parts): which of them share their test data
+
+    @property
+    def parts(self) -> Sequence[RunsCell]:
+        """The cells that are averaged."""
+        return list(self.averaged.values())
 
 
 def averages_of(cells: list[RunsCell], spec: TableSpec) -> list[AverageCell]:
@@ -67,21 +71,19 @@ def p_value_of_averages(
 ) -> float:
     """Test two averages, given the test of each of their parts."""
     found = [(test.design, test.overall.variance) for test in tests if test.overall]
-    spread = _spread_of_mean(found, a.overlaps | b.overlaps, spec)
+    spreads = _spreads_of_mean(found, a.overlaps | b.overlaps, spec)
     gap = math.fsum(test.difference.mean for test in tests) / len(tests)
-    return float(t_test(gap, *spread)[1].item())
+    return float(cautious_t_test(gap, spreads, spec.confidence)[1].item())
 
 
 def _average(parts: list[RunsCell], key: str, spec: TableSpec) -> AverageCell:
-    place, averaged = (
-        {**parts[0].place, key: AVERAGE},
-        [str(p.place[key]) for p in parts],
-    )
+    place = {**parts[0].place, key: AVERAGE}
+    averaged = {str(part.place[key]): part for part in parts}
     overlaps = np.zeros((len(parts),) * 2, bool)
     for (i, first), (j, second) in combinations(enumerate(parts), 2):
         # Overlaps reach through a third cell, so most of these need no look.
         is_linked = (overlaps[:, i] & overlaps[:, j]).any()
-        overlaps[i, j] = is_linked or first.footprint.overlaps(second.footprint)
+        overlaps[i, j] = is_linked or first.footprint.shares_data(second.footprint)
 
     estimates = [part.estimate for part in parts]
     scopes = dict.fromkeys(each.over for each in estimates)
@@ -93,32 +95,39 @@ def _average(parts: list[RunsCell], key: str, spec: TableSpec) -> AverageCell:
         confidence=spec.confidence,
         over=" and ".join(scopes),
         with_these_supports=any(each.with_these_supports for each in estimates),
+        is_adapted=True,
     )
     found = [(part.design, part.variance) for part in parts if part.variance]
     if len(found) < len(parts):
-        return AverageCell(place, estimate, math.nan, averaged, parts, overlaps)
+        return AverageCell(place, estimate, math.nan, averaged, overlaps)
 
-    half_width = t_half_width(*_spread_of_mean(found, overlaps, spec), spec.confidence)
+    spreads = _spreads_of_mean(found, overlaps, spec)
+    half_width, _ = cautious_t_test(0, spreads, spec.confidence)
     estimate = around(estimate, half_width, METRICS[spec.metric].lowest)
     sums, std = list(_summed_trainings(found, spec).values()), math.nan
     if len(sums) == 1 and list(scopes) == ["trainings"]:  # each seed has an average
         std = math.sqrt(sums[0].observed.item()) / len(parts)
         estimate = replace(estimate, n=len(sums[0].values))
-    return AverageCell(place, estimate, std, averaged, parts, overlaps)
+    return AverageCell(place, estimate, std, averaged, overlaps)
 
 
-def _spread_of_mean(
+def _spreads_of_mean(
     found: list[tuple[Design, Variance]], overlaps: Array, spec: TableSpec
-) -> Spread:
-    """Return the spread of the mean of some cells, or of their differences."""
-    spreads = _independent([variance.on_test_data for _, variance in found], overlaps)
+) -> list[Spread]:
+    """Return the `Variance.spreads` of the mean of cells, or of their differences."""
+    of_data = _independent([variance.on_test_data for _, variance in found], overlaps)
+    sums = [of_data]
     if trainings := _summed_trainings(found, spec):
         # If a cell lacks one seed, its other runs may still be the same checkpoints.
         runs = [{run for each in labels for run in each} for labels in trainings]
         share_a_run = np.array([[bool(own & other) for other in runs] for own in runs])
-        spreads += _independent([t.spread for t in trainings.values()], share_a_run)
-    variance, freedom = added(spreads)
-    return Spread(variance / len(found) ** 2, freedom)
+        floored = _independent([t.spread for t in trainings.values()], share_a_run)
+        plain = _independent([t.plain_spread for t in trainings.values()], share_a_run)
+        sums = [of_data + floored, floored, plain]
+    return [
+        Spread(variance / len(found) ** 2, freedom)
+        for variance, freedom in map(added, sums)
+    ]
 
 
 def _summed_trainings(

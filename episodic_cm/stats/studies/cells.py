@@ -57,6 +57,11 @@ class Cell:
     estimate: Estimate
     std: float  # over the runs that differ in the `across` keys; NaN for one run
 
+    @property
+    def parts(self) -> Sequence[RunsCell]:
+        """The cells of runs whose mean it is."""
+        raise NotImplementedError
+
     def values(self, keys: Sequence[str]) -> tuple[Any, ...]:
         """Return its values of some of the table's keys."""
         return tuple(self.place[key] for key in keys)
@@ -77,6 +82,11 @@ class RunsCell(Cell):
 
     design: Design  # of the estimate; its runs are aligned, and sorted by those keys
     variance: Variance | None  # of the estimate, if it has an interval and is needed
+
+    @property
+    def parts(self) -> Sequence[RunsCell]:
+        """The cell itself."""
+        return [self]
 
     @cached_property
     def footprint(self) -> Footprint:

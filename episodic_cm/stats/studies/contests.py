@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations, compress, starmap
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from episodic_cm.core.text import preview
 from episodic_cm.stats.comparing import pairing
@@ -18,100 +21,141 @@ from episodic_cm.stats.studies.averages import AverageCell, p_value_of_averages
 from episodic_cm.stats.studies.cells import Cell, RunsCell, TableSpec, key_of
 
 
-class Verdict(NamedTuple):
-    """The test of one cell against another."""
+@dataclass(frozen=True, eq=False)
+class Match:
+    """The test of one cell against another, which is made when it is asked for."""
 
-    gap: float  # the first less the second, on the data that they share
-    p_value: float  # NaN if there can be no test
+    a: Cell
+    b: Cell
     tests: list[Findings]  # one, or one for each part of an average
+    spec: TableSpec
+
+    @property
+    def gap(self) -> float:
+        """The first cell less the second, on the data that they share."""
+        gaps = [test.values[0].mean() - test.values[1].mean() for test in self.tests]
+        return float(np.mean(gaps))
+
+    @cached_property
+    def p_value(self) -> float:
+        """Of the test that the two are equal; NaN if there can be none."""
+        if any(math.isnan(test.p_value) for test in self.tests):
+            return math.nan
+        if isinstance(self.a, AverageCell) and isinstance(self.b, AverageCell):
+            return p_value_of_averages(self.a, self.b, self.tests, self.spec)
+        return self.tests[0].p_value
 
 
 class Contests:
     """The cells that are bold, and the tests that decided it."""
 
     def __init__(self, cells: Sequence[Cell], spec: TableSpec) -> None:
-        self._spec = spec
-        self._verdicts: dict[tuple[Cell, Cell], Verdict] = {}
+        self._spec, self._alpha = spec, error_level(spec.confidence)
         self._sign = -1 if METRICS[spec.metric].lower_is_better else 1
+        self._findings: dict[tuple[Cell, Cell], Findings] = {}
+        self.matches: list[Match] = []  # those that were tested, and gave a p-value
         self.bold: set[Cell] = set()
-        self.tops: set[Cell] = set()  # the bold ones that have no better rival
+        self.tops: set[Cell] = set()  # the bold ones that have no better bold rival
         self.untested: set[Cell] = set(cells)  # those without a tested rival
 
         fixed = [key for key in spec.keys if key not in spec.compete]
         contests: dict[object, list[Cell]] = {}
-        for cell in cells:
+        for cell in sorted(cells, key=self._rank):
             if not math.isnan(cell.estimate.mean):
                 contests.setdefault((type(cell), cell.key_by(fixed)), []).append(cell)
-        for contest in contests.values():
-            self._judge(contest)
+        for ranked in contests.values():
+            self._test_against_tops(ranked)
+            for rivals in _linked_rivals(
+                [cell for cell in ranked if cell in self.bold]
+            ):
+                self._test_after_a_cut(rivals)
 
     @property
     def tests(self) -> list[Findings]:
         """The comparisons that gave a p-value."""
-        verdicts = (v for v in self._verdicts.values() if not math.isnan(v.p_value))
-        return list(dict.fromkeys(test for each in verdicts for test in each.tests))
+        return list(dict.fromkeys(test for each in self.matches for test in each.tests))
 
-    def _judge(self, contest: list[Cell]) -> None:
+    def _rank(self, cell: Cell) -> tuple[float, tuple[str, ...]]:
         # A tie goes by the values of the keys, so that no order of the runs matters.
-        keys = sorted(self._spec.keys)
-        ranked = sorted(
-            contest, key=lambda c: (-self._sign * c.estimate.mean, c.key_by(keys))
-        )
-        under: dict[Cell, list[Cell]] = {}  # by the top one among a cell's own rivals
+        mean = np.nan_to_num(cell.estimate.mean)
+        return -self._sign * mean, cell.key_by(sorted(self._spec.keys))
+
+    def _test_against_tops(self, ranked: list[Cell]) -> None:
+        """Test each cell against the top one among its own rivals."""
+        under: dict[Cell, list[Cell]] = {}
         for cell in ranked:
-            top = next(
-                each for each in ranked if each is cell or _are_rivals(each, cell)
-            )
-            under.setdefault(top, []).append(cell)
+            under.setdefault(_top_rival(cell, ranked), []).append(cell)
 
         for top, cells in under.items():
             others = [cell for cell in cells if cell is not top]
-            verdicts = [self._verdict(top, cell) for cell in others]
-            adjusted = holm(np.array([each.p_value for each in verdicts]))
-            for cell, verdict, p_value in zip(others, verdicts, adjusted, strict=True):
-                if not math.isnan(p_value):
-                    self.untested.remove(cell)
-                    # A run that stopped early can be on top by its easier samples.
-                    is_ahead = self._sign * verdict.gap < 0
-                    if is_ahead or p_value >= error_level(self._spec.confidence):
-                        self.bold.add(cell)
+            for match, p_value in self._tested([self._match(top, c) for c in others]):
+                self.untested.remove(match.b)
+                # A run that stopped early can be on top by its easier samples.
+                if self._sign * match.gap < 0 or p_value >= self._alpha:
+                    self.bold.add(match.b)
             if top in cells and self._has_tested_rival(top, [*others, *ranked]):
                 self.untested.remove(top)
                 self.bold.add(top)
                 self.tops.add(top)
 
+    def _test_after_a_cut(self, bold: list[Cell]) -> None:
+        """Test all pairs of bold rivals if one was cut, as the top need not be best."""
+        pairs = [pair for pair in combinations(bold, 2) if _are_rivals(*pair)]
+        matches = list(starmap(self._match, pairs))
+        if not any(test.largest_cut for match in matches for test in match.tests):
+            return
+        for match, p_value in self._tested(matches):
+            if p_value < self._alpha:
+                self.bold.discard(match.b if self._sign * match.gap > 0 else match.a)
+        left = [cell for cell in bold if cell in self.bold]
+        self.tops.difference_update(bold)
+        self.tops.update(cell for cell in left if _top_rival(cell, left) is cell)
+
+    def _tested(self, matches: list[Match]) -> list[tuple[Match, float]]:
+        """Return the matches that can be tested, each with Holm's adjusted p-value."""
+        matches = [match for match in matches if not math.isnan(match.p_value)]
+        self.matches += matches
+        adjusted = holm(np.array([match.p_value for match in matches]))
+        return list(zip(matches, adjusted.tolist(), strict=True))
+
     def _has_tested_rival(self, top: Cell, cells: list[Cell]) -> bool:
         rivals = (cell for cell in cells if cell is not top and _are_rivals(top, cell))
-        return any(not math.isnan(self._verdict(top, cell).p_value) for cell in rivals)
+        return any(self._tested([self._match(top, cell)]) for cell in rivals)
 
-    def _verdict(self, a: Cell, b: Cell) -> Verdict:
-        if (a, b) not in self._verdicts:
-            self._verdicts[a, b] = self._new_verdict(a, b)
-        return self._verdicts[a, b]
+    def _match(self, a: Cell, b: Cell) -> Match:
+        pairs = list(zip(a.parts, b.parts, strict=True))
+        for pair in pairs:
+            if pair not in self._findings:
+                self._findings[pair] = _compared(*pair, self._spec)
+        return Match(a, b, [self._findings[pair] for pair in pairs], self._spec)
 
-    def _new_verdict(self, a: Cell, b: Cell) -> Verdict:
-        if isinstance(a, RunsCell) and isinstance(b, RunsCell):
-            test = _compared(a, b, self._spec)
-            return Verdict(
-                test.values[0].mean() - test.values[1].mean(), test.p_value, [test]
-            )
-        assert isinstance(a, AverageCell)
-        assert isinstance(b, AverageCell)
-        parts = list(map(self._verdict, a.parts, b.parts))
-        tests = [test for part in parts for test in part.tests]
-        p_value = math.nan
-        if not any(math.isnan(part.p_value) for part in parts):
-            p_value = p_value_of_averages(a, b, tests, self._spec)
-        return Verdict(float(np.mean([part.gap for part in parts])), p_value, tests)
+
+def _top_rival(cell: Cell, ranked: list[Cell]) -> Cell:
+    """Return the first of a cell and its rivals."""
+    return next(each for each in ranked if each is cell or _are_rivals(each, cell))
+
+
+def _linked_rivals(cells: list[Cell]) -> list[list[Cell]]:
+    """Split cells into groups, so that any two rivals are in one."""
+    if len(cells) < 2:
+        return []
+    links = np.zeros((len(cells),) * 2, bool)
+    for (i, first), (j, second) in combinations(enumerate(cells), 2):
+        links[i, j] = _are_rivals(first, second)
+    count, group = connected_components(links, directed=False)
+    return [list(compress(cells, group == number)) for number in range(count)]
 
 
 def _are_rivals(a: Cell, b: Cell) -> bool:
     """Tell whether two cells of a contest may have been tested on the same data."""
-    if isinstance(a, RunsCell) and isinstance(b, RunsCell):
-        return not a.footprint.differs_from(b.footprint)
-    assert isinstance(a, AverageCell)
-    assert isinstance(b, AverageCell)
-    return a.averaged == b.averaged and all(map(_are_rivals, a.parts, b.parts))
+    if _averaged_values(a) != _averaged_values(b):
+        return False
+    pairs = zip(a.parts, b.parts, strict=True)
+    return not any(x.footprint.differs_from(y.footprint) for x, y in pairs)
+
+
+def _averaged_values(cell: Cell) -> list[str]:
+    return list(cell.averaged) if isinstance(cell, AverageCell) else []
 
 
 def _compared(a: RunsCell, b: RunsCell, spec: TableSpec) -> Findings:
