@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 import episodic_cm as ecm
+from benchmarks.calibration.plan import RERUN_FACTOR
 from benchmarks.printing import print_table
 from benchmarks.simulations.designs import Design, grid, options, simulate
 
@@ -63,13 +64,14 @@ def kind_of(design):
     return f"{form}, {'no' if design.ids == 'none' else 'with'} ids"
 
 
-def main(runs):
-    runs *= 4  # each run gives one yes or no
+def main(plan):
+    runs = plan.scaled(400)
     rows = []
-    for number, design in enumerate(grid() + OTHERS):
+    for number, design in plan.chosen(grid() + OTHERS):
         figures = first = measure(design, ([number, run] for run in range(runs)))
         if misses(design, *first):  # among hundreds of designs, some do by chance
-            figures = measure(design, ([number, run, 1] for run in range(5 * runs)))
+            seeds = ([number, run, 1] for run in range(RERUN_FACTOR * runs))
+            figures = measure(design, seeds)
         rows.append([kind_of(design), design, *figures, figures is not first])
         print(design, "| {:.1%} {:.2f}".format(*figures), file=sys.stderr, flush=True)
     found = pd.DataFrame(rows, columns=["kind", "design", "coverage", "width", "rerun"])

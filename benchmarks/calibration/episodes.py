@@ -29,7 +29,7 @@ def true_rates(episodes, shot, seed):
     for classes, gt, pred in omniglot_episodes(episodes, shot=shot, seed=seed):
         np.add.at(counts, (classes[gt], classes[pred]), 1)
         offered[np.ix_(classes, classes)] += QUERIES
-    return counts / offered
+    return counts / np.maximum(offered, 1)  # in a small run, some pairs never meet
 
 
 def wilson(hits, trials):
@@ -98,9 +98,9 @@ def widths(episodes):
     return [ecm.compare(final, b).difference.half_width for b in (early, other)]
 
 
-def main(repeats):
-    seed = next_seed()
-    truth = {shot: true_rates(200_000, shot, seed) for shot in (1, 5)}
+def main(plan):
+    repeats, seed = plan.scaled(100), next_seed()
+    truth = {shot: true_rates(plan.scaled(200_000), shot, seed) for shot in (1, 5)}
     runs = {
         (shot, episodes): [collect(*draw(episodes, shot=shot)) for _ in range(repeats)]
         for shot, episodes in [(1, 600), (1, 2000), (1, 10_000), (5, 600), (5, 2000)]

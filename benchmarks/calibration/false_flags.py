@@ -36,39 +36,35 @@ def shared_episodes(count):
     return runs
 
 
-def trainings(runs):
+def equal_trainings(train, count):
+    both = train(2 * count)
+    return both[:count], both[count:]
+
+
+def equal_on_small_test_set():
+    """Return two equal models on 400 queries of 20 classes, some easy and some hard."""
+    ids = np.arange(400)
+    gt, odds = ids % 20, new_rng().choice(logit([0.65, 0.95]), len(ids))
+    both = ecm.EpisodeAggregator(), ecm.EpisodeAggregator()
+    for agg in both:
+        agg.add_episode(range(20), gt, answers(gt, 20, odds), query_ids=ids)
+    return both
+
+
+def classes(runs):
+    settings = {
+        "A test set of 400": equal_on_small_test_set,
+        "A fixed split, 3 seeds": partial(equal_trainings, fixed_split, 3),
+        "A fixed split, 5 seeds": partial(equal_trainings, fixed_split, 5),
+        "Shared episodes, 3 seeds": partial(equal_trainings, shared_episodes, 3),
+        "Shared episodes, 5 seeds": partial(equal_trainings, shared_episodes, 5),
+    }
     rows = []
-    for name, train in (
-        ("A fixed split", fixed_split),
-        ("Shared episodes", shared_episodes),
-    ):
-        for count in 3, 5:
-            flags = []
-            for _ in range(runs):
-                both = train(2 * count)
-                result = ecm.compare(both[:count], both[count:])
-                flags.append(
-                    [result.per_class["significant"].any(), result.p_value < 0.05]
-                )
-            rows.append(
-                [f"{name}, {count} seeds", *(f"{f:.1%}" for f in np.mean(flags, 0))]
-            )
-    print_table(["Equal methods", "A class is flagged", "Accuracy is flagged"], rows)
-
-
-def one_test_set(runs):
-    gt, ids, rows = np.arange(400) % 20, np.arange(400), []
-    for _ in range(runs):
-        odds, both = new_rng().choice(logit([0.65, 0.95]), 400), []
-        for _ in range(2):
-            both.append(agg := ecm.EpisodeAggregator())
-            agg.add_episode(range(20), gt, answers(gt, 20, odds), query_ids=ids)
-        found, result = agg.episode_accuracy(), ecm.compare(*both)
-        flags = result.p_value < 0.05, result.per_class["significant"].any()
-        rows.append([found.low <= 0.8 <= found.high, *flags])
-    shares = [f"{share:.1%}" for share in np.mean(rows, axis=0)]
-    header = ["Accuracy covers", "Accuracy is flagged", "A class is flagged"]
-    print_table(["One test set", *header], [["400 queries, 20 classes", *shares]])
+    for name, test in settings.items():
+        tables = [ecm.compare(*test()).per_class for _ in range(runs)]
+        flagged = np.mean([table["significant"].any() for table in tables])
+        rows.append([name, f"{flagged:.1%}"])
+    print_table(["Equal methods", "A class is flagged"], rows)
 
 
 def equal_on_omniglot(episodes, paired):
@@ -119,8 +115,7 @@ def changes(runs, population):
     print_table(["Equal models", "A pair is marked"], rows)
 
 
-def main(runs):
-    runs *= 4  # each run gives one yes or no
-    trainings(runs)
-    one_test_set(runs)
+def main(plan):
+    runs = plan.scaled(400)
+    classes(runs)
     changes(runs, Population())

@@ -9,8 +9,8 @@ from benchmarks.simulations.random_episodes import answers
 from benchmarks.simulations.seeds import new_rng
 
 
-def main(runs):
-    runs *= 4  # each run gives one yes or no
+def main(plan):
+    runs = plan.scaled(400)
     gt, rows = np.repeat([0, 1], 15), []
     for accuracy in 0.98, 0.99, 0.995:
         rows.append([f"{accuracy:.1%}"])

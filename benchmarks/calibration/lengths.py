@@ -14,8 +14,8 @@ from benchmarks.simulations.embeddings import (
 )
 
 
-def main(runs):
-    runs *= 4  # each run gives one yes or no
+def main(plan):
+    runs = plan.scaled(400)
     checkpoints = [ecm.datasets.load_omniglot(c).embeddings for c in ("final", "early")]
     population = Population()
     tests = {
@@ -25,7 +25,7 @@ def main(runs):
     }
     rows = []
     for name, (test, pilot, over) in tests.items():
-        pairs = [test(5 * pilot) for _ in range(runs // 8)]
+        pairs = [test(5 * pilot) for _ in range(plan.scaled(50))]
         gap = np.mean(
             [a.metrics()["accuracy"] - b.metrics()["accuracy"] for a, b in pairs]
         )

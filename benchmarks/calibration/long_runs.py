@@ -10,10 +10,10 @@ from benchmarks.simulations.embeddings import WAY, Population, evaluate
 from benchmarks.simulations.seeds import next_seed
 
 
-def main(runs):
-    runs *= 4  # each run gives one yes or no
+def main(plan):
+    runs = plan.scaled(400)
     population, counts, exposure = Population(), 0, 0
-    for _ in range(300):
+    for _ in range(plan.scaled(300)):
         agg = evaluate(population.draw(100)[0], [(2000, WAY, 1, 5)], next_seed())
         counts, exposure = counts + agg.matrix, exposure + agg.exposure
     rates, accuracy = counts / exposure, counts.trace() / counts.sum()

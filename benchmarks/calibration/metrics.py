@@ -62,8 +62,8 @@ def coverage(test, over, runs):
     ]
 
 
-def main(runs):
-    runs *= 4  # each run gives one yes or no
+def main(plan):
+    runs = plan.scaled(400)
     checkpoints = [ecm.datasets.load_omniglot(c).embeddings for c in ("final", "early")]
     population = Population()
     with_subjects = designs.Design("batches", "queries", subjects=60)

@@ -13,8 +13,9 @@ from scipy.stats import hmean
 from sklearn import metrics as sk
 
 import episodic_cm as ecm
+from benchmarks.calibration.plan import RERUN_FACTOR
 from benchmarks.printing import print_table
-from benchmarks.simulations.imbalance import BALANCES, CLASSES, FORMS, grid, simulate
+from benchmarks.simulations.imbalance import BALANCES, CLASSES, grid, simulate
 from episodic_cm.stats.inference import variance
 from episodic_cm.stats.inference.rare_classes import RareTerms
 
@@ -94,18 +95,23 @@ def measure(form, balance, seeds, metrics=None):
     return pd.DataFrame(figures, columns=columns).set_index(["metric", "of"])
 
 
-def calibrate(number, runs):
+def name_of(design):
+    form, balance = design
+    return f"{form.name} | {balance.name}"
+
+
+def calibrate(number, design, runs):
     """Measure one design of the grid, and any miss again with fresh runs."""
-    form, balance = grid()[number]
+    form, balance = design
     found = measure(form, balance, ([number, run] for run in range(runs)))
     found["target"] = 0.9 if 0 < form.subjects <= 20 else 0.93
     missed = found.query("coverage < target").index
     if len(missed):  # among a thousand figures, some miss by chance
-        seeds = ([number, run, 1] for run in range(5 * runs))
+        seeds = ([number, run, 1] for run in range(RERUN_FACTOR * runs))
         again = measure(form, balance, seeds, list(missed.unique("metric")))
         found.loc[missed, again.columns] = again.loc[missed]
     found["rerun"] = found.index.isin(missed)
-    print(form.name, "|", balance.name, file=sys.stderr, flush=True)
+    print(name_of(design), file=sys.stderr, flush=True)
     return found.assign(form=form.name, balance=balance.name).reset_index()
 
 
@@ -125,7 +131,7 @@ def print_coverage(found):
     print(found.query("coverage < target").to_string(), "\n")
 
 
-def widening(runs):
+def widening(forms, runs):
     """Print how much the terms for rare classes widen the intervals of even ones."""
 
     def widths(form):
@@ -134,7 +140,7 @@ def widening(runs):
         return found.query("metric not in ('kappa', 'mcc')")["width"]
 
     rows = []
-    for form in FORMS:
+    for form in forms:
         with mock.patch.object(variance, "rare_terms", return_value=RareTerms(0, 0)):
             without = widths(form)
         most = (widths(form) / without).groupby("of").max()
@@ -142,7 +148,8 @@ def widening(runs):
     print_table(["Even classes", "A score, at most", "A difference, at most"], rows)
 
 
-def main(runs):
-    runs *= 4  # each run gives one yes or no
-    print_coverage(pd.concat(calibrate(n, runs) for n in range(len(grid()))))
-    widening(runs // 20)
+def main(plan):
+    runs, chosen = plan.scaled(400), plan.chosen(grid(), name_of)
+    print_coverage(pd.concat(calibrate(*each, runs) for each in chosen))
+    forms = dict.fromkeys(form for _, (form, _) in chosen)
+    widening(forms, plan.scaled(20))

@@ -114,8 +114,8 @@ def summary(name, trial, runs):
     ]
 
 
-def main(runs):
-    runs *= 4  # each run gives one yes or no
+def main(plan):
+    runs = plan.scaled(400)
     both = [ecm.datasets.load_omniglot(name).embeddings for name in ("final", "early")]
     one_shot, five_shot = [(600, WAY, 1, 5)], [(600, WAY, 5, 5)]
     mixed = [(300, 3, 1, 8), (200, 5, 3, 2), (100, 10, 5, 4)]
@@ -131,7 +131,7 @@ def main(runs):
         trial = partial(on_halves, both, protocols, model)
         rows.append(summary(f"Omniglot, {name}", trial, runs))
     for name, protocols, model in settings:
-        truth = population.truth(protocols, model)
+        truth = population.truth(protocols, model, plan.scaled(300))
         trial = partial(on_population, population, truth, 50, protocols, model)
         rows.append(summary(f"Simulated, {name}", trial, runs))
     columns = ["Accuracy", "Difference", "Recall", "Runs with a false flag"]
@@ -145,5 +145,6 @@ def main(runs):
     ]
     print_table(["Over classes (over episodes)", *columns[:2]], rows)
     for shot in 1, 5:
-        share = np.mean([swapped_at_the_top(both[0], shot) for _ in range(runs // 4)])
+        trials = range(plan.scaled(100))
+        share = np.mean([swapped_at_the_top(both[0], shot) for _ in trials])
         print(f"Swapped labels among the top suspects, {shot}-shot: {share:.1%}")

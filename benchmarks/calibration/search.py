@@ -28,13 +28,13 @@ def even_batches(count, shot, rng):
         yield classes, nearest_prototype(FEATURES[ids[..., :shot]], FEATURES[queries])
 
 
-def true_rates(shot):
+def true_rates(episodes, shot):
     counts, offered = np.zeros((2, CLASSES, CLASSES))
-    for classes, pred in even_batches(600_000, shot, np.random.default_rng(0)):
+    for classes, pred in even_batches(episodes, shot, np.random.default_rng(0)):
         np.add.at(counts, (classes[:, GT], np.take_along_axis(classes, pred, 1)), 1)
         np.add.at(offered, (classes[:, :, None], classes[:, None]), QUERIES)
     np.fill_diagonal(counts, 0)
-    return counts / offered
+    return counts / np.maximum(offered, 1)  # in a small run, some pairs never meet
 
 
 def even_run(count, shot, seed):
@@ -80,11 +80,12 @@ def own_milliseconds(size):
     return 1000 * (time.perf_counter() - start) / len(search)
 
 
-def main(runs):
+def main(plan):
+    runs = plan.scaled(100)
     rows, forms = [], [".1f", ".2f", ".2f", ".2f", ".1%", ".2f"]
     plans = [("even", even_run, count) for count in (600, 2000, 3000, 30_000)]
     for shot in 1, 5:
-        truth = true_rates(shot)
+        truth = true_rates(plan.scaled(600_000), shot)
         for name, collect, count in [*plans, ("search", searched, 3000)]:
             trials = [judge(collect(count, shot, seed), truth) for seed in range(runs)]
             figures = map(format, np.mean(trials, axis=0), forms)

@@ -65,8 +65,8 @@ def two_halves_of_the_writers(data):
     ]
 
 
-def main(runs):
-    runs *= 4  # each run gives one yes or no
+def main(plan):
+    runs = plan.scaled(400)
     settings = [(10, 2, True), (20, 2, True), (50, 5, True), (200, 10, True)]
     settings += [(subjects, 10, False) for subjects in (10, 20, 50, 200)]
     rows = [

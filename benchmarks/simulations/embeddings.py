@@ -69,13 +69,13 @@ class Population:
         clean = self.centres + scale * rng.normal(size=shape)
         return [clean + noise * rng.normal(size=shape) for noise in (0.2, 0.2, 0.45)]
 
-    def truth(self, protocols, model):
+    def truth(self, protocols, model, runs):
         """Return the accuracy, the recalls and the gain over the worse model."""
         figures, total = [], sum(protocol[0] for protocol in protocols)
         short = [
             (round(500 * episodes / total), *rest) for episodes, *rest in protocols
         ]
-        for _ in range(300):
+        for _ in range(runs):
             good, _, worse = self.draw(300)
             seed = next_seed()
             a, b = (evaluate(each, short, seed, model) for each in (good, worse))

@@ -22,7 +22,6 @@ class Study(NamedTuple):
     data_sets: int = 4
     shots: int = 1
     seeds: int = 1
-    one_checkpoint: bool = False  # whether a seed's model is tested on all data sets
     seed_draws: bool = False  # whether a seed also sets the episodes of all methods
     episodes: int = 100
 
@@ -37,8 +36,6 @@ def simulate(study, seed):
     is_episodic = study.form == "episodes"
     has_new_samples = study.has_ids or (not is_episodic and study.seeds == 1)
     luck = rng.normal(0, 0.08, (study.methods, study.seeds, study.data_sets))
-    if study.one_checkpoint:
-        luck = 0.3 * luck + rng.normal(0, 0.08, (study.methods, study.seeds, 1))
 
     for data in range(study.data_sets):
         source = rng if has_new_samples else fixed
