@@ -276,7 +276,7 @@ class ConfusionSearch:
 class _Planner:
     """How often each pair of classes was planned to meet, and which are in doubt.
 
-    This greedy rule is ours, and benchmarks/calibrate_search.py is the evidence for it.
+    This greedy rule is ours, and benchmarks/calibration/search.py checks it.
     Classes are matrix positions, and the tables have shape (N, N).
     """
 

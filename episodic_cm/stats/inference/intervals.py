@@ -106,8 +106,9 @@ class RateSums(NamedTuple):
 def effective_trials(sums: RateSums, extra: Array | float = 0) -> Array:
     """Return how many independent trials each rate is worth (Kish, 1965).
 
-    The pull of few draws toward the worst case is ours: see calibrate_episodes.py in
-    benchmarks/. `extra` is a further variance, as a share of rate * (1 - rate).
+    The pull of few draws toward the worst case is ours, and is checked by
+    benchmarks/calibration/episodes.py. `extra` is a further variance, as a share of
+    rate * (1 - rate).
     """
     worst = ratio(sums.nn, sums.n)  # if the queries of a draw always agreed
     observed = ratio(sums.clustered_variance, sums.binomial_variance)

@@ -6,7 +6,7 @@ unit at a time, with the answers that it touches. It leaves out the products wit
 draw, which the variance over draws holds already.
 
 It is a small-sample form of multiway clustering [1]. The form is our own, and
-benchmarks/calibrate_designs.py is the evidence for it.
+benchmarks/calibration/designs.py is the evidence for it.
 
 [1] Cameron, Gelbach and Miller (2011), "Robust inference with multiway clustering",
     Journal of Business & Economic Statistics 29.

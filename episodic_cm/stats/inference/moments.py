@@ -80,7 +80,7 @@ class Moments:
 def is_near_ceiling(draws: int, perfect: int) -> bool:
     """Tell whether a few flawed draws carry all the spread, which is then skewed.
 
-    The thresholds are ours, and benchmarks/calibrate_verdicts.py checks them.
+    The thresholds are ours, and benchmarks/calibration/high_accuracy.py checks them.
     """
     return 4 * perfect >= draws and draws - perfect < _FEW_FLAWED_DRAWS
 

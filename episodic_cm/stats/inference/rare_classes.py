@@ -2,7 +2,7 @@
 
 If five positives are all found, they show no spread, though the next five may differ.
 So two terms are added to the variance over draws. Both are our own, and
-benchmarks/calibrate_metrics.py is the evidence for them.
+benchmarks/calibration/rare_classes.py is the evidence for them.
 """
 
 from collections.abc import Sequence

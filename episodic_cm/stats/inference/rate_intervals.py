@@ -61,7 +61,7 @@ def rates_of(design: Design, statistics: Sequence[Statistics]) -> Rates:
     """Return some rates of one run, with their spread over its draws and units.
 
     The variance over units enters as a design effect. Its pull toward a usual value is
-    ours: see calibrate_samples.py and calibrate_subjects.py in benchmarks/.
+    ours: see samples.py and subjects.py in benchmarks/calibration/.
     """
     sums = rate_sums(design, statistics)
     extra, with_these_supports = over_units(design, statistics)

@@ -6,7 +6,7 @@ Stack the answers of all runs, with a sign for each side. Then
 
 Every function takes a `Design` and, for each of its runs, the same S `Statistics`.
 The way in which the three parts combine, and the floors under them, are our own.
-benchmarks/calibrate_designs.py is the evidence for them.
+benchmarks/calibration/designs.py is the evidence for them.
 
 Sellam et al. (2022), "The MultiBERTs: BERT reproductions for robustness analysis",
     ICLR.

@@ -150,7 +150,7 @@ def selection_adjusted(run: Run, alpha: float) -> float:
     """Return an error level that allows for picking the largest of many noisy rates.
 
     It is Bonferroni's correction, loosened by the length of the list. The rule is ours,
-    and benchmarks/calibrate_episodes.py checks it.
+    and benchmarks/calibration/episodes.py checks it.
     """
     return alpha * min(
         1, _LIST_LENGTH / max(survey_of(run).meeting_counts.pairs_met, 1)

@@ -4,7 +4,7 @@ docs/methods.md gives the model. Its prior is learnt from all pairs of the run, 
 penalised maximum likelihood on a grid. That is the g-modelling of Efron (2016),
 "Empirical Bayes deconvolution estimates", Biometrika 103. The two features, the flat
 part, the penalty and the estimate of the correlation are ours: see
-benchmarks/calibrate_search.py.
+benchmarks/calibration/search.py.
 """
 
 from __future__ import annotations

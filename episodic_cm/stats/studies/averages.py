@@ -2,7 +2,7 @@
 
 Each cell has the parts of `variance.py`, and this only adds them up. Where two parts
 may be correlated by an unknown amount, their standard errors add, which is the worst
-case. The rule is ours, and benchmarks/calibrate_tables.py is the evidence for it.
+case. The rule is ours, and benchmarks/calibration/protocols.py checks it.
 """
 
 from __future__ import annotations
