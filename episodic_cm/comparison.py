@@ -292,8 +292,9 @@ def compare(
     a, b : EpisodeAggregator, or a list of them
         Episodes are matched by id, or else by position. If the runs share at least
         half of the shorter one, the tests use those episodes alone. Fixed test sets
-        with query ids are cut to their shared samples in the same way. With two lists,
-        each run is a training, and the spread among those adds to the variance.
+        with query ids are cut to their shared samples in the same way, unless they
+        are different splits of the data. With two lists, each run is a training, and
+        no result is surer than the t test over those.
     names : (str, str)
         What text and figures call a and b.
     metric : str

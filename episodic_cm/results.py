@@ -623,8 +623,9 @@ def merge(parts: Iterable[_Same], *, pool: Keys | None = None) -> _Same:
         They stay unchanged. An episode id that several hold counts once.
     pool : str or list of str, optional
         Metadata keys, such as "seed", that only redraw the episodes of one model. The
-        parts are merged in the order of their values, without those keys and without
-        their episode ids. Fixed test sets are refused.
+        parts are merged in the order of their values, without those keys. An episode
+        id gains the values, as in ``"seed=0: 17"``. Fixed test sets are refused, and
+        so are seeds that all have the same episodes.
 
     Returns
     -------

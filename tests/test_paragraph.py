@@ -25,7 +25,9 @@ def numbers_in(text):
         r"For each side|For [ab],|In \d+ of|[\d,]+ \w+ (?:are tries|had one)|We used",
         text,
     )[0]
-    text = re.sub(r"\d+ \w+ in common", "", text)
+    text = re.sub(
+        r"\d+ \w+ (in common|that shares? only|with the same classes)", "", text
+    )
     return {each.replace(",", "") for each in re.findall(r"\d+(?:[,.]\d+)*", text)}
 
 
@@ -64,6 +66,8 @@ def test_a_description_has_its_objects_numbers_and_methods(design):
     power = set(
         re.findall(r"about (80)% power for a gap of ([\d.]+)", text) or [()]
     ).pop()
+    if design.trainings > 1 and not is_episodic and not has_ids:
+        own.add(str(sum(run.class_counts.sum() for run in a)))  # the queries in all
     assert numbers_in(text) == own | protocols | set(power)
     assert bool(power) == (result.p_value >= 0.05)
     assert ("unpaired" in text) != result.paired
