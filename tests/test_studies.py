@@ -1,6 +1,7 @@
 """A paper's main table: who competes, averages, seeds, and its figure."""
 
 import itertools
+import re
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -9,6 +10,7 @@ import pandas as pd
 import plain_rule
 import pytest
 from helpers import collect, random_episodes
+from matplotlib.colors import to_rgb
 from matplotlib.text import Text
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -459,6 +461,71 @@ def test_the_figure_fits_a_paper_and_its_lines_differ_in_greyscale(width, data_s
     assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
     assert min(t.get_size() for t in figure.findobj(Text) if t.get_text()) >= 6
     assert len({line.get_marker() for line in axes[0].lines}) == 6
+
+
+@pytest.mark.parametrize(
+    ("values", "first"),
+    [
+        ([0.01, 0.1, 0.5, 1.0], "0.01"),
+        (np.arange(1.0, 41).tolist(), "1"),
+        ([n * 0.1 for n in range(3, 40)], "0.3"),
+        ([n * 10**6 for n in range(1, 30)], "1000000"),
+    ],
+    ids=["fractions", "whole floats", "noisy floats", "millions"],
+)
+@pytest.mark.parametrize("width", [2.2, 3.3, 6.8])
+def test_the_figure_thins_the_ticks_of_any_numbers(values, first, width):
+    runs = [episodic(0.7, count=3, x=value) for value in values]
+    ax = ecm.table(runs, rows="x", compete=[]).plot("x", width=width)
+    ax.figure.canvas.draw()
+    labels = ax.get_xticklabels()
+    boxes = [label.get_window_extent() for label in labels]
+    assert len(labels) >= 3
+    assert not any(label.get_rotation() for label in labels)
+    assert not any(a.overlaps(b) for a, b in itertools.pairwise(boxes))
+    assert labels[0].get_text() == first
+    assert_allclose([float(label.get_text()) for label in labels], ax.get_xticks())
+
+
+@pytest.mark.parametrize("style", ["default", "dark_background"])
+def test_every_line_shows_on_a_light_and_on_a_dark_style(style):
+    def brightness(color):  # WCAG 2's relative luminance, and its 0.05 for flare
+        linear = ((np.array(to_rgb(color)) + 0.055) / 1.055) ** 2.4
+        return linear @ [0.2126, 0.7152, 0.0722] + 0.05
+
+    runs = [episodic(0.7, count=3, m=m, x=x) for m in range(12) for x in (1, 2)]
+    with plt.style.context(style):
+        ax = ecm.table(runs, rows="m", columns="x", compete=[]).plot("x")
+    assert len(ax.lines) == 12
+    for line in ax.lines:
+        contrast = brightness(line.get_color()) / brightness(ax.get_facecolor())
+        assert max(contrast, 1 / contrast) > 2.2
+    assert to_rgb(ax.lines[1].get_markerfacecolor()) == to_rgb(ax.get_facecolor())
+
+
+def test_rows_and_columns_are_grouped_by_their_outer_key():
+    runs = [
+        episodic(0.7, count=3, dataset=dataset, shot=shot, method=method, net=net)
+        for dataset in ("mini", "CUB")
+        for shot in (5, 1)
+        for method in ("ours", "MAML")
+        for net in ("WRN", "Conv4")
+    ]
+
+    def lines(columns):
+        table = ecm.table(
+            runs, rows=["net", "method"], columns=columns, average="dataset"
+        )
+        return [re.split(r" {2,}", line.strip()) for line in str(table).splitlines()]
+
+    shots, data_sets = ["5-shot", "1-shot"], ["mini", "CUB", "Average"]
+    header, *body = lines(["shot", "dataset"])
+    assert header[2:] == [f"{shot}, {data}" for shot in shots for data in data_sets]
+    assert [line[:2] for line in body[:4]] == [
+        [net, method] for net in ("WRN", "Conv4") for method in ("ours", "MAML")
+    ]
+    header, *_ = lines(["dataset", "shot"])
+    assert header[2:] == [f"{data}, {shot}" for data in data_sets for shot in shots]
 
 
 def test_the_figure_takes_names_other_axes_and_no_wrong_key():

@@ -24,10 +24,11 @@ from episodic_cm.plots.typography import (
 from episodic_cm.stats.studies.cells import Cell
 from episodic_cm.stats.studies.study import Study
 
-# The colours are those of Okabe and Ito, which survive colour blindness, and some dark
-# ones. Markers and dashes tell the lines apart in greyscale. No two of these lists have
-# a common factor in their lengths, so that many lines each get their own style.
-_COLORS = "#0072b2 #d55e00 #009e73 #cc79a7 #e69f00 #56b4e9 #000000 #882255 #777777"
+# The first six colours are those of Okabe and Ito, which survive colour blindness. All
+# show on light and on dark backgrounds. Markers and dashes tell the lines apart in
+# greyscale. No two of these lists have a common factor in their lengths, so that many
+# lines each get their own style.
+_COLORS = "#0072b2 #d55e00 #009e73 #cc79a7 #e69f00 #56b4e9 #777777 #aa4499 #999933"
 _MARKERS = "os^Dv<P>X*h"
 _DASHES = ["-", "--", ":", "-."]
 
@@ -46,6 +47,14 @@ class _Style(NamedTuple):
 
     label: str
     keywords: dict[str, Any]
+
+
+class _Ticks(NamedTuple):
+    """The values along the x axis, from left to right."""
+
+    places: dict[str, float]  # by the text of each value
+    labels: list[str]
+    are_numbers: bool  # or else names, at 0, 1, 2, ...
 
 
 class _Grid(NamedTuple):
@@ -78,7 +87,7 @@ def draw(
     axes = None if given is None else _as_axes(given, len(titles))
     room = figure.room_for(None if axes is None else axes[0], width).width
     grid = _plan(len(titles), room) if axes is None else _Grid(1, 1, room)
-    texts = [*titles, *labels, *ticks, *(style.label for style in styles.values())]
+    texts = [*titles, *labels, *ticks.labels, *(s.label for s in styles.values())]
     font = Typography(texts, max(grid.panel_width, _NARROWEST_TYPE))
 
     with _axes_for(axes, grid, len(titles)) as panel_axes:
@@ -117,19 +126,23 @@ def _styles(cells: Sequence[Cell], keys: list[str]) -> dict[tuple[str, ...], _St
             "linewidth": 1.1,
             "markersize": 3.5,
             "markeredgewidth": 0.8,
-            "markerfacecolor": "white" if number % 2 else None,
+            "markerfacecolor": plt.rcParams["axes.facecolor"] if number % 2 else None,
         }
         label = ", ".join(label_of(key, cell.place[key]) for key in keys)
         styles[cell.key_by(keys)] = _Style(printable(label), keywords)
     return styles
 
 
-def _ticks(cells: Sequence[Cell], x: str) -> dict[str, float]:
-    """Return the place on the axis of each value, by its text, from left to right."""
+def _ticks(cells: Sequence[Cell], x: str) -> _Ticks:
+    """Place numbers by their size, and other values in their order of appearance."""
     values = {str(cell.place[x]): cell.place[x] for cell in cells}
-    if all(map(is_number, values.values())):
-        return dict(sorted(values.items(), key=lambda item: item[1]))
-    return {text: place for place, text in enumerate(values)}
+    if not all(map(is_number, values.values())):
+        places = {text: float(place) for place, text in enumerate(values)}
+        return _Ticks(places, list(map(printable, values)), are_numbers=False)
+    places = dict(sorted(values.items(), key=lambda item: item[1]))
+    # Twelve digits drop the noise of a float such as 3 * 0.1.
+    labels = [f"{number:.12g}" for number in places.values()]
+    return _Ticks(places, labels, are_numbers=True)
 
 
 def _as_axes(given: Any, count: int) -> Array:
@@ -166,11 +179,12 @@ def _draw_line(
     study: Study,
     cells: list[Cell],
     x: str,
-    ticks: dict[str, float],
+    ticks: _Ticks,
     style: _Style,
 ) -> None:
     points = [
-        (ticks[str(c.place[x])], c.estimate.mean, *study.ends_of(c)) for c in cells
+        (ticks.places[str(cell.place[x])], cell.estimate.mean, *study.ends_of(cell))
+        for cell in cells
     ]
     places, *values = np.array(sorted(points)).T
     mean, low, high = 100 * np.array(values)
@@ -185,7 +199,7 @@ def _draw_line(
 
 
 def _dress(
-    ax: Axes, title: str, ticks: dict[str, float], font: Typography, across: float
+    ax: Axes, title: str, ticks: _Ticks, font: Typography, across: float
 ) -> None:
     """Give a panel of so many points its title, its ticks and its grid."""
     ax.set_title(font.wrap(title, font.label, across), pad=3, **font.at(font.label))
@@ -195,17 +209,17 @@ def _dress(
     ax.locator_params(axis="y", nbins=5, steps=[1, 2, 5, 10], min_n_ticks=3)
     ax.yaxis.set_major_formatter("{x:g}")
 
-    places = np.array(list(ticks.values()), float)
+    places = np.array(list(ticks.places.values()), float)
     is_log = places[0] > 0 and places[-1] > _LOG_RANGE * places[0]
     # Epochs 1, 2, ... 100 span that much too, but are evenly spaced.
     if is_log := is_log and np.ptp(np.diff(np.log(places))) < np.log(3):
         ax.set_xscale("log")
     ax.minorticks_off()
     along = np.log(places) if is_log else places
-    points = across * (along - along[0]) / (np.ptp(along) or 1)
-    texts = list(map(printable, ticks))
-    are_numbers = all(text == f"{place:g}" for text, place in ticks.items())
-    if are_numbers:
+    with_margins = (np.ptp(along) or 1) * (1 + 2 * plt.rcParams["axes.xmargin"])
+    points = across * (along - along[0]) / with_margins
+    texts = ticks.labels
+    if ticks.are_numbers:
         shown = _with_room(points, [font.width([t], font.tick) + 2 for t in texts])
         ax.set_xticks(places[shown], [texts[n] for n in shown])
     else:  # a name that is left out could not be told from its neighbours

@@ -24,7 +24,7 @@ class Study:
 
     @property
     def rows(self) -> list[dict[str, Any]]:
-        """The values of the row keys of each row, in their order of appearance."""
+        """The values of the row keys of each row, grouped by the outer key."""
         return self._places(self.spec.rows)
 
     @property
@@ -51,5 +51,8 @@ class Study:
         return estimate.low, estimate.high
 
     def _places(self, keys: list[str]) -> list[dict[str, Any]]:
+        """Sort the places by one key after another, each in its order of appearance."""
         places = {cell.key_by(keys): cell.values(keys) for cell in self.runs_cells}
-        return [dict(zip(keys, values, strict=True)) for values in places.values()]
+        orders = [list(dict.fromkeys(texts)) for texts in zip(*places, strict=True)]
+        grouped = sorted(places, key=lambda place: list(map(list.index, orders, place)))
+        return [dict(zip(keys, places[place], strict=True)) for place in grouped]
