@@ -125,7 +125,7 @@ class Comparison:
         >>> a.add_queries([0, 1] * 50, [0, 1] * 45 + [1, 1] * 5)
         >>> b.add_queries([0, 1] * 50, [0, 1] * 30 + [1, 1] * 20)
         >>> ecm.compare(a, b).episodes_for(gap=0.05)
-        687
+        688
         """
         from episodic_cm.stats.comparing.planning import draws_for_gap
 

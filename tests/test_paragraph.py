@@ -185,6 +185,26 @@ def test_the_exact_test_has_the_power_that_it_claims(samples, each_way):
     assert_allclose(chance[is_found].sum(), 0.8, atol=0.005)
 
 
+@pytest.mark.parametrize("runs", [2, 3, 5])
+@pytest.mark.parametrize("ids", [False, True])
+def test_a_test_of_few_runs_has_the_power_that_it_claims(runs, ids):
+    gaps = np.array([6, -8, 10, -5, 1])[:runs]
+    a, b = (
+        [answered(np.arange(2000) < right, ids) for right in side]
+        for side in (1600 + gaps, [1600] * runs)
+    )
+    result = ecm.compare(a, b, paired=True)
+    gap = float(re.search(r"power for a gap of ([\d.]+)", result.describe())[1]) / 100
+    spread = (gaps / 2000).std(ddof=1)
+    studies = np.random.default_rng(0).normal(gap, spread, (runs, 40_000))
+    power = np.mean(stats.ttest_1samp(studies, 0).pvalue < 0.05)
+    assert_allclose(power, 0.8, atol=0.012)
+    if ids:  # a larger test set does not make up for the runs
+        with pytest.raises(ValueError, match="takes more runs"):
+            result.episodes_for(gap=0.97 * gap)
+        assert result.episodes_for(gap=1.03 * gap) < 2000
+
+
 def test_a_few_episodes_that_differ_support_no_claim_of_power():
     episodes = random_episodes(0, 200, way=5, queries=10)
     others = [

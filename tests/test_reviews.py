@@ -201,9 +201,15 @@ def test_the_episodes_for_a_half_width_or_a_gap(paired):
     assert a.episodes_for(half_width=0.01) == math.ceil((z * first.std() / 0.01) ** 2)
     spread = (first - second).std() if paired else math.hypot(first.std(), second.std())
     result = ecm.compare(a, b, paired=paired)
-    assert result.episodes_for(gap=0.01) == math.ceil(
-        ((z + stats.norm.ppf(0.8)) * spread / 0.01) ** 2
-    )
+
+    def power(gap, count):
+        freedom = (count - 1) * (1 if paired else 2)
+        critical = stats.t.isf(0.025, freedom)
+        return stats.nct.sf(critical, freedom, gap / spread * count**0.5)
+
+    for gap in 0.01, spread / 2, spread, 1.5 * spread:
+        needed = result.episodes_for(gap=gap)
+        assert power(gap, needed - 1) < 0.8 <= power(gap, needed)
 
 
 def test_a_test_set_needs_samples():

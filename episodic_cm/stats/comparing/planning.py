@@ -1,14 +1,15 @@
 """How long a test must be, judged by a pilot (docs/methods.md).
 
-These are the usual sample sizes for a mean, with the spread that the pilot shows:
-n = (z s / half-width)², and (z + z_power)² s² / gap² for a test.
+These are the usual sample sizes for a mean, with the spread that the pilot shows. An
+interval needs n = (z s / half-width)². A t test has the power of the noncentral t.
 """
 
 import math
+from bisect import bisect_left
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import ndtri, stdtrit
+from scipy.special import nctdtrinc, ndtri, stdtrit
 
 from episodic_cm.core.run import Run
 from episodic_cm.core.text import points
@@ -19,12 +20,14 @@ from episodic_cm.stats.inference import answers
 from episodic_cm.stats.inference.design import Design, design_of
 from episodic_cm.stats.inference.draws import OverDraws
 from episodic_cm.stats.inference.estimating import usual_over
-from episodic_cm.stats.inference.intervals import error_level
+from episodic_cm.stats.inference.intervals import Spread, added, error_level
 from episodic_cm.stats.inference.variance import Variance, variance_of
 
 POWER = 0.8
 # If fewer draws carry the variance, a true gap would bring a far larger one with it.
 _FEWEST_CARRIERS = 10
+_ENDLESS = 10**15  # a length of test at which draws add no variance to speak of
+_MOST_FREEDOM = 1e9  # past which Student's t is the normal distribution
 
 
 def draws_for_half_width(run: Run, half_width: float, confidence: float) -> int:
@@ -34,7 +37,8 @@ def draws_for_half_width(run: Run, half_width: float, confidence: float) -> int:
     episodes, spread = run.episodes, math.nan
     if len(episodes):
         design = design_of([run], over=usual_over(run))
-        spread, _ = _split(design, variance_of(design, [answers.accuracy(run)]))
+        found = variance_of(design, [answers.accuracy(run)])
+        spread = _shrinking(design, found) * _length(design)
     is_even = len(episodes) > 1 and not np.ptp(episodes.accuracy)
     if math.isnan(spread) or is_even or episodes.accuracy.mean() in (0, 1):
         raise ValueError(
@@ -54,25 +58,26 @@ def draws_for_gap(findings: Findings, gap: float) -> int:
             "this verdict holds for its test set only, so it cannot tell what a larger "
             "one would show; pass query_ids= with every run"
         )
-    spread, lasting = _split(findings.design, findings.overall.variance)
-    freedom = math.inf
-    if findings.design.has_units or findings.design.has_trainings:
-        # A test has no more degrees of freedom than its units, nor than its draws.
-        shortest = spread * (_standard_errors(findings.confidence, freedom) / gap) ** 2
-        freedom = min(
-            findings.overall.variance.total.freedom.item(), max(shortest - 1, 4)
-        )
-    standard_errors = _standard_errors(findings.confidence, freedom)
-    allowed = (gap / standard_errors) ** 2
-    if lasting >= allowed:
-        smallest = points(math.sqrt(lasting) * standard_errors, signed=False)
+    design, found = findings.design, findings.overall.variance
+    confidence = findings.confidence
+    if findings.overall.is_exact:
+        spread = _shrinking(design, found) * _length(design)
+        normal = spread * (_standard_errors(confidence, math.inf) / gap) ** 2
+        # An exact test needs one more answer that differs: the continuity correction.
+        return max(math.ceil(normal + 1 / gap), 2)
+
+    def gap_with(length: int) -> float:
+        return _gap_of_t_test(found, _total_at(length, design, found), confidence)
+
+    if (smallest := gap_with(_ENDLESS)) > gap:
+        remedy = f"that takes more {(limit := main_limit(findings))}"
+        if limit != "runs":
+            remedy += ", or over='episodes' for a verdict on this test set"
+        under = points(smallest, signed=False)
         raise ValueError(
-            f"no length of test finds a gap under {smallest} points; that takes more "
-            f"{main_limit(findings)}, or over='episodes' for a verdict on this test set"
+            f"no length of test finds a gap under {under} points; {remedy}"
         )
-    # An exact test needs one more answer that differs: the continuity correction.
-    correction = 1 / gap if findings.overall.is_exact else 0
-    return max(math.ceil(spread / (allowed - lasting) + correction), 2)
+    return bisect_left(range(_ENDLESS), True, lo=2, key=lambda n: gap_with(n) <= gap)
 
 
 def detectable_gap(findings: Findings) -> float:
@@ -86,8 +91,7 @@ def detectable_gap(findings: Findings) -> float:
         return _exact_gap(found.observed, error_level(findings.confidence))
     if more_draws_help(findings) and found.observed.carriers < _FEWEST_CARRIERS:
         return math.nan
-    variance, freedom = (each.item() for each in found.total)
-    gap = _standard_errors(findings.confidence, freedom) * math.sqrt(variance)
+    gap = _gap_of_t_test(found, found.total, findings.confidence)
     return gap if gap < 1 else math.nan
 
 
@@ -106,10 +110,14 @@ def _exact_gap(observed: OverDraws, alpha: float) -> float:
 
 
 def main_limit(findings: Findings) -> str:
-    """Name the larger of the variances that more draws leave: of units or trainings."""
+    """Name what hides the larger gap, however many draws there are: units or runs."""
     assert findings.overall is not None
     found = findings.overall.variance
-    return findings.over if found.of_units > found.of_trainings.variance else "runs"
+    of_units = Spread(found.of_units, found.on_test_data.freedom)
+    by_units, by_runs = (
+        _gap_at(each, findings.confidence) for each in (of_units, found.of_trainings)
+    )
+    return findings.over if by_units > by_runs else "runs"
 
 
 def more_draws_help(findings: Findings) -> bool:
@@ -119,21 +127,51 @@ def more_draws_help(findings: Findings) -> bool:
     return bool(2 * found.of_draws >= found.total.variance)
 
 
-def _split(design: Design, variance: Variance) -> tuple[float, float]:
-    """Return s² for one episode or sample of each run, and the variance that lasts."""
-    shrinking, lasting = variance.of_draws.item(), variance.of_trainings.variance.item()
-    if design.is_fixed_test_set:  # a larger one has more subjects too
-        shrinking += variance.of_units.item()
+def _length(design: Design) -> float:
+    """Return the episodes or samples of each run: the harmonic mean, if they differ."""
+    return 1 / float(np.mean([1 / part.length for part in design.parts]))
+
+
+def _shrinking(design: Design, found: Variance) -> float:
+    """Return the part of a variance that a longer test lowers."""
+    # A larger fixed test set has more subjects too.
+    part = found.on_test_data.variance if design.is_fixed_test_set else found.of_draws
+    return float(part.item())
+
+
+def _total_at(length: int, design: Design, found: Variance) -> Spread:
+    """Return the total spread that runs of another length would have."""
+    growth, pilot = length / _length(design), found.on_test_data
+    shrinking = _shrinking(design, found)
+    variance = pilot.variance - shrinking + shrinking / growth
+    if design.has_units and not design.is_fixed_test_set:  # whose number stays
+        freedom = np.minimum((found.observed.freedom + 1) * growth - 1, pilot.freedom)
     else:
-        lasting += variance.of_units.item()
-    length = 1 / float(np.mean([1 / part.length for part in design.parts]))  # harmonic
-    return shrinking * length, lasting
+        freedom = (pilot.freedom + 1) * growth - 1
+    on_test_data = Spread(variance, np.maximum(freedom, 1))
+    return added([on_test_data, *(each.spread for each in found.trainings)])
+
+
+def _gap_of_t_test(found: Variance, total: Spread, confidence: float) -> float:
+    """Return the gap that is found with `POWER`, at some total spread.
+
+    No verdict is surer than over its runs alone, so the gap must show there too.
+    """
+    spreads = [total, found.of_trainings] if found.trainings else [total]
+    return max(_gap_at(each, confidence) for each in spreads)
+
+
+def _gap_at(spread: Spread, confidence: float) -> float:
+    variance, freedom = (each.item() for each in spread)
+    return _standard_errors(confidence, freedom) * math.sqrt(variance)
 
 
 def _standard_errors(confidence: float, freedom: float) -> float:
     """Return the size of a gap that is found with `POWER`.
 
-    At 95% confidence it is 2.8 standard errors, and more with few degrees of freedom.
+    That is the noncentrality at which the t statistic passes its critical value so
+    often. At 95% confidence it is 2.8 standard errors, but 16.3 with two paired runs.
     """
-    levels = [1 - error_level(confidence) / 2, POWER]
-    return float(stdtrit(min(freedom, 1e9), levels).sum())
+    freedom = min(freedom, _MOST_FREEDOM)
+    critical = stdtrit(freedom, 1 - error_level(confidence) / 2)
+    return float(nctdtrinc(freedom, 1 - POWER, critical))
