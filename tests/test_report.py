@@ -8,6 +8,7 @@ from helpers import RICE, RICE_NAMES, collect, random_episodes
 
 import episodic_cm as ecm
 from episodic_cm.core.text import points
+from episodic_cm.report import summary
 
 
 def words(report):
@@ -53,6 +54,72 @@ def test_distances_as_scores_are_called_out(count):
     for seed in range(10):
         guesses = collect(random_episodes(seed, count, skill=0))
         assert not guesses.report().to_dict()["below_chance"]
+
+
+def test_class_ids_as_local_labels_are_called_out():
+    def run(label_space):
+        rng, agg = np.random.default_rng(1), ecm.EpisodeAggregator(77)
+        agg.metadata["labels"] = label_space
+        for _ in range(40):
+            classes = rng.permutation(77)
+            scores = classes[:, None] == classes  # a perfect model
+            agg.add_episode(classes, classes, 1.0 * scores, label_space=label_space)
+        return agg
+
+    wrong, right = run("local"), run("global")
+    assert 1 / 77 < wrong.metrics()["accuracy"] < 0.02
+    assert wrong.report().to_dict()["near_chance"]
+    assert "chance" not in words(right.report())
+    comparison = ecm.compare(right, wrong, names=["right", "wrong"])
+    for result in wrong.report(), wrong.to_matrix().report(), comparison:
+        assert re.search("told from chance.*label_space.*order", words(result))
+    assert "For wrong, the accuracy cannot be told" in words(comparison)
+    for result in wrong.report(), comparison, ecm.table([right, wrong], rows="labels"):
+        assert "cannot be told from chance." in result.describe()
+        assert "label_space" not in result.describe()
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "unanswered", "cautions"),
+    [
+        (52, 48, 0, ["near_chance"]),
+        (45, 55, 0, ["near_chance"]),
+        (51, 48, 0, []),  # too few queries
+        (56, 44, 0, []),  # the interval reaches chance, but the accuracy is not near
+        (5200, 4800, 0, []),  # the reverse
+        (20, 80, 0, ["below_chance"]),
+        (100, 5, 95, []),  # a good model that often abstains
+    ],
+)
+def test_when_an_accuracy_is_near_chance(right, wrong, unanswered, cautions):
+    pred = np.repeat([0, 1, -1], [right, wrong, unanswered])
+    agg = ecm.EpisodeAggregator(2, no_answer=-1)
+    agg.add_queries(np.zeros_like(pred), pred)
+    for numbers in agg.report().to_dict(), agg.to_matrix().report().to_dict():
+        assert [k for k in ("near_chance", "below_chance") if numbers[k]] == cautions
+
+
+def test_lines_that_say_nothing_are_left_out():
+    report = collect(random_episodes(0, 30, range(2), way=2), num_classes=2).report()
+    numbers = report.to_dict()
+    assert numbers["pairs_never_met"] == 0
+    assert numbers["accuracy_over_classes"]["low"] is None
+    assert numbers["episode_accuracy"]["why_none"] is None
+    assert "every class was drawn" in words(report)
+    assert "never met" not in words(report)
+    assert "too few data" not in words(report)
+
+
+def test_a_specific_reason_for_no_interval_is_printed(monkeypatch):
+    def estimate_of(run, key, over, confidence, real=summary.estimate_of):
+        if over != "classes":
+            return real(run, key, over, confidence)
+        return ecm.Estimate(0.5, np.nan, 0.1, 30, over=over, why_none="it rained")
+
+    monkeypatch.setattr(summary, "estimate_of", estimate_of)
+    report = collect(random_episodes(0, 30)).report()
+    assert report.to_dict()["accuracy_over_classes"]["why_none"] == "it rained"
+    assert "for new classes: no interval (it rained)" in words(report)
 
 
 def test_the_advice_on_episodes_settles_the_ranking(omniglot):

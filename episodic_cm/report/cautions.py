@@ -12,7 +12,7 @@ from episodic_cm.core.fingerprints import list_fingerprints
 from episodic_cm.core.repeats import count_tasks, repeats_among, restart_of
 from episodic_cm.core.run import Run, cached_on_run
 from episodic_cm.core.text import counted, percent
-from episodic_cm.stats.inference.chance import is_below_chance
+from episodic_cm.stats.inference.chance import is_below_chance, is_near_chance
 from episodic_cm.stats.inference.design import is_one_test_set
 from episodic_cm.stats.samples.mistakes import episodes_with_a_subject_twice, uses_of
 
@@ -36,13 +36,16 @@ class Oddities(NamedTuple):
     subject_twice: int = 0  # the episodes with one among both supports and queries
     no_answers: int = 0
     below_chance: bool = False
+    near_chance: bool = False
 
 
 @cached_on_run
 def oddities_of(run: Run) -> Oddities:
     """Look for all that a caution can be about."""
     found = Oddities(
-        no_answers=int(run.no_answers.sum()), below_chance=is_below_chance(run)
+        no_answers=int(run.no_answers.sum()),
+        below_chance=is_below_chance(run),
+        near_chance=is_near_chance(run),
     )
     if not run.has_episodes:
         return found
@@ -156,6 +159,15 @@ def _below_chance(_: list[Run]) -> Caution:
     )
 
 
+def _near_chance(_: list[Run]) -> Caution:
+    return Caution(
+        "Caution",
+        "The accuracy cannot be told from chance.",
+        "If gt or pred holds class ids, pass label_space='global'; or else check that "
+        "the labels and scores follow the order of the class list.",
+    )
+
+
 # By the field of `Oddities` that calls for the caution.
 _WORDING: dict[str, Callable[[list[Run]], Caution]] = {
     "repeats": _repeats,
@@ -163,6 +175,7 @@ _WORDING: dict[str, Callable[[list[Run]], Caution]] = {
     "restart": _restart,
     "may_be_batches": _batches,
     "below_chance": _below_chance,
+    "near_chance": _near_chance,
     "subject_twice": _subject_twice,
     "no_answers": _no_answers,
 }

@@ -112,6 +112,7 @@ def _accuracy(summary: dict[str, Any]) -> list[tuple[str, str]]:
 
 def _estimate(numbers: dict[str, Any]) -> Estimate:
     """Undo what `summarize` made of an estimate."""
+    numbers = numbers | {"why_none": numbers["why_none"] or Estimate.why_none}
     values = {name: math.nan if v is None else v for name, v in numbers.items()}
     ends = values.pop("low"), values.pop("high")
     estimate = Estimate(**values)  # type: ignore[arg-type]
@@ -127,9 +128,13 @@ def _wider_intervals(summary: dict[str, Any]) -> Iterator[str]:
         kinds.append("classes")
     for over in kinds:
         estimate = summary[f"accuracy_over_{over}"]
-        if estimate is not None and over != mean["over"]:
+        if estimate is None or over == mean["over"]:
+            continue
+        if (reason := estimate["why_none"]) is None:
             interval = interval_text(estimate["low"], estimate["high"], 2)
             yield f"for new {over}: {interval} ({_estimate(estimate).scope})"
+        elif reason != Estimate.why_none:  # "too few data" would tell a reader nothing
+            yield f"for new {over}: no interval ({reason})"
 
 
 def scope_heading(summary: dict[str, Any], names: Naming) -> str:
@@ -161,13 +166,21 @@ def _sampling(summary: dict[str, Any], names: Naming) -> list[tuple[str, str]]:
             facts.append(("", f"{counted(len(ids), 'class')} {fate}: {listed}"))
     if summary.get("episodes_with_a_subject_twice") == 0:
         facts.append(("", "no subject was among both supports and queries"))
-    if is_episodic(summary) and (share := summary["pairs_never_met"]) is not None:
-        # Undeclared classes are just those that were drawn.
-        are_all_drawn = names.classes.declared and not never_drawn
-        drawn = "every class was drawn; " if are_all_drawn else ""
-        drawn += "about " if summary["pairs_are_sampled"] else ""
-        facts.append(("", f"{drawn}{percent(share)} of class pairs never met"))
+    if is_episodic(summary) and (coverage := _coverage(summary, names)):
+        facts.append(("", coverage))
     return facts
+
+
+def _coverage(summary: dict[str, Any], names: Naming) -> str:
+    """Say whether all classes were drawn, and how many of their pairs never met."""
+    remarks = []
+    # Undeclared classes are just those that were drawn.
+    if names.classes.declared and not summary["classes_never_drawn"]:
+        remarks.append("every class was drawn")
+    if share := summary["pairs_never_met"]:
+        about = "about " if summary["pairs_are_sampled"] else ""
+        remarks.append(f"{about}{percent(share)} of class pairs never met")
+    return "; ".join(remarks)
 
 
 def _groups(summary: dict[str, Any], names: Naming, bare: bool) -> Section:

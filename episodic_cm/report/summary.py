@@ -42,6 +42,7 @@ def summarize(run: Run) -> dict[str, Any]:
         "top_confusions": _top_confusions(run),
         "groups": frames.per_group(run).reset_index() if run.classes.groups else None,
         "below_chance": oddities_of(run).below_chance,
+        "near_chance": oddities_of(run).near_chance,
     }
     if run.has_episodes:
         summary |= _about_episodes(run)
@@ -147,7 +148,8 @@ def _accuracy(run: Run, over: str | None) -> dict[str, Any]:
     numbers = {
         name: getattr(estimate, name) for name in (*names, "with_these_supports")
     }
-    return numbers | {"units": estimate.units or estimate.n}
+    why_none = estimate.why_none if math.isnan(estimate.half_width) else None
+    return numbers | {"units": estimate.units or estimate.n, "why_none": why_none}
 
 
 def _spread(values: Any) -> dict[str, float] | None:

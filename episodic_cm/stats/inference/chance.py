@@ -1,28 +1,54 @@
 """How an accuracy stands to guessing, which gives away a miswired test loop."""
 
-from scipy.special import betainc
+import numpy as np
+from scipy.special import betainc, ndtri
 
 from episodic_cm.core.run import Run
+from episodic_cm.stats.inference.estimating import estimate_of
+from episodic_cm.stats.inference.intervals import wilson
 from episodic_cm.stats.inference.moments import mean_of
+from episodic_cm.stats.metrics import ACCURACY
 
 _BEYOND_LUCK = 0.001  # the p-value under which an accuracy is below chance
+_FEWEST_ANSWERS = 100  # with fewer, a fair model is often near chance by luck
+_NEAR = 0.1  # of the way from chance to 100%
 
 
 def is_below_chance(run: Run) -> bool:
     """Tell whether the accuracy is lower than bad luck explains."""
-    if run.has_episodes:  # whose sums are at hand, unlike those of the classes
-        queries, correct = run.episodes.queries.sum(), run.episodes.correct.sum()
-    else:
-        queries, correct = run.true_totals.sum(), run.correct_totals.sum()
-    queries -= int(run.no_answers.sum())  # a model that abstains is not miswired
-    if not queries:
+    answers, correct = _answers_of(run)
+    if not answers:
         return False
     chance = _chance_level(run)
     # Queries fail together, so the episodes must show it too, if there are several.
     if run.has_episodes and mean_of(run.episodes.accuracy, 0.99).high >= chance:
         return False
-    as_few_by_luck = betainc(queries - correct, correct + 1.0, 1 - chance)  # binomial
-    return bool(correct < chance * queries and as_few_by_luck < _BEYOND_LUCK)
+    as_few_by_luck = betainc(answers - correct, correct + 1.0, 1 - chance)  # binomial
+    return bool(correct < chance * answers and as_few_by_luck < _BEYOND_LUCK)
+
+
+def is_near_chance(run: Run) -> bool:
+    """Tell whether the headline accuracy is so low that it may be mere guessing."""
+    answers, correct = _answers_of(run)
+    if answers < _FEWEST_ANSWERS or is_below_chance(run):
+        return False
+    chance = _chance_level(run)
+    if correct / answers >= chance + _NEAR * (1 - chance):
+        return False
+    if run.has_episodes:
+        return estimate_of(run, ACCURACY, None, 0.95).low <= chance
+    # A bare matrix has no interval, but none would be narrower than this one.
+    low, _ = wilson(np.array(correct / answers), np.array(answers), ndtri(0.975))
+    return bool(low <= chance)
+
+
+def _answers_of(run: Run) -> tuple[int, int]:
+    """Count the answers and the right ones. A model that abstains is not miswired."""
+    if run.has_episodes:  # whose sums are at hand, unlike those of the classes
+        queries, correct = run.episodes.queries.sum(), run.episodes.correct.sum()
+    else:
+        queries, correct = run.true_totals.sum(), run.correct_totals.sum()
+    return int(queries) - int(run.no_answers.sum()), int(correct)
 
 
 def _chance_level(run: Run) -> float:
