@@ -323,7 +323,7 @@ class Results(ABC):
             The level of the intervals, whose lower ends allow for having picked the
             top of many noisy rates.
         over : {"episodes", "samples", "subjects"}, optional
-            As in `per_class`. The order of the rows does not depend on it.
+            As in `per_class`.
 
         Returns
         -------
@@ -331,9 +331,10 @@ class Results(ABC):
             ``true`` and ``pred`` (ids), ``true_name``, ``pred_name``, ``count`` and
             ``row_rate``, by which a bare matrix sorts. An aggregator adds
             ``exposure``, ``meetings``, ``pair_rate``, ``estimate`` and the interval
-            ``low`` to ``high``, and sorts by ``low`` over episodes. Quote
-            ``estimate``: the raw ``pair_rate`` is too high at the top of the list.
-            It describes this test set; for new samples it tends to be too high.
+            ``low`` to ``high``, and sorts by ``low`` over episodes. Pairs without an
+            interval come last. Quote ``estimate``: the raw ``pair_rate`` is too high at
+            the top of the list. It describes this test set; for new samples it tends to
+            be too high.
 
         Examples
         --------
@@ -518,7 +519,8 @@ class Results(ABC):
         k : int
             The most confusions to show.
         confidence : float
-            The level of the intervals. A bare matrix shows row shares, without any.
+            The level of the intervals, whose lower ends allow for picking the worst
+            pairs. A bare matrix shows row shares, without any.
         over : {"episodes", "samples", "subjects"}, optional
             As in `per_class`.
         title : str, optional

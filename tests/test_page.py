@@ -64,6 +64,7 @@ def test_cells_say_both_rates_and_names_stay_text(browser, size):
     ]
     [estimate] = agg.top_confusions().query("true == 0")["estimate"]
     assert f"about {estimate:.0%}" in panel(browser)[3]
+    assert "allows for picking the worst pairs" in panel(browser)[3]
     browser.click_at(1, 2, size)
     assert (
         panel(browser)[1] == f"This pair never met: no query of {b} had {c} on offer."

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -40,6 +41,57 @@ def test_one_test_set_has_wilsons_intervals(ids):
     assert ecm.table([agg], rows="model", **over).cells["low"][0] == found.low
     assert (str(found) in words(agg.report())) is ids
     assert np.isnan(agg.metrics()["episode_accuracy_ci95"]) != ids
+
+
+def test_a_confusion_says_why_its_interval_is_wider_than_a_recalls():
+    true = np.arange(77).repeat(35)
+    pred = true.copy()
+    pred[:20], pred[35:50] = 2, np.arange(3, 18)  # 20 of 35 confused, and 20 right
+    agg = ecm.EpisodeAggregator()
+    agg.add_queries(true, pred)
+    classes, confusions = words(agg.report()).split("Strongest confusions")
+    assert "57.1% 40.9% to 72.0%" in classes
+    assert re.search(r"20/35 \d+% 27.5% to 72.0%", confusions)
+    remark = "allows for picking the worst pairs"
+    for text in confusions, agg._repr_html_(), agg.plot_confusions().get_xlabel():
+        assert remark in words(text)
+    bare = agg.to_matrix()
+    for text in classes, agg.plot_recall().get_xlabel(), bare.report():
+        assert remark not in words(text)
+
+
+@pytest.mark.parametrize("lonely", [1, 6, 8])
+@pytest.mark.parametrize("episodes", [0, 6], ids=["test set", "episodes"])
+def test_a_pair_without_an_interval_comes_after_those_with_one(lonely, episodes):
+    # The first classes have one subject each, and the most errors.
+    rng, true = np.random.default_rng(0), np.arange(8).repeat(60)
+    item = np.arange(len(true))
+    subject = np.where(true < lonely, true, 8 + item // 10)
+    is_wrong = rng.random(len(true)) < np.where(true < lonely, 0.9, 0.06)
+    pred = np.where(is_wrong, (true + rng.integers(1, 8, len(true))) % 8, true)
+    agg = ecm.EpisodeAggregator(subjects=dict(enumerate(subject.tolist())))
+    if not episodes:
+        agg.add_queries(true, pred, query_ids=item)
+    for own in (item[n::episodes] for n in range(episodes)):
+        agg.add_episode(range(8), true[own], pred[own], query_ids=own)
+
+    everything = agg.top_confusions(100)
+    by_strength = agg.top_confusions(100, over="samples")
+    assert by_strength["true"][0] < lonely
+    expected = by_strength.sort_values(
+        "true", key=lambda true: true < lonely, kind="stable"
+    )
+    columns = ["true", "pred", "count"]
+    assert (
+        everything[columns].to_numpy().tolist() == expected[columns].to_numpy().tolist()
+    )
+    assert everything["low"].isna().equals(everything["true"] < lonely)
+    for k in 1, 3, 10:
+        assert agg.top_confusions(k).equals(everything.head(k))
+    listed = pd.DataFrame(agg.report().to_dict()["top_confusions"])
+    assert listed[columns].equals(everything[columns].head(10))
+    for _, rows in listed.groupby(listed["low"].isna()):
+        assert rows["sorted_by"].is_monotonic_decreasing
 
 
 def test_two_models_on_one_test_set_get_mcnemars_test():

@@ -28,7 +28,7 @@ from episodic_cm.plots.typography import (
 )
 from episodic_cm.stats import frames
 from episodic_cm.stats.comparing.findings import Findings
-from episodic_cm.stats.pairs.confusions import FEW_MEETINGS, survey_of
+from episodic_cm.stats.pairs.confusions import FEW_MEETINGS, PICKING, survey_of
 
 # Blue and vermilion stay apart in all common kinds of colour blindness.
 _BLUE, _VERMILION = "#0072b2", "#d55e00"
@@ -80,7 +80,8 @@ def confusions(
     if run.has_episodes:
         xlabel = "Estimated rate"
         xlabel += " when both are on offer" if run.is_episodic else ""
-        xlabel += _interval_note(rows, confidence).replace(", ", ",\n", 1)
+        note = _interval_note(rows, confidence, f",\nwhich {PICKING}")
+        xlabel += note.replace(", ", ",\n", 1)
         rows["value"] = rows["estimate"]
         provisional = survey_of(run).meeting_counts.provisional
         if searched:  # which leaves most pairs alone on purpose
@@ -136,10 +137,10 @@ def _name(classes: Classes, class_id: Any) -> str:
     return printable(classes.distinct_names[classes.position_of[class_id]])
 
 
-def _interval_note(rows: pd.DataFrame, confidence: float) -> str:
+def _interval_note(rows: pd.DataFrame, confidence: float, remark: str = "") -> str:
     attrs = rows.attrs
     scope = scope_text(attrs["over"], attrs["units"], attrs["with_these_supports"])
-    note = f", with {level(confidence)} interval {scope}"
+    note = f", with {level(confidence)} interval {scope}{remark}"
     return f"{note}\n(no bar: too few data)" if rows["low"].isna().any() else note
 
 

@@ -30,7 +30,8 @@ GROUPS = (
 ROW_SHARE = "The row share is the count, as a share of all queries of the true class."
 _ORDER = (
     "A pair comes first if its rate on this test set is surely high, even before a "
-    "pair with a higher but less certain estimate."
+    "pair with a higher but less certain estimate. Among many pairs some look bad by "
+    "luck, so these intervals can reach lower than a recall's with the same counts."
 )
 PAIR_RATE = (
     "A query can be taken only for a class that is on offer in its episode. So "

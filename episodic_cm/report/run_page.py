@@ -19,7 +19,7 @@ from episodic_cm.report.album import make_album
 from episodic_cm.report.sections import Naming, Section, interval_text
 from episodic_cm.report.summary import summarize
 from episodic_cm.stats import frames
-from episodic_cm.stats.pairs.confusions import errors_of_rows
+from episodic_cm.stats.pairs.confusions import PICKING, errors_of_rows
 
 # Past the first number of classes, the heatmap zooms in on at most the second.
 _WHOLE_MATRIX, _ZOOM = 400, 100
@@ -183,9 +183,12 @@ def _estimates(summary: dict[str, Any], names: Naming) -> dict[str, str]:
         if "estimate" in row:
             true, pred = names.link(row["true"], row["pred"])
             scope = run_wording.scope_heading(summary, names)
+            interval = interval_text(row["low"], row["high"])
+            if row["low"] is not None:
+                interval += f", which {PICKING}"
             sentences[f"{true} {pred}"] = (
                 f" Allowing for luck, that rate is about {percent(row['estimate'], 0)} "
-                f"({scope}: {interval_text(row['low'], row['high'])})."
+                f"({scope}: {interval})."
             )
     return sentences
 

@@ -22,7 +22,7 @@ from episodic_cm.report.sections import (
 )
 from episodic_cm.report.summary import summarize
 from episodic_cm.stats.inference.estimate import Estimate
-from episodic_cm.stats.pairs.confusions import ENOUGH_MEETINGS
+from episodic_cm.stats.pairs.confusions import ENOUGH_MEETINGS, PICKING
 
 _GROUPS = 5
 _METADATA_WIDTH = 150
@@ -249,6 +249,7 @@ def _confusions(summary: dict[str, Any], names: Naming, bare: bool) -> Section:
         columns["counted"] = [f"{row['count']:,}/{row['exposure']:,}" for row in rows]
         columns["estimate"] = [percent(row["estimate"], 0) for row in rows]
         columns[scope_heading(summary, names)] = _intervals(rows, "low", "high")
+        note += f" An interval's low end {PICKING}."
         if summary["recall_over"] != "episodes" and is_episodic(summary):
             note += " The order is by what is sure on this test set, not for new data."
     if summary.get("provisional"):

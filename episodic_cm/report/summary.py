@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from episodic_cm.core import Array
-from episodic_cm.core.ragged import tally
 from episodic_cm.core.repeats import (
     count_tasks,
     repeats_among,
@@ -39,7 +37,7 @@ def summarize(run: Run) -> dict[str, Any]:
         "queries_per_class": _spread(queries[queries > 0]),
         "classes_without_queries": list(compress(run.classes.ids, queries == 0)),
         "weakest_classes": _weakest_classes(run),
-        "top_confusions": _top_confusions(run),
+        "top_confusions": frames.ranked_confusions(run, _CONFUSIONS),
         "groups": frames.per_group(run).reset_index() if run.classes.groups else None,
         "below_chance": oddities_of(run).below_chance,
         "near_chance": oddities_of(run).near_chance,
@@ -47,13 +45,6 @@ def summarize(run: Run) -> dict[str, Any]:
     if run.has_episodes:
         summary |= _about_episodes(run)
     return {key: as_json(value) for key, value in summary.items()}
-
-
-def _top_confusions(run: Run) -> pd.DataFrame:
-    table = frames.top_confusions(run, _CONFUSIONS)
-    if run.has_episodes:
-        table["sorted_by"] = frames.ranking_bounds(run, _CONFUSIONS)
-    return table
 
 
 def _weakest_classes(run: Run) -> pd.DataFrame:
@@ -111,6 +102,7 @@ def _about_samples(run: Run) -> dict[str, Any]:
     if run.subject_of and len(run.roles) == 2:
         twice = oddities_of(run).subject_twice
     has_ids, has_subjects = knows_samples(run), over == "subjects"
+    units = mistakes.units_per_class(run, over)
     widest = estimate_of(run, ACCURACY, over, 0.95)
     return {
         "accuracy_over_samples": _accuracy(run, "samples") if has_ids else None,
@@ -118,28 +110,11 @@ def _about_samples(run: Run) -> dict[str, Any]:
         "episodes_with_a_subject_twice": twice,
         "recall_over": over,
         "recall_units": widest.units or widest.n,
-        "units_per_class": _spread(_units_per_class(run, over)),
+        "units_per_class": _spread(units[units > 0]),
         "with_these_supports": widest.with_these_supports,
         "suspect_samples": suspects,
         "weakest_subjects": None if weakest is None else weakest.reset_index(),
     }
-
-
-def _units_per_class(run: Run, over: str) -> Array:
-    """Count the samples or the subjects of each class that has any."""
-    if over == "episodes":
-        return np.zeros(0)
-    counts = run.true_totals
-    if "queries" in run.roles:
-        samples = len(run.sample_ids)
-        unit = np.arange(samples)  # of each sample
-        if over == "subjects":
-            _, unit = run.subjects
-        # One number for each pair of a class and a unit, so that each counts once.
-        keys = run.sample_classes.astype(np.int64) * samples + unit
-        distinct, _ = tally(keys, len(counts) * samples)
-        counts = np.bincount(distinct // samples)
-    return np.asarray(counts[counts > 0])
 
 
 def _accuracy(run: Run, over: str | None) -> dict[str, Any]:

@@ -29,6 +29,8 @@ from episodic_cm.stats.pairs.confusions import (
     strongest_pairs,
 )
 from episodic_cm.stats.pairs.exposure import exposure
+from episodic_cm.stats.pairs.meetings import PairSums
+from episodic_cm.stats.pairs.ranking import with_intervals_first
 from episodic_cm.stats.rates import (
     class_rates,
     group_recalls,
@@ -101,20 +103,39 @@ def top_confusions(
     run: Run, k: int, confidence: float = 0.95, over: str | None = None
 ) -> pd.DataFrame:
     """Return the strongest confusions, with their names."""
+    table = ranked_confusions(run, k, confidence, over)
+    return table.drop(columns="sorted_by", errors="ignore")
+
+
+def ranked_confusions(
+    run: Run, k: int, confidence: float = 0.95, over: str | None = None
+) -> pd.DataFrame:
+    """Return the same and, with episodes, the lower bounds that they are sorted by."""
     k, alpha = as_int(k, "k", minimum=0), error_level(confidence)
-    true, pred = strongest_cells(run, k, alpha)
-    table = pair_table(run.classes, true, pred)
     if not run.has_episodes and over is None:
+        true, pred = strongest_cells(run, k)
         count = np.ravel(run.counts[true, pred]) if len(true) else np.zeros(0, np.int64)
-        return table.assign(count=count, row_rate=count / run.true_totals[true])
+        row_rate = count / run.true_totals[true]
+        return pair_table(run.classes, true, pred, count=count, row_rate=row_rate)
     design, strict = _design(run, over), selection_adjusted(run, alpha)
-    pairs = answers.pair_rates(run, true, pred)
+    table = _confusion_table(run, design, strongest_pairs(run, k, strict), alpha)
+    if table["low"].isna().any():
+        pairs = with_intervals_first(run, design, k, strict)
+        table = _confusion_table(run, design, pairs, alpha)
+    return table
+
+
+def _confusion_table(
+    run: Run, design: Design, chosen: PairSums, alpha: float
+) -> pd.DataFrame:
+    true, pred, sums = chosen
+    pairs, strict = answers.pair_rates(run, true, pred), selection_adjusted(run, alpha)
     count = pairs.offers.sum(pairs.offers["hits"])
     exposure, rates = count_answers(run, pairs), rates_of(design, [pairs])
     # Picking the largest rates biases them upward, so only `low` allows for it.
     low, high = rates.bounds(strict)[0], rates.bounds(alpha)[1]
-    mean = prior_of(run).mean(strongest_pairs(run, k, strict).sums) if len(low) else low
-    table = table.assign(
+    mean = prior_of(run).mean(sums) if len(low) else low
+    table = pair_table(run.classes, true, pred).assign(
         count=count,
         row_rate=count / run.true_totals[true],
         exposure=exposure,
@@ -123,14 +144,9 @@ def top_confusions(
         estimate=np.fmin(np.fmax(mean, low), high),
         low=low,
         high=high,
+        sorted_by=lowest_rates(run, sums, strict),
     )
     return with_scope(table, design, rates.with_these_supports)
-
-
-def ranking_bounds(run: Run, k: int, alpha: float = 1 - 0.95) -> Array:
-    """Return the lower bounds by which `top_confusions` is sorted."""
-    strict = selection_adjusted(run, alpha)
-    return lowest_rates(run, strongest_pairs(run, k, strict).sums, strict)
 
 
 def pair_table(

@@ -20,6 +20,8 @@ from episodic_cm.stats.pairs.shrinkage import GRID, Prior
 
 FEW_MEETINGS = 5
 ENOUGH_MEETINGS = 20
+# What sets a top confusion's interval apart from a recall's, for all that shows one.
+PICKING = "allows for picking the worst pairs"
 # The intervals of the top confusions allow for picking a list of this length.
 _LIST_LENGTH = 10
 _MOST_SURVEYED_PAIRS = 100_000
@@ -179,12 +181,10 @@ def lowest_rates(run: Run, sums: RateSums, alpha: float) -> Array:
     return rate_interval(sums, alpha)[0]
 
 
-def strongest_cells(
-    run: Run, k: int, alpha: float = 0.05
-) -> tuple[Positions, Positions]:
+def strongest_cells(run: Run, k: int) -> tuple[Positions, Positions]:
     """Return the two classes of the top confusions; by row share if need be."""
     if run.has_episodes:
-        true, pred, _ = strongest_pairs(run, k, selection_adjusted(run, alpha))
+        true, pred, _ = strongest_pairs(run, k, selection_adjusted(run, 0.05))
         return true, pred
     cells = run.counts.tocoo()
     wrong = cells.row != cells.col

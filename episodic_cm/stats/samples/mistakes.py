@@ -79,6 +79,23 @@ def uses_of(run: Run) -> Uses:
     return Uses(queries, errors, supports[0] if supports else np.zeros(size, np.int64))
 
 
+def units_per_class(run: Run, over: str) -> Array:
+    """Count the samples or the subjects of each class, as (N,); 0 over episodes."""
+    size = len(run.classes)
+    if over == "episodes":
+        return np.zeros(size, np.int64)
+    if "queries" not in run.roles:
+        return run.true_totals
+    samples = len(run.sample_ids)
+    unit = np.arange(samples)  # of each sample
+    if over == "subjects":
+        _, unit = run.subjects
+    # One number for each pair of a class and a unit, so that each counts once.
+    keys = run.sample_classes.astype(np.int64) * samples + unit
+    distinct, _ = tally(keys, size * samples)
+    return np.bincount(distinct // samples, minlength=size)
+
+
 def most_suspect_first(uses: Uses) -> Array:
     """Order the samples by their error rate, pulled toward that of the run."""
     overall = uses.errors.sum() / uses.queries.sum()
