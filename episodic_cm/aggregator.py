@@ -477,9 +477,11 @@ class EpisodeAggregator(Results):
         return frames.episode_table(self._run)
 
     def per_sample(self) -> pd.DataFrame:
-        """Return what happened to each sample, the most suspect first.
+        """Return what happened to each sample, those that were wrong most often first.
 
-        Those at the top are often mislabelled or broken. This needs `query_ids`.
+        They may be mislabelled, or just hard. Samples with equal counts come in the
+        order of their ids, as do all mistakes on a test set that asks each sample once.
+        This needs `query_ids`.
 
         Returns
         -------
@@ -574,9 +576,9 @@ class EpisodeAggregator(Results):
         k : int
             The most samples to show. Those that were never wrong are left out.
         true, pred : class id or name, optional
-            With neither, show the most suspect samples. With one, show those most
-            often mistaken in that row or column. With both, show each beside the
-            supports of `pred` that drew it most often.
+            With neither, show the samples that were wrong most often, as `per_sample`
+            lists them. With one, show those of that row or column. With both, show
+            each beside the supports of `pred` that drew it most often.
         width : float, optional
             The width of the whole figure, in inches.
 

@@ -320,7 +320,7 @@ def _parser() -> argparse.ArgumentParser:
     option("--describe", action="store_true", help=_DESCRIBE)
     option("--html", dest="output", metavar="OUT", type=Path, help="also write a page")
 
-    option = command(_samples, "list the most suspect samples of a run", files=1)
+    option = command(_samples, "list the samples that were wrong most often", files=1)
     option("--top", metavar="N", type=int, default=20, help="how many (20)")
     option("--json", action="store_true", help="print JSON instead of text")
 
@@ -357,7 +357,7 @@ def run_demo(folder: Path, num_episodes: int) -> None:
     save_figure(agg.plot(), folder / "heatmap.png")
     save_figure(agg.plot("pair", top=12), folder / "most_confused.png")
     save_figure(agg.plot_confusions(), folder / "confusions.png")
-    # The most suspect drawing makes a stripe across its row of the heatmap.
+    # The drawing with the most errors makes a stripe across its row of the heatmap.
     suspects = agg.plot_samples(omniglot_image)
     save_figure(suspects[0], folder / "suspect_samples.png")
     id_of = {name: class_id for class_id, name in data.class_names.items()}

@@ -17,7 +17,7 @@ def shown(axes):
     return [int(ax.texts[0].get_text()) for ax in axes if ax.axison]
 
 
-def test_the_most_suspect_samples_and_those_of_one_class():
+def test_the_samples_that_were_wrong_most_often_and_those_of_one_class():
     table = AGG.per_sample().query("errors > 0")
     axes = AGG.plot_samples(str)
     assert shown(axes) == list(table.index[:12])
@@ -25,6 +25,11 @@ def test_the_most_suspect_samples_and_those_of_one_class():
     assert shown(AGG.plot_samples(str, 3, true=2)) == list(
         table.query("class_id == 2").index[:3]
     )
+    titles = [AGG.plot_samples(str, true=c)[0].figure.get_suptitle() for c in (None, 2)]
+    assert [" ".join(title.split()) for title in titles] == [
+        "Samples that were wrong most often",
+        "Samples of 2 that were wrong most often",
+    ]
 
 
 def test_a_cell_shows_its_samples_beside_the_supports_that_drew_them():

@@ -428,11 +428,12 @@ def test_the_other_column_has_its_own_key_and_words(browser):
     )
 
 
-def test_a_class_shows_its_most_suspect_samples(browser):
+def test_a_class_shows_its_samples_that_were_wrong_most_often(browser):
     agg = collect(sampled_episodes(0, 200))
     agg.report().to_html("page.html", show=str)
     browser.open("page.html", address="#class=2")
     expected = agg.per_sample().query("class_id == 2").index[:3]
     assert browser.read("#panel blockquote") == list(map(str, expected))
+    assert "Samples of this class that were wrong most often:" in panel(browser)
     worst = agg.mistakes().query(f"sample == {agg.per_sample().index[0]}")["pred"]
     assert f"{worst.mode()[0]} ({worst.value_counts().max()}×)" in browser.read("td")

@@ -310,6 +310,8 @@ def test_the_report_names_the_shot_and_the_suspects():
     agg = collect(omniglot(600), class_names=ecm.datasets.load_omniglot().class_names)
     text, top = str(agg.report()), agg.per_sample().head(5)
     assert text.startswith("5-way 1-shot, 600 episodes")
+    assert "Samples that were wrong most often" in text
+    assert "suspect" not in (text + agg._repr_html_()).lower()
     for sample, row in top.iterrows():
         assert f"{sample} {row['name']} {row['errors']}/{row['queries']}" in " ".join(
             text.split()

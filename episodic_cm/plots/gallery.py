@@ -20,7 +20,7 @@ from episodic_cm.inputs.pictures import picture_of
 from episodic_cm.plots.figure import BORDER, new_figure, room_for
 from episodic_cm.plots.typography import LINE, SMALLEST, Typography, escape
 from episodic_cm.stats.samples.exhibits import Exhibit, exhibits
-from episodic_cm.stats.samples.mistakes import answer_position
+from episodic_cm.stats.samples.mistakes import answer_position, suspects_heading
 
 _MAX_SAMPLES, _PIXELS, _MOST_LINES = 100, 400, 8
 # In points, at the usual size of type.
@@ -154,7 +154,7 @@ def _title(run: Run, true: object, pred: object) -> str:
         return one_line(run.classes.distinct_names[position], 60)
 
     if pred is None:
-        return "Most suspect samples" + ("" if true is None else f" of {name(true)}")
+        return suspects_heading(None if true is None else name(true))
     is_answer = answer_position(run, pred) >= 0
     fate = f"taken for {name(pred)}" if is_answer else "without an answer"
     return f"{'Samples' if true is None else name(true)} {fate}"

@@ -17,6 +17,7 @@ from episodic_cm.stats.samples.exhibits import (
     exhibits_of_cells,
     suspects_of_classes,
 )
+from episodic_cm.stats.samples.mistakes import suspects_heading
 
 _SAMPLES_OF_A_LINK, _PIXELS, _CHARACTERS = 3, 128, 400
 _FIRST_CELLS, _FIRST_CLASSES = 15, 500
@@ -71,6 +72,7 @@ def make_album(
     return {
         "samples": pictures.entries,
         "suspects": suspect_samples,
+        "heading_of_class": suspects_heading("this class"),
         # The keys are written as the `data-link` of a table's row is.
         "exhibits": {
             " ".join(map(str, link)): [exhibit._asdict() for exhibit in exhibits]

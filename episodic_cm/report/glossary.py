@@ -38,10 +38,6 @@ PAIR_RATE = (
     f"“counted” gives the mistakes, out of the queries in those episodes. {_ORDER}"
 )
 RATE = f"“Counted” gives the mistakes, out of all queries of the true class. {_ORDER}"
-SUSPECTS = (
-    "These samples were wrong most often when they were queries. They may be "
-    "mislabelled, or just hard."
-)
 ONE_WAY = "Every rate holds only for the way that was tested."
 SUBJECTS = "A subject is the patient, writer or speaker that a sample comes from."
 _OVER = {

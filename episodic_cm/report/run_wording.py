@@ -23,6 +23,7 @@ from episodic_cm.report.sections import (
 from episodic_cm.report.summary import summarize
 from episodic_cm.stats.inference.estimate import Estimate
 from episodic_cm.stats.pairs.confusions import ENOUGH_MEETINGS, PICKING
+from episodic_cm.stats.samples.mistakes import SUSPECTS_MEANING, suspects_heading
 
 _GROUPS = 5
 _METADATA_WIDTH = 150
@@ -297,7 +298,7 @@ def suspects(rows: list[dict[str, Any]], names: Naming) -> Section:
         wrong = f"{row['errors']:,}/{row['queries']:,}"
         table.append([sample, names.of(ids[0]), wrong, f"{answer} ({row['times']:,}×)"])
         links.append(names.link(*ids))
-    heading, explanation = "Most suspect samples", glossary.SUSPECTS
+    heading, explanation = suspects_heading(), SUSPECTS_MEANING
     return Section(
         heading, table=table, align="<<><", explanation=explanation, links=links
     )

@@ -135,7 +135,7 @@ def _spread(values: Any) -> dict[str, float] | None:
 
 
 def suspect_records(run: Run, k: int) -> list[dict[str, Any]]:
-    """Return the most suspect samples that had errors."""
+    """Return the k samples that were wrong most often."""
     return list(as_json(mistakes.suspects(run, k).reset_index()))
 
 

@@ -107,7 +107,7 @@ function classInWords(truth) {
     parts.push(paragraph("It was taken for:"), element("ul", {}, ...items));
   }
   if (!album || correct === total) return parts;
-  return [...parts, ...samplesOf(truth, "Its most suspect samples")];
+  return [...parts, ...samplesOf(truth, album.heading_of_class)];
 }
 
 document

@@ -17,6 +17,11 @@ from episodic_cm.stats.rates import ratio
 
 # A sample's error rate leans toward the run's by this many queries.
 _PRIOR_QUERIES = 2
+# For a reader of any list under a `suspects_heading`.
+SUSPECTS_MEANING = (
+    "These samples may be mislabelled, or just hard. Those with equal counts come in "
+    "the order of their ids."
+)
 
 
 class Mistakes(NamedTuple):
@@ -97,10 +102,20 @@ def units_per_class(run: Run, over: str) -> Array:
 
 
 def most_suspect_first(uses: Uses) -> Array:
-    """Order the samples by their error rate, pulled toward that of the run."""
+    """Order the samples by their error rate, pulled toward that of the run.
+
+    The code calls the first ones suspects. Users read `suspects_heading`, as counts
+    alone do not tell a wrong label from a hard sample.
+    """
     overall = uses.errors.sum() / uses.queries.sum()
     score = (uses.errors + _PRIOR_QUERIES * overall) / (uses.queries + _PRIOR_QUERIES)
     return np.argsort(-score, kind="stable")
+
+
+def suspects_heading(class_name: str | None = None) -> str:
+    """Say what a list in that order holds, of all classes or of one."""
+    whose = "" if class_name is None else f" of {class_name}"
+    return f"Samples{whose} that were wrong most often"
 
 
 def mode_of_groups(groups: Array, values: Array, size: int) -> Array:
@@ -151,7 +166,7 @@ def _histogram(values: Array, size: int) -> Array:
 
 
 def per_sample(run: Run) -> pd.DataFrame:
-    """Return every sample, the most suspect first."""
+    """Return every sample, those that were wrong most often first."""
     require_query_ids(run)
     order = most_suspect_first(uses_of(run))
     table = _sample_table(run, order)
@@ -208,7 +223,7 @@ def episodes_with_a_subject_twice(run: Run) -> int:
 
 
 def suspects(run: Run, k: int) -> pd.DataFrame:
-    """Return the k most suspect samples with errors, and each one's usual error."""
+    """Return the k samples that were wrong most often, and each one's usual error."""
     require_query_ids(run)
     uses = uses_of(run)
     order = most_suspect_first(uses)
