@@ -157,8 +157,9 @@ def _gap_of_t_test(found: Variance, total: Spread, confidence: float) -> float:
 
     No verdict is surer than over its runs alone, so the gap must show there too.
     """
-    spreads = [total, found.of_trainings] if found.trainings else [total]
-    return max(_gap_at(each, confidence) for each in spreads)
+    _, *over_runs = found.spreads
+    # Runs that agree exactly have no plain test.
+    return float(np.nanmax([_gap_at(each, confidence) for each in (total, *over_runs)]))
 
 
 def _gap_at(spread: Spread, confidence: float) -> float:
