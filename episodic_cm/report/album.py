@@ -83,7 +83,7 @@ def make_album(
 
 
 def _by_priority(run: Run, cells: Array) -> list[tuple[_Link, list[Exhibit]]]:
-    """Return the listed confusions, the most suspect classes, and the other cells."""
+    """Return the listed confusions, the suspects' classes, and the other cells."""
     true, pred = cells[:_MOST_CELLS].T
     of_cells = list(exhibits_of_cells(run, true, pred, _SAMPLES_OF_A_LINK).items())
     of_classes = [

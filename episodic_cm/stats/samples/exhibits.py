@@ -34,7 +34,7 @@ class Exhibit(NamedTuple):
 
 
 def exhibits(run: Run, k: int, true: object, pred: object) -> list[Exhibit]:
-    """Return the most suspect samples, or the most mistaken in a row, column or cell.
+    """Return the samples that were wrong most often, or in a row, column or cell.
 
     Only those of a cell come with supports.
     """
@@ -64,7 +64,7 @@ def exhibits_of_cells(
 def suspects_of_classes(run: Run, k: int) -> dict[int, list[Exhibit]]:
     """Return up to k samples of each class, with all their errors and queries.
 
-    The samples, and so the classes, come with the most suspect first.
+    The samples, and so the classes, come in the order of `per_sample`.
     """
     uses = uses_of(run)
     order = most_suspect_first(uses)
