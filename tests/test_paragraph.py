@@ -66,7 +66,7 @@ def test_a_description_has_its_objects_numbers_and_methods(design):
     power = set(
         re.findall(r"about (80)% power for a gap of ([\d.]+)", text) or [()]
     ).pop()
-    if design.trainings > 1 and not is_episodic and not has_ids:
+    if design.trainings > 1 and design.form in ("batches", "shards") and not has_ids:
         own.add(str(sum(run.class_counts.sum() for run in a)))  # the queries in all
     assert numbers_in(text) == own | protocols | set(power)
     assert bool(power) == (result.p_value >= 0.05)
