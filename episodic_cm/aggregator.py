@@ -8,28 +8,32 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from episodic_cm.collecting.store import EpisodeStore
+from episodic_cm.collecting.store import Store
 from episodic_cm.core import Array, Id, PathLike
 from episodic_cm.core.classes import Classes, check_no_answer
 from episodic_cm.core.episodes import Episodes
-from episodic_cm.core.run import Run
+from episodic_cm.core.run import Kind, Run
 from episodic_cm.core.text import counted
 from episodic_cm.inputs.arrays import as_id, as_int, is_pandas
-from episodic_cm.inputs.batches import (
+from episodic_cm.inputs.calls import (
+    episode_call,
+    meta_batch_call,
+    queries_call,
+    query_columns,
+    support_columns,
+)
+from episodic_cm.inputs.class_lists import Labels, declare
+from episodic_cm.inputs.drawn import (
     SEARCH_MARK,
     as_class_ids,
     class_lists_of,
     ids_of,
     is_batch,
-    read_batch,
-    read_episode,
-    sample_arguments,
 )
-from episodic_cm.inputs.class_lists import Labels, declare
 from episodic_cm.inputs.metadata import Metadata, as_metadata, as_subjects
 from episodic_cm.inputs.predictions import read_predictions, subjects_in
-from episodic_cm.inputs.queries import read_queries
 from episodic_cm.inputs.shapes import as_mask
+from episodic_cm.inputs.way_in import read
 from episodic_cm.io import run_file
 from episodic_cm.matrix import ConfusionMatrix
 from episodic_cm.results import Results, Scope, from_run, run_of
@@ -164,11 +168,10 @@ class EpisodeAggregator(Results):
         >>> agg.class_ids, agg.class_counts.tolist()
         ([3, 7, 9], [1, 2, 1])
         """
-        samples = sample_arguments(query_ids, support_ids, support_labels)
-        rules = self._store.rules(label_space)
-        self._store.add(
-            read_episode(episode_classes, gt, pred, episode_id, samples, rules)
-        )
+        queries = query_columns(gt, pred, query_ids)
+        supports = support_columns(support_ids, support_labels)
+        call = episode_call(episode_classes, episode_id, queries, supports)
+        self._store.add(read(call, self._store.rules(label_space)))
 
     def add_episodes(
         self,
@@ -208,11 +211,10 @@ class EpisodeAggregator(Results):
         >>> agg.num_episodes
         2
         """
-        samples = sample_arguments(query_ids, support_ids, support_labels)
-        rules = self._store.rules(label_space)
-        self._store.add(
-            read_batch(episode_classes, gt, pred, episode_ids, samples, rules)
-        )
+        queries = query_columns(gt, pred, query_ids)
+        supports = support_columns(support_ids, support_labels)
+        call = meta_batch_call(episode_classes, episode_ids, queries, supports)
+        self._store.add(read(call, self._store.rules(label_space)))
 
     def add(
         self, episode: Episode, pred: object, *, label_space: LabelSpace = "local"
@@ -282,9 +284,8 @@ class EpisodeAggregator(Results):
         >>> print(agg.episode_accuracy())
         75.00%, 30.06% to 95.44% (95% CI over 4 samples)
         """
-        store = self._store
-        rules = store.rules("global")
-        store.add_queries(read_queries(gt, pred, query_ids, store.classes, rules))
+        call = queries_call(query_columns(gt, pred, query_ids), self._store.classes)
+        self._store.add(read(call, self._store.rules("global")), Kind.TEST_SET)
 
     def has_episode(self, episode_id: Id) -> bool:
         """Tell whether an episode is recorded, so that a resumed loop can skip it.
@@ -377,9 +378,13 @@ class EpisodeAggregator(Results):
         94.04% ± 0.59% (95% CI over 600 episodes)
         """
         store, running = self._store, None
-        if not store.is_test_set and over in (None, "episodes"):
+        if store.kind is Kind.EPISODES and over in (None, "episodes"):
             running = self._accuracy.of(store.episodes(), confidence)
-        elif store.is_test_set and over in (None, "samples") and not store.subject_of:
+        elif (
+            store.kind is Kind.TEST_SET
+            and over in (None, "samples")
+            and not store.subject_of
+        ):
             running = self._accuracy.of_test_set(store.queries_from, confidence)
         return running or self.estimate("episode_accuracy", confidence, over=over)
 
@@ -677,12 +682,12 @@ class EpisodeAggregator(Results):
 
     def __repr__(self) -> str:
         size = counted(self.num_episodes, "episode")
-        if self._store.is_test_set:
+        if self._store.kind is Kind.TEST_SET:
             size = counted(int(self._run.true_totals.sum()), "query")
         return f"<EpisodeAggregator: {counted(len(self._classes), 'class')}, {size}>"
 
     def _start_from(self, run: Run) -> None:
-        self._store, self._accuracy = EpisodeStore(run), RunningAccuracy()
+        self._store, self._accuracy = Store(run), RunningAccuracy()
 
     @property
     def _run(self) -> Run:

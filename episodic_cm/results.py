@@ -18,7 +18,7 @@ from episodic_cm.collecting.pooling import pooled
 from episodic_cm.core import Array, Id, PathLike
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.limits import MAX_INTERACTIVE_CLASSES
-from episodic_cm.core.run import Run
+from episodic_cm.core.run import Kind, Run
 from episodic_cm.inputs.class_lists import (
     Labels,
     check_order_is_fixed,
@@ -670,7 +670,7 @@ def merged(parts: Iterable[_Same], combine: Callable[[list[Run]], Run]) -> _Same
                 f"parts holds a {type(part).__name__}; "
                 "read files with load or load_log first"
             )
-        if part._run.has_episodes != parts[0]._run.has_episodes:
+        if (part._run.kind is Kind.MATRIX) != (parts[0]._run.kind is Kind.MATRIX):
             raise TypeError(
                 "parts mixes aggregators and bare matrices; call to_matrix() on the "
                 "aggregators to merge the counts alone"

@@ -14,8 +14,8 @@ from episodic_cm.core.limits import MAX_SEARCH_CLASSES
 from episodic_cm.core.run import Run
 from episodic_cm.core.text import counted
 from episodic_cm.inputs.arrays import as_int
-from episodic_cm.inputs.batches import SEARCH_MARK, ids_of
 from episodic_cm.inputs.class_lists import Labels
+from episodic_cm.inputs.drawn import SEARCH_MARK, ids_of
 from episodic_cm.results import ClassScope, run_of
 from episodic_cm.sampling.pool import Episode, Pool
 from episodic_cm.sampling.randomness import random_numbers

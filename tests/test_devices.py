@@ -1,10 +1,15 @@
 """Tensors that are shrunk where they are, against those that are copied whole."""
 
+from types import SimpleNamespace
+from unittest import mock
+
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
+from sklearn.metrics import confusion_matrix
 
 import episodic_cm as ecm
-from episodic_cm.inputs import batches, devices, queries
+from episodic_cm.inputs import devices
 
 pytestmark = pytest.mark.slow
 
@@ -19,9 +24,8 @@ def shrink(torch, monkeypatch):
     """Return a switch that sends all tensors down the path for large ones, or none."""
 
     def switch(is_on):
-        for module in devices, batches, queries:
-            decision = torch.is_tensor if is_on else lambda _: False
-            monkeypatch.setattr(module, "is_large_on_device", decision)
+        decision = torch.is_tensor if is_on else lambda _: False
+        monkeypatch.setattr(devices, "is_large_on_device", decision)
 
     return switch
 
@@ -197,15 +201,72 @@ def test_of_wide_scores_only_the_winners_are_copied(
             agg.add(episode, scores)
         else:
             agg.add_queries(true, scores, query_ids=episode.query_ids)
-    assert copied == [200 * 8]
+    assert copied == [200 * 2]  # as int16
     assert agg.matrix.trace() == 400
 
 
-def test_only_large_tensors_off_the_host_are_shrunk(torch):
-    large, small = (
-        torch.empty(200, 200, device="meta"),
-        torch.empty(64, 10, device="meta"),
-    )
-    assert devices.is_large_on_device(large)
-    for values in small, torch.empty(200, 200), np.empty((200, 200)), [0] * 10**5:
+def test_only_large_cuda_tensors_are_shrunk(torch):
+    def on(device, size):
+        return SimpleNamespace(
+            is_cpu=False, is_cuda=device == "cuda", numel=lambda: size
+        )
+
+    assert devices.is_large_on_device(on("cuda", 40_000))
+    for values in on("cuda", 640), on("mps", 10**6), torch.empty(200, 200), [0] * 10**5:
         assert not devices.is_large_on_device(values)
+
+
+def test_two_class_winners_beside_host_labels_take_a_byte_each(
+    torch, device, shrink, copied
+):
+    shrink(True)
+    agg, gt = ecm.EpisodeAggregator(2), np.arange(500) % 2
+    for _ in range(2):
+        copied.clear()
+        agg.add_queries(gt, torch.eye(2, device=device)[gt * (np.arange(500) > 99)])
+    assert copied == [500]
+    assert agg.matrix.tolist() == [[500, 0], [100, 400]]
+
+
+@pytest.fixture
+def volumes(torch, device, shrink, monkeypatch):
+    """Return a function that adds two masks, in pieces, and checks their counts."""
+    shrink(True)
+    monkeypatch.setattr(devices, "_QUERIES_AT_A_TIME", 256)
+    gt, pred = np.random.default_rng(0).integers(3, size=(2, 2, 1000), dtype=np.uint8)
+
+    def add():
+        agg = ecm.EpisodeAggregator(3)
+        tensors = (torch.tensor(each, device=device) for each in (gt, pred))
+        agg.add_episodes([[0, 1, 2]] * 2, *tensors)
+        assert_array_equal(agg.matrix, confusion_matrix(gt.ravel(), pred.ravel()))
+        assert_array_equal(agg.episodes()["correct"], (gt == pred).sum(axis=1))
+
+    return add
+
+
+def test_a_volume_is_shrunk_in_pieces(torch, volumes, copied):
+    with mock.patch.object(torch, "unique", wraps=torch.unique) as unique:
+        volumes()
+    assert max(call.args[0].numel() for call in unique.call_args_list) == 256
+    assert max(copied) < 1000
+
+
+def test_it_is_copied_whole_if_memory_runs_out_or_counts_are_lost(
+    torch, volumes, copied
+):
+    def losing(keys, unique=torch.unique, **options):
+        return unique(keys[:, 1:], **options)
+
+    for fault in torch.cuda.OutOfMemoryError("full"), losing:
+        copied.clear()
+        with mock.patch.object(torch, "unique", side_effect=fault):
+            volumes()
+        assert copied[-2:] == [2000, 2000]
+
+
+@pytest.mark.parametrize("error", [RuntimeError, TypeError, ValueError])
+def test_no_other_error_of_a_device_is_swallowed(torch, volumes, error):
+    failing = mock.patch.object(torch, "unique", side_effect=error("a fault"))
+    with failing, pytest.raises(error, match="a fault"):
+        volumes()

@@ -11,7 +11,7 @@ import pytest
 from helpers import collect, random_episodes
 
 import episodic_cm as ecm
-from episodic_cm.collecting.store import EpisodeStore
+from episodic_cm.collecting.store import Store
 
 GT, PRED = [0, 1, -100], [0, 0, 1]
 
@@ -163,14 +163,14 @@ def test_it_reads_only_the_new_queries(with_ids):
     agg, rows_read, queries_from = (
         ecm.EpisodeAggregator(),
         [],
-        EpisodeStore.queries_from,
+        Store.queries_from,
     )
 
     def counting(store, row):
-        rows_read.append(len((found := queries_from(store, row)).true))
+        rows_read.append(len((found := queries_from(store, row))["true"]))
         return found
 
-    with mock.patch.object(EpisodeStore, "queries_from", counting):
+    with mock.patch.object(Store, "queries_from", counting):
         for ids in np.arange(100).reshape(20, 5):
             agg.add_queries(ids % 2, ids % 3, query_ids=ids if with_ids else None)
             agg.episode_accuracy()

@@ -35,7 +35,7 @@ def test_every_operation(seed):
 
 
 def test_a_column_that_narrowing_would_change_is_refused():
-    with pytest.raises(TypeError, match="'score' must be integers"):
-        Ragged.from_sizes(np.array([2]), score=np.array([0.25, 0.75]))
+    with pytest.raises(TypeError, match="'score' must be numbers"):
+        Ragged.from_sizes(np.array([2]), score=np.array(["0.25", "0.75"]))
     with pytest.raises(ValueError, match="'shift' must not be negative"):
         Ragged.from_sizes(np.array([2]), shift=np.array([-1, 3]))

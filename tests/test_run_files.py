@@ -129,7 +129,7 @@ def test_a_foreign_archive(save):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"header": {"version": 5}}, "version 5.*upgrade"),
+        ({"header": {"version": 6}}, "version 5.*upgrade"),
         ({"header": {"version": 0}}, "no format version 0"),
         ({"header": {"format": "x"}}, "its format is 'x'"),
         ({"header": {"class_ids": [0, 0, 1]}}, "repeats the id 0"),
@@ -165,7 +165,7 @@ def test_content_that_breaks_the_format(changes, message):
         ({"header": {"roles": ["cells"]}}, "roles is not"),
         ({"query": [0, 1, 0, 4]}, "query is out of range"),
         ({"query": [0, 1, 1, 0]}, "is given as class"),
-        ({"num_queries": [1, 3]}, "more or fewer query ids"),
+        ({"num_queries": [1, 3]}, "more or fewer items than there are queries"),
         ({"num_supports": [4]}, "differ in length"),
         ({"support": [2, 3, 0, 3]}, "leaks"),
         ({"support_label": [0, 1, 0, 2]}, "outside its episode"),

@@ -9,16 +9,25 @@ import numpy as np
 from episodic_cm.collecting.padding import padded_episodes, padded_queries
 from episodic_cm.core import Array, Id
 from episodic_cm.core.classes import Classes, check_no_answer
+from episodic_cm.core.columns import (
+    PRED,
+    QUERY_IDS,
+    TRUE,
+    Columns,
+    check_columns,
+    counts_of,
+    joined,
+    rows_of,
+)
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.fingerprints import hashed, result_fingerprints
 from episodic_cm.core.limits import check_class_count, check_total
-from episodic_cm.core.queries import Queries, as_test_set, mixing_error
+from episodic_cm.core.queries import as_test_set, mixing_error, queries_of
 from episodic_cm.core.ragged import Buffers, times_before, union_of
 from episodic_cm.core.repeats import STRETCH, repeat_sources
-from episodic_cm.core.run import Run, bare_run, count_matrix
+from episodic_cm.core.run import Kind, Run, bare_run, count_matrix
 from episodic_cm.core.samples import (
     check_one_class_each,
-    check_roles,
     check_same_type,
     check_subjects,
     id_array,
@@ -41,26 +50,27 @@ def merge_runs(runs: Sequence[Run], *, are_ranks: bool = False) -> Run:
     ignore_index = _setting(runs, "ignore_index")
     no_answer = _setting(runs, "no_answer")
     check_no_answer(no_answer, classes.position_of)
-    if not runs[0].has_episodes:
+    if runs[0].kind is Kind.MATRIX:
         return _summed(runs, classes, no_answer)
     tested = [run for run in runs if len(run.episodes)]
     for run in tested:
-        check_roles(run.roles, tested[0].roles)
-        if run.is_test_set != tested[0].is_test_set:
+        check_columns(run.episodes.columns, tested[0].episodes.columns)
+        if (run.kind is Kind.TEST_SET) != (tested[0].kind is Kind.TEST_SET):
             raise mixing_error()
     sample_ids, parts = numbered_alike(tested, classes)
     subject_of = common_subjects(runs)
     if subject_of and tested:
-        require_ids_for_subjects(tested[0].roles)
+        require_ids_for_subjects(tested[0].episodes.columns)
     check_subjects(sample_ids.tolist(), subject_of)
     settings = ignore_index, metadata, sample_ids, subject_of, no_answer
     whole = Run(classes, Episodes.empty(), *settings)
-    if tested and tested[0].is_test_set:
-        shards = [Queries.of(p, r.arrival) for p, r in zip(parts, tested, strict=True)]
-        queries = Queries.join(shards)
-        check_total(queries.size, "the parts")
+    if tested and tested[0].kind is Kind.TEST_SET:
+        shards = [queries_of(p, r.arrival) for p, r in zip(parts, tested, strict=True)]
+        queries = joined(shards)
+        check_total(counts_of(queries), "the parts")
         if are_ranks:
-            queries = queries.where(~padded_queries(shards, ignore_index is not None))
+            is_padding = padded_queries(shards, ignore_index is not None)
+            queries = rows_of(queries, ~is_padding)
         else:
             _refuse_shared_answers(
                 shards, [n for n, r in enumerate(runs) if len(r.episodes)]
@@ -68,13 +78,13 @@ def merge_runs(runs: Sequence[Run], *, are_ranks: bool = False) -> Run:
         whole = as_test_set(whole, queries)
     else:
         sizes = [len(run.episodes) for run in runs]
-        whole = replace(whole, source=_joined(parts, sizes, are_ranks))
+        whole = replace(whole, source=_in_turn(parts, sizes, are_ranks))
     if len(sample_ids) and len(parts) > 1:
         check_one_class_each(whole.episodes, sample_ids, classes.ids)
     return whole
 
 
-def _joined(parts: list[Episodes], sizes: list[int], are_ranks: bool) -> Episodes:
+def _in_turn(parts: list[Episodes], sizes: list[int], are_ranks: bool) -> Episodes:
     """Return the episodes of some parts in turn. `sizes` lists empty parts too."""
     episodes = Episodes.empty()
     buffers: Buffers = {}
@@ -233,19 +243,18 @@ def _refuse_shared_stretch(episodes: Episodes, part_of: Array) -> None:
         )
 
 
-def _refuse_shared_answers(parts: list[Queries], numbers: list[int]) -> None:
+def _refuse_shared_answers(parts: list[Columns], numbers: list[int]) -> None:
     """Refuse two parts of a test set that agree where they overlap, errors and all."""
-    queries = Queries.join(parts)
-    if (
-        queries.sample is None
-        or len(parts) < 2
-        or np.bincount(queries.sample).max() < 2
-    ):
+    if QUERY_IDS not in parts[0] or len(parts) < 2:
         return
-    part_of = np.repeat(range(len(parts)), [len(part.true) for part in parts])
+    queries = joined(parts)
+    samples, pred = queries[QUERY_IDS], queries[PRED]
+    if np.bincount(samples).max() < 2:
+        return
+    part_of = np.repeat(range(len(parts)), [len(part[TRUE]) for part in parts])
     # The k-th try of a sample in one part stands against the k-th in another.
-    asked = hashed(queries.sample, times_before(hashed(queries.sample, part_of)))
-    answered, is_wrong = hashed(asked, queries.pred), queries.true != queries.pred
+    asked = hashed(samples, times_before(hashed(samples, part_of)))
+    answered, is_wrong = hashed(asked, pred), queries[TRUE] != pred
 
     def in_both(keys: Array, rows: Array | slice = slice(None)) -> Any:
         """Count the keys that each two different parts share, as (parts, parts)."""

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from episodic_cm.core import Array, Id, Positions, StoreNumbers
+from episodic_cm.core.batch import Batch
 from episodic_cm.core.classes import Classes
-from episodic_cm.core.episodes import Batch, Samples
+from episodic_cm.core.columns import QUERY_IDS, SUPPORT_IDS, TRUE
+from episodic_cm.core.ragged import starts_of
 from episodic_cm.core.samples import (
     check_same_type,
     check_subjects,
@@ -36,9 +38,8 @@ class ClassNumbers:
         self._ignore_index = ignore_index
         # Ids 0..N-1 are their own numbers. Looking them up in a large dict would miss
         # the processor's cache, and make an episode cost more as N grows.
-        numbered = classes.declared and classes.ids == tuple(range(len(classes)))
-        self._own_numbers = len(classes) if numbered else 0
-        self._number_of = {} if numbered else dict(classes.position_of)
+        self._own_numbers = len(classes) if classes.are_numbered else 0
+        self._number_of = {} if classes.are_numbered else dict(classes.position_of)
 
     def numbers_of(self, ids: Sequence[Any], first: bool, name: str) -> Sequence[int]:
         """Return the numbers of some ids; `first` says that no number is in use yet."""
@@ -46,14 +47,6 @@ class ClassNumbers:
             return ids
         numbers: list[Any] = list(map(self._number_of.get, ids))
         return self._with_new_ids(ids, first, name) if None in numbers else numbers
-
-    def numbers_of_labels(self, labels: Array, first: bool, name: str) -> StoreNumbers:
-        """Do the same for a flat array in which ids repeat."""
-        own = copy_if_in_range(labels, self._own_numbers)
-        if own is not None:
-            return own.astype(np.int32)
-        numbers = self.numbers_of(labels.tolist(), first, name) if len(labels) else []
-        return np.array(numbers, np.int32)
 
     def id_of(self, number: int) -> Id:
         """Return the id that has a number."""
@@ -80,8 +73,7 @@ class ClassNumbers:
     def _with_new_ids(self, ids: Sequence[Id], first: bool, name: str) -> list[int]:
         classes, number_of = self.classes, self._number_of
         if classes.declared:
-            # This raises. Sorted, it names the same id in whatever order they came.
-            classes.positions(sorted(ids), name)
+            classes.positions(ids, name)  # which raises
         if first:
             number_of.clear()
             check_key_types(classes, ids[0])
@@ -114,23 +106,26 @@ class SampleNumbers:
         self._number_of: dict[Id, int] = {}
         self._first_new_number = 0
 
-    def of_batch(
-        self, batch: Batch, classes: Sequence[int]
-    ) -> tuple[StoreNumbers | None, StoreNumbers | None]:
-        """Return the numbers of a batch's queries and supports, after all checks.
+    def number(self, batch: Batch) -> None:
+        """Check the samples of a batch whose classes are numbered, and number them."""
+        queries, supports = batch.queries, batch.supports
+        if QUERY_IDS in queries and supports:
+            _refuse_leaks(batch)
+        offered, numbers = np.array(batch.classes, np.int32), []
+        for rows, name, sizes in (
+            (queries, QUERY_IDS, batch.sizes),
+            (supports, SUPPORT_IDS, batch.support_sizes),
+        ):
+            if name in rows:
+                classes = rows[TRUE]
+                if len(sizes) > 1:
+                    classes = classes + np.repeat(starts_of(batch.ways)[:-1], sizes)
+                classes = offered.take(classes) if len(offered) else classes
+                numbers.append((rows, name, self._claimed(rows[name], classes)))
+        for rows, name, own in numbers:  # last, so that a refused batch keeps its ids
+            rows[name] = own
 
-        `classes` has the number of each of the batch's class ids.
-        """
-        if batch.queries and batch.supports:
-            _refuse_leaks(batch.queries, batch.supports)
-        class_of_offer, queries, supports = np.array(classes, np.int32), None, None
-        if asked := batch.queries:
-            queries = self.claimed(asked.ids, class_of_offer.take(asked.offers))
-        if shown := batch.supports:
-            supports = self.claimed(shown.ids, class_of_offer.take(shown.offers))
-        return queries, supports
-
-    def claimed(self, ids: Array, classes: StoreNumbers) -> StoreNumbers:
+    def _claimed(self, ids: Array, classes: StoreNumbers) -> StoreNumbers:
         """Return the numbers of some ids, if each may be of its class. All are (n,)."""
         numbers = self.numbers_of(ids)
         known = self._class_of.take(numbers)
@@ -205,10 +200,11 @@ class SampleNumbers:
             self._class_of = np.concatenate([self._class_of, spare])
 
 
-def _refuse_leaks(queries: Samples, supports: Samples) -> None:
+def _refuse_leaks(batch: Batch) -> None:
     """Refuse a batch in which an episode has a sample in both roles."""
-    asked, shown = iter(queries.ids.tolist()), iter(supports.ids.tolist())
-    for num_queries, num_supports in zip(queries.sizes, supports.sizes, strict=True):
+    asked = iter(batch.queries[QUERY_IDS].tolist())
+    shown = iter(batch.supports[SUPPORT_IDS].tolist())
+    for num_queries, num_supports in zip(batch.sizes, batch.support_sizes, strict=True):
         own_supports = set(islice(shown, num_supports))
         if leaks := own_supports.intersection(islice(asked, num_queries)):
             raise leak_error(min(leaks))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from episodic_cm.core import Array, Id
+from episodic_cm.core.columns import PRED, QUERY_IDS, TRUE, Columns, joined
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.fingerprints import (
     hashed,
@@ -12,9 +13,7 @@ from episodic_cm.core.fingerprints import (
     result_fingerprints,
     task_fingerprints,
 )
-from episodic_cm.core.queries import Queries
 from episodic_cm.core.ragged import first_places
-from episodic_cm.core.samples import roles_of
 
 
 def padded_episodes(episodes: Episodes, rank_of: Array) -> Array:
@@ -42,7 +41,7 @@ def _padding_by_id(episodes: Episodes, longest_rank: int) -> Array:
 def _padding_by_content(episodes: Episodes, num_ranks: int) -> Array:
     """Find the copies, if they end some ranks and their originals begin some."""
     # Known samples identify a task even if the model answers it in another way.
-    knows_samples = len(roles_of(episodes)) == 2
+    knows_samples = len(episodes.roles) == 2
     content = (task_fingerprints if knows_samples else result_fingerprints)(episodes)
     by_rank = hashed(content, list_fingerprints(episodes)).reshape(num_ranks, -1)
 
@@ -65,34 +64,36 @@ def _padding_by_content(episodes: Episodes, num_ranks: int) -> Array:
     return np.zeros(0, np.int64)
 
 
-def padded_queries(ranks: Sequence[Queries], may_have_ignored: bool) -> Array:
+def padded_queries(ranks: Sequence[Columns], may_have_ignored: bool) -> Array:
     """Mark the padding among the queries of all ranks, end to end.
 
     A sampler pads by cycling through the data until the ranks are equally long. So
     every sample has m or m + 1 answers, and the last round is at the ends of the ranks.
     Ranks that `may_have_ignored` queries no longer show how long they were.
     """
-    queries = Queries.join(ranks)
-    is_padding = np.zeros(len(queries.true), bool)
-    is_even = may_have_ignored or len({len(rank.true) for rank in ranks}) == 1
-    if queries.sample is None or len(ranks) < 2 or not is_even:
+    queries = joined(ranks)
+    is_padding = np.zeros(len(queries[TRUE]), bool)
+    is_even = may_have_ignored or len({len(rank[TRUE]) for rank in ranks}) == 1
+    if QUERY_IDS not in queries or len(ranks) < 2 or not is_even:
         return is_padding
-    answers = np.bincount(queries.sample)
+    answers = np.bincount(queries[QUERY_IDS])
     has_more = answers > answers.min()
     if answers.max() > answers.min() + 1:
         return is_padding
 
     # From the end of each rank, for as long as its samples have an answer more.
-    ends = [np.logical_and.accumulate(has_more[r.sample][::-1])[::-1] for r in ranks]
+    ends = [
+        np.logical_and.accumulate(has_more[r[QUERY_IDS]][::-1])[::-1] for r in ranks
+    ]
     at_an_end = np.flatnonzero(np.concatenate(ends))[::-1]
-    found, last = np.unique(queries.sample[at_an_end], return_index=True)
+    found, last = np.unique(queries[QUERY_IDS][at_an_end], return_index=True)
     if len(found) < np.count_nonzero(has_more):
         return is_padding
     is_padding[at_an_end[last]] = True
 
     # The whole rounds are padding if they all agree, and tries if they do not.
     kept = np.flatnonzero(~is_padding)
-    firsts = kept[first_places(queries.sample[kept])]
-    if np.array_equal(queries.pred[kept], queries.pred[firsts]):
+    firsts = kept[first_places(queries[QUERY_IDS][kept])]
+    if np.array_equal(queries[PRED][kept], queries[PRED][firsts]):
         is_padding[kept[firsts < kept]] = True
     return is_padding

@@ -12,8 +12,7 @@ from episodic_cm.core import Array
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.fingerprints import list_fingerprints, try_fingerprints
 from episodic_cm.core.keys import check_keys, settings_text, sort_key
-from episodic_cm.core.run import Run
-from episodic_cm.core.samples import roles_of
+from episodic_cm.core.run import Kind, Run
 
 
 def pooled(runs: Sequence[Run], keys: Sequence[str]) -> Run:
@@ -23,7 +22,7 @@ def pooled(runs: Sequence[Run], keys: Sequence[str]) -> Run:
     """
     check_keys(runs, {"pool": keys})
     for number, run in enumerate(runs):
-        if run.has_episodes and len(run.episodes) == 1:
+        if run.kind in Kind.FIXED:
             raise ValueError(
                 f"pool= is for seeds that redraw episodes, but run {number} is a fixed "
                 "test set; give such runs to table(across=), or to compare() as a list"
@@ -84,7 +83,7 @@ class _Tasks(NamedTuple):
     def of(cls, episodes: Episodes, number_of: dict[object, int]) -> "_Tasks":
         """Describe some episodes. `number_of` numbers the ids of all runs alike."""
         ids = [number_of.setdefault(each, len(number_of)) for each in episodes.ids]
-        samples = try_fingerprints(episodes) if roles_of(episodes) else None
+        samples = try_fingerprints(episodes) if episodes.roles else None
         numbers = np.where(episodes.has_id, ids, -1)
         return cls(numbers, list_fingerprints(episodes), samples)
 

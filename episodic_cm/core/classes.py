@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from episodic_cm.core import Array, Id, Positions
+from episodic_cm.core import Id, Positions
 from episodic_cm.core.text import preview, printable
 
 NO_ANSWER = "no answer"
@@ -39,9 +39,9 @@ class Classes:
         return {class_id: position for position, class_id in enumerate(self.ids)}
 
     @cached_property
-    def as_array(self) -> Array:
-        """The ids."""
-        return np.array(self.ids)
+    def are_numbered(self) -> bool:
+        """Whether the declared ids are 0..N-1, so that each is its own position."""
+        return self.declared and self.ids == tuple(range(len(self)))
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -61,16 +61,18 @@ class Classes:
         """Groups in matrix order, or None if no group was given."""
         return tuple(map(self.group_of.get, self.ids)) if self.group_of else None
 
-    def positions(self, ids: Iterable[Id], name: str) -> Positions:
+    def positions(self, ids: Collection[Id], name: str) -> Positions:
         """Look ids up, refusing unknown ones."""
         try:
             return np.fromiter(map(self.position_of.__getitem__, ids), np.int64)
-        except KeyError as error:
+        except KeyError:
+            # The same one, in whatever order the ids came.
+            stray = min(set(ids).difference(self.position_of), key=str)
             remedy = "check the ids, or declare them with class_ids="
-            if error.args[0] == PADDING:
+            if stray == PADDING:
                 remedy = FOR_PADDING
             raise ValueError(
-                f"{name} holds {error.args[0]!r}, which is not among the class ids "
+                f"{name} holds {stray!r}, which is not among the class ids "
                 f"{preview(self.ids)}; {remedy}"
             ) from None
 

@@ -1,16 +1,15 @@
-"""Episodes as ragged tables of exact integers."""
+"""Episodes as ragged tables."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
-from typing import Any
 
 import numpy as np
 
-from episodic_cm.core import Array, Id, OfferIndices, Positions, StoreNumbers
+from episodic_cm.core import Array, OfferIndices, Positions
+from episodic_cm.core.columns import ROLES, Column, columns_in
 from episodic_cm.core.ragged import (
     Buffers,
     Ragged,
@@ -18,47 +17,7 @@ from episodic_cm.core.ragged import (
     chunks_at,
     narrow_starts_of,
     narrowed,
-    starts_of,
-    tally,
 )
-
-_SAMPLE_COLUMN = {"queries": "query", "supports": "support"}
-
-
-@dataclass(slots=True)
-class Samples:
-    """The queries or the supports of a batch of B episodes, end to end."""
-
-    ids: Array  # (samples,), as the caller gave them
-    offers: OfferIndices  # (samples,): each one's class, in the batch's `class_ids`
-    sizes: list[int]  # (B,): how many each episode has
-
-
-@dataclass(slots=True)
-class Batch:
-    """The B episodes of one call, which share a way: checked, but not counted yet.
-
-    Each field holds those of all episodes, end to end.
-    """
-
-    ids: list[Id | None]  # (B,)
-    class_ids: list[Id]  # (B * way,)
-    sizes: list[int]  # (B,): the items of `cells` that each episode has
-    cells: Array  # (items,): true * columns + pred, in local labels
-    weights: Array | None = None  # (items,): for masks, the queries of each item
-    queries: Samples | None = None
-    supports: Samples | None = None
-
-
-@dataclass(slots=True)
-class NumberedBatch:
-    """A batch in a store, with the store's numbers for its ids, in the same order."""
-
-    batch: Batch
-    classes: Sequence[int]
-    queries: StoreNumbers | None
-    supports: StoreNumbers | None
-    end: int  # the length of the run, once it holds this batch
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,10 +31,11 @@ class Episodes:
     least one. ``true`` and ``pred`` are local labels, by which the cells are sorted,
     and ``count`` is the number of queries. A ``pred`` that equals the way is no answer.
 
-    Two more tables are there if the samples have ids. ``queries`` has an item for
-    each query, in the order of the cells, which therefore give its labels. ``supports``
-    has one for each support, with its ``support_label``. Their columns ``query`` and
-    ``support`` are positions in some list of sample ids.
+    The other tables hold the further columns of `columns.py`, and are there only if
+    they have one. ``queries`` has an item for each query, in the order of the cells,
+    which therefore give its labels. ``supports`` has one for each support, with its
+    ``true`` label. ``episodes`` has one for each episode. Sample ids are stored as
+    positions in some list of them.
     """
 
     ids: Array  # object: int, str or None
@@ -83,85 +43,12 @@ class Episodes:
     derived: dict[str, Array] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def from_batches(
-        cls, numbered: Sequence[NumberedBatch], may_abstain: bool
-    ) -> Episodes:
-        """Count batches, all of which have samples in the same roles."""
-        batches = [each.batch for each in numbered]
-        lengths = [len(batch.ids) for batch in batches]
-        ways = np.repeat([len(b.class_ids) // len(b.ids) for b in batches], lengths)
-        weights = query_samples = supports = None
-        if any(batch.weights is not None for batch in batches):
-            weights = _joined(
-                np.ones_like(b.cells) if b.weights is None else b.weights
-                for b in batches
-            )
-        if batches[0].queries:
-            query_samples = _joined(each.queries for each in numbered)
-        if shown := [batch.supports for batch in batches if batch.supports]:
-            sizes = _listed(each.sizes for each in shown)
-            supports = Ragged.from_sizes(
-                sizes,
-                support=_joined(each.supports for each in numbered),
-                support_label=_joined(s.offers for s in shown) % ways.repeat(sizes),
-            )
-        return cls.from_queries(
-            np.fromiter(chain.from_iterable(batch.ids for batch in batches), object),
-            Ragged.from_sizes(ways, classes=_listed(n.classes for n in numbered)),
-            _listed(batch.sizes for batch in batches),
-            _joined(batch.cells for batch in batches),
-            weights,
-            query_samples,
-            supports,
-            may_abstain,
-        )
-
-    @classmethod
-    def from_queries(
-        cls,
-        ids: Array,
-        offers: Ragged,
-        sizes: Array,
-        cells: Array,
-        weights: Array | None = None,
-        query_samples: Array | None = None,
-        supports: Ragged | None = None,
-        may_abstain: bool = False,
-    ) -> Episodes:
-        """Count the queries of E episodes, given as the fields of a `Batch` give them.
-
-        `ids` and `sizes` have shape (E,), and `offers` and `supports` E rows. `cells`,
-        `weights` and `query_samples` have shape (sizes.sum(),). An episode's matrix has
-        a column for each class, and one more if the model may abstain.
-        """
-        columns = offers.sizes + may_abstain
-        matrix_starts = starts_of(offers.sizes * columns)
-        if len(ids) > 1:  # number the cells of all matrices end to end
-            cells = cells + np.repeat(matrix_starts[:-1], sizes)
-        samples = {}
-        if query_samples is not None:
-            # Narrow numbers sort in linear time.
-            by_cell = query_samples[narrowed(cells).argsort(kind="stable")]
-            samples["queries"] = Ragged.from_sizes(sizes, query=by_cell)
-        if supports is not None:
-            samples["supports"] = supports
-        if weights is None:
-            cells, count = tally(cells, matrix_starts[-1])
-        else:
-            cells, _, count = tally(cells, matrix_starts[-1], weights)
-            count = count.astype(np.int64)  # bincount adds weights up as floats
-        num_cells = np.diff(np.searchsorted(cells, matrix_starts))
-        cells = cells - np.repeat(matrix_starts[:-1], num_cells)
-        true, pred = np.divmod(cells, np.repeat(columns, num_cells))
-        counted = Ragged.from_sizes(num_cells, true=true, pred=pred, count=count)
-        return cls(ids, {"offers": offers, "cells": counted, **samples})
-
-    @classmethod
     def empty(cls) -> Episodes:
         """Return no episodes."""
-        nothing = np.zeros(0, np.int64)
-        offers = Ragged.from_sizes(nothing, classes=nothing)
-        return cls.from_queries(np.zeros(0, object), offers, nothing, nothing)
+        none = np.zeros(0, np.int64)
+        offers = Ragged.from_sizes(none, classes=none)
+        cells = Ragged.from_sizes(none, true=none, pred=none, count=none)
+        return cls(np.zeros(0, object), {"offers": offers, "cells": cells})
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -182,6 +69,18 @@ class Episodes:
     def cells(self) -> Ragged:
         """The non-zero cells of each episode's matrix."""
         return self.tables["cells"]
+
+    @cached_property
+    def columns(self) -> frozenset[Column]:
+        """The further columns."""
+        names = self.tables.keys() - {"offers", "cells"}
+        return columns_in(**{name: self.tables[name].columns for name in names})
+
+    @cached_property
+    def roles(self) -> tuple[str, ...]:
+        """Which samples have ids: "queries", "supports", both or neither."""
+        tables = self.tables
+        return tuple(r for r in ROLES if r in tables and ROLES[r] in tables[r].columns)
 
     @cached_property
     def has_id(self) -> Array:
@@ -252,14 +151,14 @@ class Episodes:
     @property
     def sample_columns(self) -> list[Array]:
         """The samples of the queries and those of the supports, as far as known."""
-        return [self.samples(role) for role in _SAMPLE_COLUMN if role in self.tables]
+        return list(map(self.samples, self.roles))
 
     @property
     def support_offers(self) -> OfferIndices:
         """The offer that each support belongs to."""
         supports = self.tables["supports"]
         offers = supports.spread(self.offers.starts[:-1])
-        offers += supports.columns["support_label"]
+        offers += supports.columns["true"]
         return offers
 
     @cached_property
@@ -271,7 +170,7 @@ class Episodes:
 
     def samples(self, role: str) -> Array:
         """Return the sample of each of the "queries", or of each of the "supports"."""
-        return self.tables[role].columns[_SAMPLE_COLUMN[role]]
+        return self.tables[role].columns[ROLES[role]]
 
     def offers_of(self, side: str) -> OfferIndices:
         """Return the offer that is the "true" or the "pred" class of each cell."""
@@ -330,7 +229,7 @@ class Episodes:
         Each episode must keep one.
         """
         queries = self.tables["queries"]
-        keep = is_kept[queries.columns["query"]]
+        keep = is_kept[self.samples("queries")]
         count = Ragged(self.first_queries.astype(np.int64), {}).sum(keep.astype(int))
         cells = Ragged(self.cells.starts, {**self.cells.columns, "count": count})
         cut = {"cells": cells.where(count > 0), "queries": queries.where(keep)}
@@ -366,15 +265,7 @@ class Episodes:
     def with_samples(self, new_positions: Array) -> Episodes:
         """Return the same episodes under another numbering of the samples."""
         tables = dict(self.tables)
-        for role in tables.keys() & _SAMPLE_COLUMN:
-            tables[role] = tables[role].translated(_SAMPLE_COLUMN[role], new_positions)
+        for role in self.roles:
+            tables[role] = tables[role].translated(ROLES[role], new_positions)
         is_same = all(tables[name] is table for name, table in self.tables.items())
         return self if is_same else Episodes(self.ids, tables)
-
-
-def _joined(arrays: Iterable[Any]) -> Array:
-    return np.concatenate(list(arrays), dtype=np.int64)
-
-
-def _listed(lists: Iterable[Sequence[int]]) -> Array:
-    return np.fromiter(chain.from_iterable(lists), np.int64)

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from episodic_cm.core import Array
+from episodic_cm.core.columns import QUERY_IDS
 from episodic_cm.core.episodes import Episodes
-from episodic_cm.core.samples import roles_of
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
@@ -20,7 +20,7 @@ def task_fingerprints(episodes: Episodes, roles: Sequence[str] | None = None) ->
 
     Those are the samples of some roles, or by default of all that have ids.
     """
-    roles = roles_of(episodes) if roles is None else roles
+    roles = episodes.roles if roles is None else roles
     if "tasks" not in episodes.derived:
         episodes.derived["tasks"] = episodes.by_chunk(_query_counts)
     samples = (sample_fingerprints(episodes, role) for role in roles)
@@ -45,7 +45,7 @@ def sample_fingerprints(episodes: Episodes, role: str) -> Array:
 
 def try_fingerprints(episodes: Episodes) -> Array:
     """Hash what the tries of one task share: its queries, and any supports."""
-    roles = roles_of(episodes)
+    roles = episodes.roles
     return hashed(*(sample_fingerprints(episodes, role) for role in roles))
 
 
@@ -73,11 +73,11 @@ def _answers(episodes: Episodes) -> Array:
     wrong = cells.columns["true"] != cells.columns["pred"]
     pred, count = episodes.classes_of("pred")[wrong], cells["count"]
     errors = cells.where(wrong)
-    if "queries" not in episodes.tables:
+    if "queries" not in episodes.roles:
         true = episodes.classes_of("true")[wrong]
         return errors.sum(hashed(true, pred, count[wrong]))
     mistaken = episodes.tables["queries"].where(wrong.repeat(count))
-    return mistaken.sum(hashed(mistaken["query"], pred.repeat(count[wrong])))
+    return mistaken.sum(hashed(mistaken[QUERY_IDS], pred.repeat(count[wrong])))
 
 
 def _class_lists(episodes: Episodes) -> Array:

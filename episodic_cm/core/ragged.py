@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, TypeAlias
@@ -22,10 +22,10 @@ Buffers: TypeAlias = dict[object, Array]
 
 @dataclass(frozen=True, eq=False)
 class Ragged:
-    """Rows of items that have a non-negative integer in each of some named columns.
+    """Rows of items, with a float or a non-negative integer in each of some columns.
 
-    Row r owns the items ``starts[r]:starts[r + 1]``. Columns are stored in the
-    narrowest type that fits, and ``ragged[name]`` widens one, so that arithmetic
+    Row r owns the items ``starts[r]:starts[r + 1]``. Integers are stored in the
+    narrowest type that fits, and ``ragged[name]`` widens a column, so that arithmetic
     on it cannot wrap around. Nothing ever writes to these arrays.
     """
 
@@ -33,22 +33,26 @@ class Ragged:
     columns: Mapping[str, Array]
 
     @classmethod
-    def from_sizes(cls, sizes: Array, **columns: Array) -> Ragged:
-        """Cut columns of non-negative integers into rows of the given sizes."""
+    def from_sizes(cls, sizes: Array, /, **columns: Array) -> Ragged:
+        """Cut columns into rows of the given sizes."""
+        stored = dict(columns)
         for name, column in columns.items():
+            if column.dtype.kind == "f":
+                continue
             # Narrowing would turn any other value into a wrong one, without a word.
             if column.dtype.kind not in "biu":
-                raise TypeError(f"column {name!r} must be integers, not {column.dtype}")
+                raise TypeError(f"column {name!r} must be numbers, not {column.dtype}")
             if column.dtype.kind == "i" and column.min(initial=0) < 0:
                 raise ValueError(f"column {name!r} must not be negative")
-        stored = {name: narrowed(column) for name, column in columns.items()}
+            stored[name] = narrowed(column)
         return cls(starts_of(sizes), stored)
 
     def __len__(self) -> int:
         return len(self.starts) - 1
 
     def __getitem__(self, name: str) -> Array:
-        return self.columns[name].astype(np.int64)
+        column = self.columns[name]
+        return column.astype(float if column.dtype.kind == "f" else np.int64)
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -170,7 +174,7 @@ def narrowed(values: Array) -> Array:
     return values.astype(dtype, copy=False)
 
 
-def starts_of(sizes: Array) -> Array:
+def starts_of(sizes: Array | Sequence[int]) -> Array:
     """Return where consecutive pieces of these sizes start, and where the last ends."""
     starts = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=starts[1:])

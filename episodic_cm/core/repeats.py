@@ -21,8 +21,7 @@ from episodic_cm.core.fingerprints import (
     try_fingerprints,
 )
 from episodic_cm.core.ragged import first_places
-from episodic_cm.core.run import Run, cached_on_run
-from episodic_cm.core.samples import roles_of
+from episodic_cm.core.run import Kind, Run, cached_on_run
 
 # So many different episodes with errors never come again, in order, by chance.
 STRETCH = 20
@@ -115,7 +114,7 @@ def repeats_among(episodes: Episodes) -> Array:
 def copies_among(episodes: Episodes) -> Array:
     """Mark the repeats, and each episode with an earlier one's samples and answers."""
     copies = repeats_among(episodes)
-    if len(roles_of(episodes)) == 2 and not episodes.has_id.all():
+    if len(episodes.roles) == 2 and not episodes.has_id.all():
         firsts = first_places(result_fingerprints(episodes))
         have_ids = episodes.has_id & episodes.has_id[firsts]
         copies |= (firsts < np.arange(len(episodes))) & ~have_ids
@@ -128,7 +127,7 @@ def first_tries(episodes: Episodes) -> Array:
     If all are tries of one task, as when one test set gets several unnamed sets of
     supports, then only repeats share a draw.
     """
-    if "queries" in episodes.tables:
+    if "queries" in episodes.roles:
         tasks = try_fingerprints(episodes)
         if _has_duplicates(tasks) and (tasks != tasks[0]).any():
             return first_places(tasks)
@@ -152,7 +151,7 @@ def copies_of(run: Run) -> float:
 
 def without_repeats(run: Run) -> Run:
     """Return the run with each episode once, where a repeat is no further evidence."""
-    has_repeats = run.has_episodes and repeats_among(run.episodes).any()
+    has_repeats = run.kind is not Kind.MATRIX and repeats_among(run.episodes).any()
     return _first_occurrences(run) if has_repeats else run
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from enum import Flag, auto
 from functools import cached_property, wraps
 from itertools import compress
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
@@ -14,7 +15,7 @@ from episodic_cm.core import Array, Id, Positions
 from episodic_cm.core.classes import Classes, check_no_answer
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.limits import check_dense
-from episodic_cm.core.samples import id_array, roles_of, sample_classes
+from episodic_cm.core.samples import id_array, sample_classes
 from episodic_cm.core.text import counted, one_line, span
 
 if TYPE_CHECKING:
@@ -22,6 +23,18 @@ if TYPE_CHECKING:
 
 _Options = ParamSpec("_Options")
 _Result = TypeVar("_Result")
+
+
+class Kind(Flag):
+    """What a run holds. docs/development.md says what each kind can do."""
+
+    MATRIX = auto()  # counts alone
+    EPISODES = auto()  # several, or none yet
+    ONE_EPISODE = auto()
+    TEST_SET = auto()  # from `add_queries`, and stored as one episode
+
+    EPISODIC = EPISODES | ONE_EPISODE  # these have ways and meetings
+    FIXED = ONE_EPISODE | TEST_SET  # fixed test sets: only their samples can be draws
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,16 +53,24 @@ class Run:
     subject_of: Mapping[Id, Id] = field(default_factory=dict)  # by sample id
     no_answer: Id | None = None  # the `pred` that stands for none
     bare_no_answers: Array | None = None  # of each class, if there are no episodes
-    # Whether the run's one episode is a test set that `add_queries` collected.
-    is_test_set: bool = False
-    # If its queries have ids, the order in which they came. No result depends on it.
+    kind: Kind = Kind.EPISODES  # only a test set must say so: `source` shows the others
+    # If a test set has ids, the order in which they came. No result depends on it.
     arrival: Array | None = None
     derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.source, Episodes):
+            kind = Kind.MATRIX
+        elif len(self.source) != 1:
+            kind = Kind.EPISODES
+        else:
+            kind = Kind.TEST_SET if self.kind is Kind.TEST_SET else Kind.ONE_EPISODE
+        object.__setattr__(self, "kind", kind)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Run) or self._description != other._description:
             return False
-        if self.has_episodes:
+        if self.kind is not Kind.MATRIX:
             same_ids = self.sample_ids.tolist() == other.sample_ids.tolist()
             return same_ids and self.episodes == other.episodes
         same_totals = np.array_equal(self.true_totals, other.true_totals)
@@ -62,17 +83,7 @@ class Run:
     def _description(self) -> tuple[object, ...]:
         labels = self.classes.ids, self.classes.names, self.classes.groups
         settings = self.ignore_index, self.no_answer, self.metadata, self.subject_of
-        return self.has_episodes, self.is_test_set, labels, settings
-
-    @property
-    def has_episodes(self) -> bool:
-        """Whether this is more than a bare matrix."""
-        return isinstance(self.source, Episodes)
-
-    @property
-    def is_episodic(self) -> bool:
-        """Whether it has ways and meetings, unlike a bare matrix or a test set."""
-        return self.has_episodes and not self.is_test_set
+        return self.kind, labels, settings
 
     @property
     def episodes(self) -> Episodes:
@@ -87,7 +98,7 @@ class Run:
     @property
     def roles(self) -> tuple[str, ...]:
         """Which samples have ids: "queries", "supports", both or neither."""
-        return roles_of(self.episodes) if self.has_episodes else ()
+        return self.episodes.roles if self.kind is not Kind.MATRIX else ()
 
     @cached_property
     def sample_classes(self) -> Positions:
@@ -125,7 +136,7 @@ class Run:
         if self.bare_no_answers is not None:
             return self.bare_no_answers
         counts = np.zeros(len(self.classes), np.int64)
-        is_possible = self.has_episodes and self.no_answer is not None
+        is_possible = self.kind is not Kind.MATRIX and self.no_answer is not None
         for chunk in self.episodes.chunks() if is_possible else ():
             cells = chunk.unanswered
             np.add.at(
@@ -163,7 +174,7 @@ class Run:
     @cached_property
     def protocol(self) -> str:
         """What was tested, such as "5-way 1-shot, 600 episodes"."""
-        if not self.is_episodic:
+        if self.kind not in Kind.EPISODIC:
             shot = "" if self.shot is None else f"{self.shot}-shot, "
             queries = counted(int(self.true_totals.sum()), "query")
             return f"{shot}{counted(len(self.classes), 'class')}, {queries}"
@@ -177,7 +188,7 @@ class Run:
 
     def cell_chunks(self) -> Iterator[tuple[Positions, Positions, Array]]:
         """Yield true class, predicted class and count; a cell may come many times."""
-        if not self.has_episodes:
+        if self.kind is Kind.MATRIX:
             cells = self.counts.tocoo()
             yield cells.row, cells.col, cells.data
             return
@@ -202,7 +213,6 @@ class Run:
             classes=classes,
             source=episodes if len(episodes) else Episodes.empty(),
             sample_ids=sample_ids,
-            is_test_set=self.is_test_set and len(episodes) > 0,
             arrival=self.arrival if len(episodes) else None,
         )
 

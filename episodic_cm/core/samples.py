@@ -5,35 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from episodic_cm.core import Array, Id
+from episodic_cm.core.columns import QUERY_IDS, SUPPORT_IDS, Column
 from episodic_cm.core.episodes import Episodes
-
-ROLES = {"queries": "query_ids", "supports": "support_ids"}
 
 
 def id_array(ids: Sequence[Id]) -> Array:
     """Return sample ids as int64, or as objects if they are strings."""
     return np.array(ids, object if ids and isinstance(ids[0], str) else np.int64)
-
-
-def roles_of(episodes: Episodes) -> tuple[str, ...]:
-    """Return the tables of samples that some episodes have."""
-    return tuple(role for role in ROLES if role in episodes.tables)
-
-
-def roles_in(queries: object, supports: object) -> tuple[str, ...]:
-    """Return the same for a batch, which has None for a role without ids."""
-    roles = () if queries is None else ("queries",)
-    return roles if supports is None else (*roles, "supports")
-
-
-def check_roles(new: tuple[str, ...], earlier: tuple[str, ...]) -> None:
-    """Refuse episodes that come with other kinds of ids than the earlier ones."""
-    for role, name in ROLES.items():
-        if (role in new) != (role in earlier):
-            raise ValueError(
-                f"these queries {'have' if role in new else 'lack'} {name}, unlike "
-                "the earlier ones; give them for every episode or batch, or for none"
-            )
 
 
 def check_same_type(new: Id, earlier: Id) -> None:
@@ -55,9 +33,9 @@ def check_subjects(sample_ids: Iterable[Id], subject_of: Mapping[Id, Id]) -> Non
             )
 
 
-def require_ids_for_subjects(roles: tuple[str, ...]) -> None:
-    """Refuse subjects for episodes whose queries are not known."""
-    if "queries" not in roles:
+def require_ids_for_subjects(columns: Iterable[Column]) -> None:
+    """Refuse subjects for queries that have these columns, unless one is their id."""
+    if all(column.name != QUERY_IDS for column in columns):
         raise ValueError(
             "subjects belong to sample ids, which these queries lack; pass "
             "query_ids= with every episode or batch"
@@ -68,9 +46,9 @@ def claims(episodes: Episodes) -> tuple[Array, Array]:
     """Return the sample and the class of each query and support, both as (uses,)."""
     classes = []
     offered = episodes.offers.columns["classes"]
-    if "queries" in episodes.tables:
+    if "queries" in episodes.roles:
         classes.append(offered.repeat(episodes.offer_queries))
-    if "supports" in episodes.tables:
+    if "supports" in episodes.roles:
         classes.append(offered[episodes.support_offers])
     return np.concatenate(episodes.sample_columns), np.concatenate(classes)
 
@@ -78,7 +56,7 @@ def claims(episodes: Episodes) -> tuple[Array, Array]:
 def sample_classes(episodes: Episodes, size: int) -> Array:
     """Return the class of each of `size` samples, or -1 if it was never used."""
     class_of = np.full(size, -1, np.int32)
-    for chunk in episodes.chunks() if roles_of(episodes) else ():
+    for chunk in episodes.chunks() if episodes.roles else ():
         samples, classes = claims(chunk)
         class_of[samples] = classes
     return class_of
@@ -100,13 +78,13 @@ def check_one_class_each(
 
 def check_no_leak(episodes: Episodes, sample_ids: Array) -> None:
     """Refuse an episode that has a sample among both its queries and its supports."""
-    for chunk in episodes.chunks() if len(roles_of(episodes)) == 2 else ():
+    for chunk in episodes.chunks() if len(episodes.roles) == 2 else ():
         queries, supports = chunk.tables["queries"], chunk.tables["supports"]
-        asked = queries.rows * len(sample_ids) + queries["query"]
-        shown = np.sort(supports.rows * len(sample_ids) + supports["support"])
+        asked = queries.rows * len(sample_ids) + queries[QUERY_IDS]
+        shown = np.sort(supports.rows * len(sample_ids) + supports[SUPPORT_IDS])
         leaks = np.append(shown, -1)[shown.searchsorted(asked)] == asked
         if leaks.any():
-            raise leak_error(sample_ids.item(queries["query"][leaks][0]))
+            raise leak_error(sample_ids.item(queries[QUERY_IDS][leaks][0]))
 
 
 def leak_error(sample_id: Id) -> ValueError:
@@ -124,5 +102,6 @@ def two_classes_error(sample_id: Id, first: Id, second: Id) -> ValueError:
         f"sample {sample_id!r} is given as class {first!r} and as class {second!r}. "
         "Either episode_classes is not in label order (never sort it), or the ids are "
         "only positions within an episode, a batch or a part, and not within the "
-        "whole data set"
+        'whole data set. A sample that is "none of the above" in some episodes only '
+        "needs a second id for those"
     )

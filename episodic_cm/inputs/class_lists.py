@@ -104,12 +104,19 @@ def check_seen_ids(
     ids: Collection[Id], total: int, ignore_index: int | None, name: str
 ) -> None:
     """Refuse ids that cannot become classes, of which there would be `total`."""
-    if ignore_index in ids:
+    refuse_ignore_index(ids, ignore_index, name)
+    check_class_count(total)
+
+
+def refuse_ignore_index(
+    ids: Collection[Id], ignore_index: int | None, name: str
+) -> None:
+    """Refuse the ids of undeclared classes if one marks the queries to leave out."""
+    if ignore_index is not None and ignore_index in ids:
         raise ValueError(
             f"{name} holds {ignore_index}, the ignore_index; leave it out, or if it is "
             "a real class, declare it with class_ids="
         )
-    check_class_count(total)
 
 
 def _check_key_type(text_of: Mapping[Id, object], class_id: Id, name: str) -> None:

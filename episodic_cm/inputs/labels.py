@@ -1,18 +1,20 @@
-"""From labels or scores to the cells of an episode's own matrix."""
+"""Check the labels of a call, and make them places in its class lists."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Sequence
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from episodic_cm.core import Array, Id, LocalLabels
+from episodic_cm.core import Array, Id, LocalLabels, Positions
+from episodic_cm.core.classes import Classes, check_no_answer, refuse_padding
+from episodic_cm.core.columns import PRED, TRUE
 from episodic_cm.core.limits import MAX_COUNT
 from episodic_cm.core.text import preview
-from episodic_cm.inputs.arrays import as_ids, as_integers, check_choice
+from episodic_cm.inputs.arrays import as_ids, as_integers, copy_if_in_range
+from episodic_cm.inputs.calls import Call, Rules
+from episodic_cm.inputs.class_lists import refuse_ignore_index
 from episodic_cm.inputs.no_answers import split_answers
-from episodic_cm.inputs.scores import check_wiring, winners
 
 _LOCAL_REMEDY = (
     "; local labels are 0..way-1, scores need one column for each class, "
@@ -23,62 +25,53 @@ _FEW_LABELS = 2000
 # Class ids that lie closer together than this are looked up in a table, which is
 # several times as fast as a search.
 _WIDEST_TABLE = 20_000
-# An episode of so many queries and so few classes is counted on the way in.
-FEWEST_MASK_QUERIES, MOST_MASK_CLASSES = 40_000, 181
-# Several passes over this many labels stay in the processor's cache.
-_BLOCK = 2**15
-_PROBE = 2000
 
 
-@dataclass(frozen=True, slots=True)
-class Rules:
-    """What the caller has stated about the labels."""
+def check_labels(call: Call, rules: Rules) -> None:
+    """Make all labels local ones, in arrays of our own, with -1 for no answer."""
+    queries, is_answered = call.queries, None
+    true, pred = queries[TRUE], queries[PRED]
+    if rules.no_answer is not None:
+        _check_no_answer(call, rules)
+        if not call.has_winners:
+            known = _known_labels(call, rules)
+            is_answered, answers = split_answers(pred, rules.no_answer, true, known)
+            pred = _filled(is_answered, as_ids(answers, "pred"), as_ids(true, "gt"))
 
-    label_space: str
-    ignore_index: int | None
-    no_answer: Id | None
-    name_of: Mapping[Id, str]
-    is_first: bool  # whether the run has no episode yet
+    if rules.label_space == "local":
+        true = _local_labels(true, call.ways[0], "gt")
+        if not call.has_winners:
+            pred = _local_labels(pred, call.ways[0], "pred")
+    elif call.has_winners:
+        [true] = _places({"gt": true}, call, call.sizes, rules)
+    else:
+        true, pred = _places({"gt": true, "pred": pred}, call, call.sizes, rules)
+    queries[TRUE] = true
+    queries[PRED] = pred if is_answered is None else np.where(is_answered, pred, -1)
 
-    def __post_init__(self) -> None:
-        check_choice(self.label_space, "label_space", "local", "global")
+    if supports := call.supports:
+        name, labels = "support_labels", supports[TRUE]
+        if rules.label_space == "local":
+            supports[TRUE] = _local_labels(labels, call.ways[0], name)
+        else:
+            [supports[TRUE]] = _places({name: labels}, call, call.support_sizes, rules)
 
 
-def read_cells(
-    gt: Array, pred: Array, classes: Sequence[Id], sizes: Sequence[int], rules: Rules
-) -> tuple[LocalLabels, Array]:
-    """Return the true local label and the cell of each query, both of shape (n,).
+def _known_labels(call: Call, rules: Rules) -> Container[Id]:
+    """Return the labels that are known to stand for classes."""
+    if rules.label_space == "local":
+        return range(call.ways[0])
+    return call.classes or rules.classes.position_of
 
-    The arguments hold some episodes end to end, with `sizes` queries each, so `gt` has
-    shape (n,), and `pred` that or (n, way). A cell is ``true * columns + pred``.
-    """
-    way, may_abstain = len(classes) // len(sizes), rules.no_answer is not None
-    is_answer, are_ids = None, rules.label_space == "global" and pred.ndim == 1
-    if pred.ndim == 2:
-        if rules.is_first:
-            check_wiring(pred[: sizes[0]], classes[:way], "pred")
-        pred = winners(pred, "pred", may_abstain)
-        if may_abstain:
-            is_answer, pred = pred >= 0, np.maximum(pred, 0)
-    elif may_abstain:
-        class_ids = classes if are_ids else range(way)
-        is_answer, answers = split_answers(pred, rules.no_answer, gt, class_ids)
-        pred = _filled(is_answer, as_ids(answers, "pred"), as_ids(gt, "gt"))
-    if are_ids:
-        gt, pred = labels_of_ids({"gt": gt, "pred": pred}, classes, sizes)
-    elif rules.label_space == "global":
-        [gt] = labels_of_ids({"gt": gt}, classes, sizes)
-    if len(gt) <= _FEW_LABELS and not may_abstain:
-        # One call checks the types and the bounds, which halves the time of a usual
-        # episode. What it refuses, the lines below convert or explain.
-        try:
-            return gt, np.ravel_multi_index((gt, pred), (way, way))
-        except (TypeError, ValueError):
-            pass
-    gt, pred = local_labels(gt, way, "gt"), local_labels(pred, way, "pred")
-    if is_answer is not None:
-        pred = np.where(is_answer, pred, way)
-    return gt, gt * (way + may_abstain) + pred
+
+def _check_no_answer(call: Call, rules: Rules) -> None:
+    """Refuse a call in which the value for no answer also stands for a class."""
+    check_no_answer(rules.no_answer, call.classes or call.queries[TRUE].tolist())
+    if rules.label_space == "local" and rules.no_answer in range(call.ways[0]):
+        raise ValueError(
+            f"no_answer={rules.no_answer} is also a label of this {call.ways[0]}-way "
+            "episode; choose a value that is none, such as -1"
+        )
 
 
 def _filled(is_answer: Array, answers: Array, gt: Array) -> Array:
@@ -90,10 +83,13 @@ def _filled(is_answer: Array, answers: Array, gt: Array) -> Array:
     return pred
 
 
-def labels_of_ids(
-    labels: dict[str, Array], classes: Sequence[Id], sizes: Sequence[int]
+def _places(
+    labels: dict[str, Array], call: Call, sizes: Sequence[int], rules: Rules
 ) -> list[LocalLabels]:
     """Return the local labels of the class ids in some named arguments."""
+    if call.is_test_set:
+        return _places_in_test_set(labels, call, rules)
+    classes = call.classes
     if len(sizes) == 1:
         return _labels_in(classes, labels)
     way = len(classes) // len(sizes)
@@ -105,12 +101,49 @@ def labels_of_ids(
     return list(local)
 
 
-def local_labels(labels: Array, way: int, name: str) -> LocalLabels:
-    """Return labels as int64, refusing any outside 0..way-1."""
-    labels = as_integers(labels, name, _LOCAL_REMEDY).astype(np.int64, copy=False)
-    is_stray = (labels < 0) | (labels >= way)
-    if np.count_nonzero(is_stray):
-        stray = labels[is_stray][0]
+def _places_in_test_set(
+    labels: dict[str, Array], call: Call, rules: Rules
+) -> list[Array]:
+    """Do the same for a test set. Without a class list, it gets the ids that occur."""
+    if rules.classes.declared:
+        return [_positions(ids, rules.classes, name) for name, ids in labels.items()]
+    listed = {name: as_ids(ids, name).tolist() for name, ids in labels.items()}
+    true = listed["gt"]
+    refuse_padding(true, rules.classes.position_of, "gt")
+    if call.classes:  # the columns of a table of scores
+        place_of = {class_id: place for place, class_id in enumerate(call.classes)}
+        if strays := set(true).difference(place_of):
+            raise ValueError(
+                f"gt holds {strays.pop()!r}, which is not among the columns of pred, "
+                f"{preview(call.classes)}; give a column of scores for every class"
+            )
+        return [np.array([place_of[class_id] for class_id in true])]
+    answers = listed["pred"]
+    if type(answers[0]) is not type(true[0]):
+        raise TypeError(
+            f"pred holds {answers[0]!r} but gt has ids like {true[0]!r}; ids must "
+            "be all integers or all strings"
+        )
+    refuse_ignore_index(answers, rules.ignore_index, "pred")
+    call.classes = true + answers  # the store gives equal ids one number
+    return list(np.arange(len(call.classes)).reshape(2, -1))
+
+
+def _positions(ids: Array, classes: Classes, name: str) -> Positions:
+    """Return the matrix positions of some ids of declared classes."""
+    own = copy_if_in_range(ids, len(classes)) if classes.are_numbered else None
+    return classes.positions(as_ids(ids, name).tolist(), name) if own is None else own
+
+
+def _local_labels(labels: Array, way: int, name: str) -> LocalLabels:
+    """Return a copy of some labels, refusing any outside 0..way-1."""
+    own = copy_if_in_range(labels, way) if len(labels) <= _FEW_LABELS else None
+    if own is not None:
+        return own
+    labels = as_integers(labels, name, _LOCAL_REMEDY)
+    if len(labels) and (labels.min() < 0 or labels.max() >= way):
+        # The same one in any order, so that a mask that was counted gives it too.
+        stray = labels.min() if labels.min() < 0 else labels.max()
         remedy = "set ignore_index= to skip such samples"
         if name == "pred":
             remedy = "set no_answer= if it means that the model gave none"
@@ -119,7 +152,7 @@ def local_labels(labels: Array, way: int, name: str) -> LocalLabels:
             f"0..{way - 1}; pass label_space='global' for class ids, {remedy}, or add "
             "an id for an extra label to episode_classes"
         )
-    return labels
+    return labels.astype(np.int32)
 
 
 def _labels_in(classes: Sequence[Any], labels: dict[str, Array]) -> list[Array]:
@@ -153,7 +186,7 @@ def _searched(ids: Array, classes: Sequence[Id], name: str) -> Array:
     order = on_offer.argsort()
     local: Array = order.take(on_offer.searchsorted(ids, sorter=order), mode="clip")
     if np.count_nonzero(missing := on_offer[local] != ids):
-        stray = ids[missing][0].item()
+        stray = min(ids[missing].tolist())
         other = "no_answer=" if name == "pred" else "ignore_index="
         raise ValueError(
             f"{name} holds {stray!r}, which is not in its "
@@ -161,33 +194,3 @@ def _searched(ids: Array, classes: Sequence[Id], name: str) -> Array:
             f"every label must be a class on offer, or the run's {other}"
         )
     return local
-
-
-def count_mask(gt: Array, pred: Array, classes: Sequence[Id], rules: Rules) -> Array:
-    """Check the labels of one episode, and return the queries of each of its cells."""
-    way = len(classes)
-    table = np.zeros(way * (way + (rules.no_answer is not None)), np.int64)
-    for true, answers, weights in _pieces(gt, pred):
-        if rules.ignore_index is not None:
-            keep = true != rules.ignore_index
-            true, answers = true[keep], answers[keep]
-            weights = None if weights is None else weights[keep]
-        _, cells = read_cells(true, answers, classes, [len(true)], rules)
-        table += np.bincount(cells, weights, len(table)).astype(np.int64, copy=False)
-    return table
-
-
-def _pieces(gt: Array, pred: Array) -> Iterator[tuple[Array, Array, Array | None]]:
-    """Yield `gt`, `pred` and any run lengths of a mask, in small pieces."""
-    # Most neighbours in a mask are equal, so run-length encoding saves most work.
-    probe = slice(len(gt) // 2, len(gt) // 2 + _PROBE)
-    if len(_changes(gt[probe], pred[probe])) < _PROBE / 10:
-        edges = np.concatenate([[0], _changes(gt, pred) + 1, [len(gt)]])
-        yield gt[edges[:-1]], pred[edges[:-1]], edges[1:] - edges[:-1]
-        return
-    for start in range(0, len(gt), _BLOCK):
-        yield gt[start : start + _BLOCK], pred[start : start + _BLOCK], None
-
-
-def _changes(gt: Array, pred: Array) -> Array:
-    return np.flatnonzero((gt[1:] != gt[:-1]) | (pred[1:] != pred[:-1]))

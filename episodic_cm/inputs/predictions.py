@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from episodic_cm.core import Array, Id
+from episodic_cm.core.batch import Batch, count_batches
 from episodic_cm.core.classes import Classes, check_no_answer, refuse_padding
-from episodic_cm.core.episodes import Episodes
+from episodic_cm.core.columns import PRED, QUERY_IDS, TRUE, Columns
 from episodic_cm.core.fingerprints import hashed
 from episodic_cm.core.limits import check_class_count, check_way
-from episodic_cm.core.queries import Queries, as_test_set
+from episodic_cm.core.queries import as_test_set, with_classes
 from episodic_cm.core.ragged import Ragged, first_places, starts_of, tally
 from episodic_cm.core.run import Run
 from episodic_cm.core.samples import check_one_class_each, check_subjects, id_array
@@ -82,56 +83,58 @@ def read_predictions(
     refuse_padding(truths.ids, known, truths.name)
     is_answered, answers = _answers(frame, pred, empty.no_answer, truths, known)
     classes = _classes(empty, truths, answers, lists)
-    size, may_abstain = len(classes), empty.no_answer is not None
+    size = len(classes)
     check_no_answer(empty.no_answer, classes.position_of)
     if lists:
-        flat = classes.positions(chain.from_iterable(lists), "offered")
+        flat = classes.positions(list(chain.from_iterable(lists)), "offered")
         offers = Ragged.from_sizes(np.array(list(map(len, lists))), classes=flat)
     else:
         asked = row_episode * size + truths.positions(classes)
         asked, _ = tally(asked, len(episode_ids) * size)
         offers = Ragged.from_sizes(np.bincount(asked // size), classes=asked % size)
         check_size(int(offers.sizes.max()))
-    rows = _local_labels(truths, classes, offers, row_episode, episode_ids)
-    columns = offers.sizes[row_episode]  # the way stands for no answer
-    columns[is_answered] = _local_labels(
+    queries = {
+        TRUE: _local_labels(truths, classes, offers, row_episode, episode_ids),
+        PRED: np.full(len(frame), -1),
+    }
+    queries[PRED][is_answered] = _local_labels(
         answers, classes, offers, row_episode[is_answered], episode_ids
     )
 
-    sample_ids, samples = id_array([]), None
+    run = replace(empty, classes=classes)
     if sample is not None:
         given = Column.of(frame, sample)
         sample_ids, position = np.unique(id_array(given.ids), return_inverse=True)
-        samples = position[given.places]
         check_subjects(given.ids, empty.subject_of)
-    run = replace(empty, classes=classes, sample_ids=sample_ids)
-    if not keys:
-        class_of = np.append(offers["classes"], -1)
-        ones = np.ones(len(rows), np.uint8)
-        run = as_test_set(
-            run, Queries(class_of[rows], class_of[columns], ones, samples)
+        run, queries[QUERY_IDS] = (
+            replace(run, sample_ids=sample_ids),
+            position[given.places],
         )
-        if samples is not None:
-            check_one_class_each(run.episodes, sample_ids, classes.ids)
-        return run
-    episodes = Episodes.from_queries(
-        np.array(episode_ids, object),
-        offers,
-        np.bincount(row_episode),
-        rows * (offers.sizes[row_episode] + may_abstain) + columns,
-        query_samples=samples,
-        may_abstain=may_abstain,
-    )
-    if samples is not None:
-        check_one_class_each(episodes, sample_ids, classes.ids)
-        firsts = first_places(row_episode * len(sample_ids) + samples)
-        if (differs := columns[firsts] != columns).any():
-            raise ValueError(
-                f"sample {sample_ids.item(samples[differs][0])!r} has two answers in "
-                "one episode; if the table holds several models or seeds, make a run "
-                "of each, or list every column that tells episodes apart in episode="
-            )
-    return replace(run, source=episodes)
+    if keys:
+        offered, ways = offers["classes"].tolist(), offers.sizes.tolist()
+        sizes = np.bincount(row_episode).tolist()
+        batch = Batch(episode_ids, offered, ways, queries, sizes, {}, [], {})
+        run = replace(run, source=count_batches([batch]))
+    else:
+        run = as_test_set(run, with_classes(queries, offers["classes"]))
+    if sample is not None:
+        check_one_class_each(run.episodes, run.sample_ids, classes.ids)
+        if keys:
+            _refuse_two_answers(queries, row_episode, run.sample_ids)
+    return run
+
+
+def _refuse_two_answers(
+    queries: Columns, row_episode: Array, sample_ids: Array
+) -> None:
+    samples, pred = queries[QUERY_IDS], queries[PRED]
+    firsts = first_places(row_episode * len(sample_ids) + samples)
+    if (differs := pred[firsts] != pred).any():
+        raise ValueError(
+            f"sample {sample_ids.item(samples[differs][0])!r} has two answers in "
+            "one episode; if the table holds several models or seeds, make a run "
+            "of each, or list every column that tells episodes apart in episode="
+        )
 
 
 def _answers(

@@ -10,6 +10,8 @@ from episodic_cm.core.text import preview
 from episodic_cm.inputs.arrays import as_array, to_numpy
 from episodic_cm.inputs.no_answers import NO_NUMBER
 
+# What a row of scores gives if it has no winner.
+ALL_MINUS_INF, HAS_NAN = -1, -2
 _NO_WINNER = (
     "has a row that is all inf or all -inf, so no class wins; check for an overflow, "
     "or for a mask that hides every class. With no_answer= set, all -inf is no answer"
@@ -26,18 +28,25 @@ def winners(scores: Array, name: str, may_abstain: bool) -> Array:
     best: Array = scores.argmax(axis=1)
     is_float = scores.dtype.kind == "f"
     is_finite = not is_float or np.count_nonzero(np.isfinite(scores)) == scores.size
-    # argmax picks a NaN without a word.
-    if (not is_finite and np.isnan(scores).any()) or (
-        may_abstain and (scores == NO_NUMBER).any()
-    ):
+    if not is_finite:
+        best[np.isneginf(scores).all(axis=1)] = ALL_MINUS_INF
+        best[np.isnan(scores).any(axis=1)] = HAS_NAN  # argmax picks it without a word
+    if may_abstain and (is_missing := scores == NO_NUMBER).any():
+        best[is_missing.any(axis=1)] = HAS_NAN
+    if may_abstain or not is_finite:
+        check_winners(best, name, may_abstain)
+    return best
+
+
+def check_winners(best: Array, name: str, may_abstain: bool) -> None:
+    """Refuse the rows of scores that had no winner, unless those are no answer."""
+    lowest = best.min(initial=0)
+    if lowest == HAS_NAN:
         raise ValueError(
             f"{name} holds NaN or a missing score; check the code that produced it"
         )
-    if not is_finite:
-        best[np.isneginf(scores).all(axis=1)] = -1
-        if not may_abstain and (best < 0).any():
-            raise ValueError(f"{name} {_NO_WINNER}")
-    return best
+    if lowest == ALL_MINUS_INF and not may_abstain:
+        raise ValueError(f"{name} {_NO_WINNER}")
 
 
 def check_wiring(scores: Array, classes: Sequence[Id], name: str) -> None:

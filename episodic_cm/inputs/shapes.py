@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from episodic_cm.core import Array
-from episodic_cm.inputs.arrays import as_ids, is_pandas
+from episodic_cm.core.columns import PRED, QUERY_IDS, TRUE, Columns
+from episodic_cm.inputs.arrays import is_pandas
 
 COLLATE_REMEDY = (
     "a default DataLoader turns the lists of a batch into one item for each position: "
@@ -74,17 +75,33 @@ def _is_one_hot(labels: Array) -> bool:
     return bool(labels.min(initial=0) >= 0 and np.allclose(labels.sum(axis=-1), 1))
 
 
-def as_query_ids(query_ids: object, shape: tuple[int, ...]) -> Array | None:
-    """Return the sample id of each query, if they were given."""
-    if query_ids is None:
-        return None
-    ids = as_ids(query_ids, "query_ids")
-    if ids.shape != shape:
+def check_further_shapes(
+    queries: Columns, episodes: Columns, batch: tuple[int, ...]
+) -> None:
+    """Refuse a further column without an item for each query, or for each episode."""
+    shape = queries[TRUE].shape
+    for name, column in queries.items():
+        if column.shape != shape and name != PRED:
+            raise ValueError(
+                f"{name} has shape {column.shape}, but the queries have {shape}; "
+                f"give one {'id' if name == QUERY_IDS else 'number'} for each query"
+            )
+    for name, column in episodes.items():
+        if column.shape != (batch or (1,)):
+            raise ValueError(
+                f"{name} has shape {column.shape}; give one for each of the "
+                f"{batch[0]} episodes, or one for each query, as {shape}"
+            )
+
+
+def support_shapes(ids: Array, labels: Array, batch: tuple[int, ...]) -> None:
+    """Refuse supports whose ids and labels are not both (*batch, S)."""
+    if not ids.ndim or ids.shape[:-1] != batch or ids.shape != labels.shape:
+        wanted = f"({batch[0]}, S)" if batch else "(S,)"
         raise ValueError(
-            f"query_ids has shape {ids.shape}, but the queries have {shape}; "
-            "give one id for each query"
+            f"support_ids and support_labels must share a shape {wanted}, but have "
+            f"{ids.shape} and {labels.shape}; give one of each for every sample"
         )
-    return ids
 
 
 def refuse_collated(values: Any, batch_size: int | None, name: str) -> None:
@@ -117,6 +134,25 @@ def refuse_shuffled_rows(**arguments: Any) -> None:
                 f"{first} and {second} have the same index in different orders; "
                 "reindex one like the other, or pass .to_numpy() to go by position"
             )
+
+
+def refuse_shuffled_queries(arguments: dict[str, Any], is_meta_batch: bool) -> None:
+    """Do the same for the arguments that have an item for each query, or support.
+
+    In a meta-batch, such an argument is a list with a pandas object for each episode,
+    or one Series that they share.
+    """
+    if not is_meta_batch:
+        refuse_shuffled_rows(**arguments)
+        return
+    lists = {
+        name: value
+        for name, value in arguments.items()
+        if isinstance(value, list | tuple) and value and hasattr(value[0], "iloc")
+    }
+    for own in zip(*lists.values(), strict=False):
+        shared = {name: v for name, v in arguments.items() if is_pandas(v, "Series")}
+        refuse_shuffled_rows(**shared, **dict(zip(lists, own, strict=True)))
 
 
 def as_mask(mask: Any, size: int) -> Array:

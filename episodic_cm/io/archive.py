@@ -1,4 +1,4 @@
-"""An uncompressed .npz archive of a JSON header and ragged tables of integers.
+"""An uncompressed .npz archive of a JSON header and ragged tables.
 
 np.load would trust the sizes that a file claims. This reader checks them first.
 """
@@ -15,8 +15,9 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from episodic_cm.core import Array
+from episodic_cm.core.columns import Columns
 from episodic_cm.core.limits import MAX_COUNT, check_total
-from episodic_cm.core.ragged import Ragged, narrowed
+from episodic_cm.core.ragged import Ragged
 from episodic_cm.io.headers import (
     NewerFormatError,
 )
@@ -40,11 +41,10 @@ class Archive:
         self._members = members
         self.header = json.loads(parse_npy(members.read("header.npy")).tobytes())
 
-    def table(self, sizes_name: str, rows: int | None, **allowed: range) -> Ragged:
-        """Read a table of so many rows, whose columns hold values in these ranges."""
+    def table(self, sizes_name: str, rows: int | None, columns: Columns) -> Ragged:
+        """Read the sizes of a table of so many rows, and cut its columns by them."""
         sizes = self.integers(sizes_name, range(MAX_COUNT))
         check_total(sizes, sizes_name)
-        columns = {name: self.integers(name, allowed[name]) for name in allowed}
         table = Ragged.from_sizes(sizes, **columns)
         lengths = {len(column) for column in columns.values()}
         if lengths != {table.starts[-1]} or rows not in (None, len(table)):
@@ -52,8 +52,8 @@ class Archive:
         return table
 
     def integers(self, name: str, allowed: range) -> Array:
-        """Read one flat array."""
-        array = parse_npy(self._members.read(f"{name}.npy"))  # read() checks the CRC
+        """Read one flat array of integers."""
+        array = self._array(name)
         if array.ndim != 1 or array.dtype.kind not in "iu":
             raise ValueError(f"{name} is not a list of integers")
         extremes = (array.min(), array.max()) if array.size else ()
@@ -61,17 +61,24 @@ class Archive:
             raise ValueError(f"{name} is out of range")
         return array
 
+    def floats(self, name: str) -> Array:
+        """Read one flat array of floats, none of which is NaN."""
+        array = self._array(name)
+        if array.ndim != 1 or array.dtype.kind != "f" or np.isnan(array).any():
+            raise ValueError(f"{name} is not a list of floats")
+        return array
+
+    def _array(self, name: str) -> Array:
+        return parse_npy(self._members.read(f"{name}.npy"))  # read() checks the CRC
+
 
 def write_archive(
-    file: BinaryIO, header: dict[str, Any], tables: Mapping[str, Ragged]
+    file: BinaryIO, header: dict[str, Any], arrays: Mapping[str, Any]
 ) -> None:
-    """Write each table's columns under their names, and its sizes under its key."""
+    """Write a header, and some flat arrays under their names."""
     header_bytes = np.frombuffer(json.dumps(header).encode(), np.uint8)
-    arrays: dict[str, Any] = {"header": header_bytes}
-    for sizes_name, table in tables.items():
-        arrays |= {sizes_name: narrowed(table.sizes), **table.columns}
     # Uncompressed, so that a file's size bounds the memory that reading it takes.
-    np.savez(file, **arrays)
+    np.savez(file, header=header_bytes, **arrays)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ Reading checks all that the rest of the library takes for granted about a run.
 """
 
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from operator import lt
 from pathlib import Path
@@ -13,10 +13,20 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from episodic_cm.core import Array, Id, PathLike
+from episodic_cm.core.columns import (
+    COUNT,
+    PRED,
+    QUERY_IDS,
+    ROLES,
+    SUPPORT_IDS,
+    TRUE,
+    Column,
+)
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.limits import MAX_COUNT, check_total
-from episodic_cm.core.ragged import Ragged
-from episodic_cm.core.run import Run, count_matrix
+from episodic_cm.core.queries import queries_of, stored_order
+from episodic_cm.core.ragged import narrowed
+from episodic_cm.core.run import Kind, Run, count_matrix
 from episodic_cm.core.samples import (
     check_no_leak,
     check_one_class_each,
@@ -36,7 +46,7 @@ from episodic_cm.io.headers import (
     read_no_answer,
 )
 
-_RUN, _RUN_VERSION = "episodic_cm run", 4
+_RUN, _RUN_VERSION = "episodic_cm run", 5
 _MATRIX, _MATRIX_VERSION = "episodic_cm matrix", 2
 # For each table of the episodes, the array that says how many rows each episode owns.
 _SIZES_NAME = {
@@ -44,7 +54,15 @@ _SIZES_NAME = {
     "cells": "num_cells",
     "queries": "num_queries",
     "supports": "num_supports",
+    "episodes": "num_rows",
 }
+# The arrays of the samples, by their table and column.
+_SAMPLE_ARRAYS = {
+    ("queries", QUERY_IDS): "query",
+    ("supports", SUPPORT_IDS): "support",
+    ("supports", TRUE): "support_label",
+}
+_KINDS = {Kind.EPISODES: "episodes", Kind.TEST_SET: "test set"}
 _COUNTS = range(1, MAX_COUNT + 1)
 
 
@@ -67,7 +85,7 @@ def load_run(path: PathLike) -> Run:
 def to_bytes(run: Run) -> bytes:
     """Return a run, with episodes or without, in a form that later releases read."""
     file = io.BytesIO()
-    write = _write_run if run.has_episodes else _write_matrix
+    write = _write_run if run.kind is not Kind.MATRIX else _write_matrix
     write(run, file)
     return file.getvalue()
 
@@ -81,7 +99,9 @@ def from_bytes(data: bytes) -> Run:
 
 def _lowest_version(run: Run) -> int:
     """Return the first version that holds a run, so that earlier releases read it."""
-    if run.is_test_set:
+    if _listed_columns(run):
+        return 5
+    if run.kind is Kind.TEST_SET:
         return 4
     if run.subject_of or run.no_answer is not None:
         return 3
@@ -99,14 +119,31 @@ def _write_run(run: Run, file: BinaryIO) -> None:
         header |= {"roles": run.roles, "sample_ids": run.sample_ids.tolist()}
     if version >= 3:
         header |= {"subjects": list(run.subject_of.items()), "no_answer": run.no_answer}
-    if version >= 4:
-        header |= {"test_set": run.is_test_set}
-    tables = {_SIZES_NAME[name]: table for name, table in run.episodes.tables.items()}
-    if run.arrival is not None:
-        queries = run.episodes.tables["queries"]
-        columns = {**queries.columns, "arrival": run.arrival}
-        tables[_SIZES_NAME["queries"]] = Ragged(queries.starts, columns)
-    write_archive(file, header, tables)
+    if version == 4:
+        header |= {"test_set": True}
+    columns = _listed_columns(run)
+    if version >= 5:
+        header["kind"] = _KINDS.get(run.kind, _KINDS[Kind.EPISODES])
+        header["columns"] = [column._asdict() for column in columns]
+
+    array_names = _SAMPLE_ARRAYS | _array_names(columns)
+    arrays = {} if run.arrival is None else {"arrival": run.arrival}
+    for key, table in run.episodes.tables.items():
+        arrays[_SIZES_NAME[key]] = narrowed(table.sizes)
+        for name, column in table.columns.items():
+            arrays[array_names.get((key, name), name)] = column
+    write_archive(file, header, arrays)
+
+
+def _listed_columns(run: Run) -> list[Column]:
+    """Return the further columns that only a header can name: all but sample ids."""
+    columns = run.episodes.columns
+    return sorted(c for c in columns if (c.table, c.name) not in _SAMPLE_ARRAYS)
+
+
+def _array_names(columns: list[Column]) -> dict[tuple[str, str], str]:
+    """Name the array of each by its number, as a column's name can be any text."""
+    return {(c.table, c.name): f"column_{n}" for n, c in enumerate(columns)}
 
 
 def _read_run(archive: Archive) -> Run:
@@ -131,57 +168,90 @@ def _read_run(archive: Archive) -> Run:
     if run.roles or len(sample_ids):
         _check_samples(run)
     if run.subject_of and len(episodes):
-        require_ids_for_subjects(run.roles)
-    return _read_test_set(archive, run) if version >= 4 else run
+        require_ids_for_subjects(episodes.columns)
+    return _read_test_set(archive, run) if _holds_test_set(header) else run
+
+
+def _holds_test_set(header: dict[str, Any]) -> bool:
+    if header["version"] < 5:
+        if header["version"] == 4 and header["test_set"] is not True:
+            raise ValueError("test_set is not true")
+        return bool(header["version"] == 4)
+    if header["kind"] not in _KINDS.values():
+        raise ValueError(f"there is no kind {header['kind']!r}")
+    return bool(header["kind"] == _KINDS[Kind.TEST_SET])
 
 
 def _read_episodes(archive: Archive, num_classes: int, num_samples: int) -> Episodes:
     ids = archive.header["episode_ids"]
     labels, answers = range(num_classes), range(num_classes + 1)  # or no answer
-    offers = archive.table("ways", None if ids is None else len(ids), classes=labels)
-    count = len(offers)
-    cells = archive.table("num_cells", count, true=labels, pred=answers, count=_COUNTS)
-    tables = {"offers": offers, "cells": cells}
-    if archive.header["version"] >= 2:
-        tables |= _read_samples(archive, count, range(num_samples), labels)
+    columns = {
+        "offers": {"classes": archive.integers("classes", labels)},
+        "cells": {
+            name: archive.integers(name, allowed)
+            for name, allowed in ((TRUE, labels), (PRED, answers), (COUNT, _COUNTS))
+        },
+    }
+    for (table, name), array_name in _SAMPLE_ARRAYS.items():
+        if table in _roles(archive.header):
+            allowed = labels if name == TRUE else range(num_samples)
+            array = archive.integers(array_name, allowed)
+            columns.setdefault(table, {})[name] = array
+    for column, array in _read_listed_columns(archive):
+        columns.setdefault(column.table, {})[column.name] = array
+
+    count = len(archive.integers("ways", _COUNTS)) if ids is None else len(ids)
+    tables = {
+        name: archive.table(_SIZES_NAME[name], count, own)
+        for name, own in columns.items()
+    }
     return Episodes(np.full(count, None) if ids is None else _episode_ids(ids), tables)
+
+
+def _roles(header: dict[str, Any]) -> list[str]:
+    """Return the tables that have sample ids."""
+    if header["version"] < 2 or (header["version"] > 2 and header["roles"] == []):
+        return []
+    if header["roles"] not in (["queries"], ["supports"], list(ROLES)):
+        raise ValueError("roles is not queries, supports or both")
+    return list(header["roles"])
+
+
+def _read_listed_columns(archive: Archive) -> Iterator[tuple[Column, Array]]:
+    listed = archive.header["columns"] if archive.header["version"] >= 5 else []
+    columns = [Column(**each) for each in listed]
+    array_names, taken = _array_names(columns), {TRUE, PRED, COUNT, *ROLES.values()}
+    for column in columns:
+        is_new = isinstance(column.name, str) and column.name not in taken
+        if not is_new or column.table not in ("queries", "episodes"):
+            raise ValueError(f"no run has the column {column.name!r} of {column.table}")
+        taken.add(column.name)
+        name = array_names[column.table, column.name]
+        if column.is_float:
+            yield column, archive.floats(name)
+        else:
+            yield column, archive.integers(name, range(MAX_COUNT))
 
 
 def _read_test_set(archive: Archive, run: Run) -> Run:
     """Check all that `as_test_set` promises, and return the run as a test set."""
     episodes, arrival = run.episodes, None
-    if archive.header["test_set"] is not True:
-        raise ValueError("test_set is not true")
-    if episodes.ids.tolist() != [None] or "supports" in run.roles:
+    if episodes.ids.tolist() != [None] or episodes.tables.keys() & {
+        "supports",
+        "episodes",
+    }:
         raise ValueError("a test set is not one episode, without an id or supports")
     if not np.array_equal(episodes.offers["classes"], np.arange(len(run.classes))):
         raise ValueError("a test set does not offer every class, in order")
-    if run.roles:
-        samples = episodes.tables["queries"]["query"]
-        arrival = archive.integers("arrival", range(len(samples)))
-        if not np.array_equal(np.sort(arrival), np.arange(len(samples))):
-            raise ValueError("arrival does not give each query a place of its own")
-        # The samples may fall only where a new cell begins.
-        falls = np.flatnonzero(np.diff(samples) < 0) + 1
-        if not np.isin(falls, episodes.first_queries).all():
-            raise ValueError("the samples of a cell are out of order")
-    return replace(run, is_test_set=True, arrival=arrival)
-
-
-def _read_samples(
-    archive: Archive, rows: int, samples: range, labels: range
-) -> dict[str, Ragged]:
-    allowed = {
-        "queries": {"query": samples},
-        "supports": {"support": samples, "support_label": labels},
-    }
-    roles = archive.header["roles"]
-    is_bare = roles == [] and archive.header["version"] >= 3
-    if not is_bare and roles not in (["queries"], ["supports"], list(allowed)):
-        raise ValueError("roles is not queries, supports or both")
-    return {
-        role: archive.table(_SIZES_NAME[role], rows, **allowed[role]) for role in roles
-    }
+    if "queries" in episodes.tables:
+        places = np.arange(episodes.queries[0])
+        if (stored_order(queries_of(episodes), len(run.classes)) != places).any():
+            raise ValueError("the queries of a cell are out of order")
+        if run.roles:
+            arrival = archive.integers("arrival", range(len(places)))
+            if not np.array_equal(np.sort(arrival), places):
+                raise ValueError("arrival does not give each query a place of its own")
+    return replace(run, kind=Kind.TEST_SET, arrival=arrival)
 
 
 def _are_ids(values: Iterable[Any]) -> bool:
@@ -215,6 +285,9 @@ def _check_episodes(episodes: Episodes, size: int, may_abstain: bool) -> None:
     if not episodes.cells.sizes.all():
         raise ValueError("an episode has no queries")
     check_total(episodes.cells.columns["count"], "the run")
+    for name, sizes in ("queries", episodes.queries), ("episodes", 1):
+        if name in episodes.tables and (episodes.tables[name].sizes != sizes).any():
+            raise ValueError(f"a column has more or fewer items than there are {name}")
     for chunk in episodes.chunks():
         cells, offers = chunk.cells, chunk.offers
         # No answer is stored as the label just past those of the episode.
@@ -232,11 +305,9 @@ def _check_episodes(episodes: Episodes, size: int, may_abstain: bool) -> None:
 
 def _check_samples(run: Run) -> None:
     episodes, tables = run.episodes, run.episodes.tables
-    if "queries" in tables and (tables["queries"].sizes != episodes.queries).any():
-        raise ValueError("an episode has more or fewer query ids than queries")
     if "supports" in tables:
         supports = tables["supports"]
-        if (supports["support_label"] >= supports.spread(episodes.ways)).any():
+        if (supports[TRUE] >= supports.spread(episodes.ways)).any():
             raise ValueError("a support label is outside its episode")
     if (run.sample_classes < 0).any():
         raise ValueError("a sample is in no episode")
@@ -247,17 +318,20 @@ def _check_samples(run: Run) -> None:
 
 def _write_matrix(run: Run, file: BinaryIO) -> None:
     counts = run.counts
-    rows = Ragged.from_sizes(
-        np.diff(counts.indptr), pred=counts.indices, count=counts.data
-    )
-    header = matrix_header(_MATRIX, run)
-    write_archive(file, header, {"num_cells": rows})
+    arrays = {
+        "num_cells": np.diff(counts.indptr),
+        PRED: counts.indices,
+        COUNT: counts.data,
+    }
+    narrow = {name: narrowed(array) for name, array in arrays.items()}
+    write_archive(file, matrix_header(_MATRIX, run), narrow)
 
 
 def _read_matrix(archive: Archive) -> Run:
     classes = read_header(archive.header, _MATRIX, _MATRIX_VERSION)
     size = len(classes)
-    cells = archive.table("num_cells", size, pred=range(size), count=_COUNTS)
+    pred, count = archive.integers(PRED, range(size)), archive.integers(COUNT, _COUNTS)
+    cells = archive.table("num_cells", size, {PRED: pred, COUNT: count})
     check_total(cells["count"], "the matrix")
     counts = count_matrix(cells.rows, cells["pred"], cells["count"], size)
     return read_bare_run(archive.header, classes, counts)

@@ -12,7 +12,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from episodic_cm.core.classes import Classes
-from episodic_cm.core.run import Run
+from episodic_cm.core.run import Kind, Run
 from episodic_cm.core.text import counted, level, points, printable, scope_text
 from episodic_cm.inputs.arrays import as_int
 from episodic_cm.plots import figure
@@ -77,9 +77,9 @@ def confusions(
 ) -> Axes:
     """Draw the strongest confusions, the surest at the top."""
     rows, usual = frames.top_confusions(run, k, confidence, over), run.protocol
-    if run.has_episodes:
+    if run.kind is not Kind.MATRIX:
         xlabel = "Estimated rate"
-        xlabel += " when both are on offer" if run.is_episodic else ""
+        xlabel += " when both are on offer" if run.kind in Kind.EPISODIC else ""
         note = _interval_note(rows, confidence, f",\nwhich {PICKING}")
         xlabel += note.replace(", ", ",\n", 1)
         rows["value"] = rows["estimate"]
@@ -87,7 +87,7 @@ def confusions(
         if searched:  # which leaves most pairs alone on purpose
             usual = f"Search: {usual}"
             provisional = bool((rows["meetings"] < FEW_MEETINGS).any())
-        if len(rows) and provisional and run.is_episodic:
+        if len(rows) and provisional and run.kind in Kind.EPISODIC:
             usual += " (provisional)"
     else:
         xlabel, rows["value"] = "Share of the true class", rows["row_rate"]

@@ -12,7 +12,7 @@ from episodic_cm.core.classes import NO_ANSWER
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.limits import MAX_HEATMAP_CLASSES
 from episodic_cm.core.ragged import Buffers, starts_of
-from episodic_cm.core.run import Run
+from episodic_cm.core.run import Kind, Run
 from episodic_cm.inputs.arrays import as_int, check_choice, is_default_index
 from episodic_cm.inputs.class_lists import id_list
 from episodic_cm.stats.pairs.confusions import FEW_MEETINGS, strongest_cells
@@ -88,7 +88,7 @@ class View:
     @cached_property
     def meetings(self) -> Array | None:
         """How often each pair met, if there are episodes."""
-        if not self.run.is_episodic:
+        if self.run.kind not in Kind.EPISODIC:
             return None
         return exposure_among(self.run, self.positions, meetings=True)
 
@@ -164,7 +164,7 @@ def view_of(run: Run, by: str | None, chosen: Array, order: str) -> View:
     positions, blocks = _ordered(run, chosen, order)
     counts = _counts_among(run, positions)
     exposure = None
-    if run.is_episodic:
+    if run.kind in Kind.EPISODIC:
         exposure = exposure_among(run, positions)
     if by is None:
         values = counts.astype(float)

@@ -10,10 +10,9 @@ import numpy as np
 
 from episodic_cm.core.fingerprints import list_fingerprints
 from episodic_cm.core.repeats import count_tasks, repeats_among, restart_of
-from episodic_cm.core.run import Run, cached_on_run
+from episodic_cm.core.run import Kind, Run, cached_on_run
 from episodic_cm.core.text import counted, percent
 from episodic_cm.stats.inference.chance import is_below_chance, is_near_chance
-from episodic_cm.stats.inference.design import is_one_test_set
 from episodic_cm.stats.samples.mistakes import episodes_with_a_subject_twice, uses_of
 
 
@@ -47,12 +46,12 @@ def oddities_of(run: Run) -> Oddities:
         below_chance=is_below_chance(run),
         near_chance=is_near_chance(run),
     )
-    if not run.has_episodes:
+    if run.kind is Kind.MATRIX:
         return found
     episodes = run.episodes
     repeats = int(repeats_among(episodes).sum())
     tries, tasks = len(episodes) - repeats, count_tasks(episodes)
-    if is_one_test_set(run) and "queries" in run.roles:
+    if run.kind in Kind.FIXED and "queries" in run.roles:
         tries = int(run.true_totals.sum())
         tasks = int(np.count_nonzero(uses_of(run).queries))
     if tasks < tries:
@@ -108,7 +107,7 @@ def _repeats(runs: list[Run]) -> Caution:
 
 def _tries(runs: list[Run]) -> Caution:
     kind, task = (
-        ("answer", "sample") if is_one_test_set(runs[0]) else ("episode", "task")
+        ("answer", "sample") if runs[0].kind in Kind.FIXED else ("episode", "task")
     )
     tries = counted(_total(runs, "tries"), kind)
     tasks = counted(_total(runs, "tasks"), task)

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from episodic_cm.core import PathLike
+from episodic_cm.core.run import Kind
 from episodic_cm.core.text import percent, points
 from episodic_cm.report import comparison_wording as wording
 from episodic_cm.report import methods, pages
@@ -36,7 +37,7 @@ def write_comparison_page(path: PathLike, findings: Findings) -> None:
         lists=lists,
         classes=classes,
         caveat=wording.caveat(findings),
-        episodic=wording.is_episodic(findings),
+        episodic=findings.design.kind in Kind.EPISODIC,
         data=_script_data(findings, changes, classes, names),
     )
 
@@ -70,7 +71,7 @@ def _script_data(
         "classes": {position: _class_in_words(row, models) for position, row in rows},
         "changes": records,
         "changesOfAClass": pages.PAIRS_OF_A_CLASS,
-        "episodic": wording.is_episodic(findings),
+        "episodic": findings.design.kind in Kind.EPISODIC,
     }
 
 

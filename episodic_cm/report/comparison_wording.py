@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
+from episodic_cm.core.run import Kind
 from episodic_cm.core.text import counted, level, percent, points, scope_text
 from episodic_cm.report import glossary, terminal
 from episodic_cm.report.cautions import Caution, after, cautions_of, oddities_of
@@ -109,7 +110,7 @@ def summary(findings: Findings, names: Naming) -> Section:
 def _for_new_classes(findings: Findings) -> str:
     """Give the gap's interval over classes, where that adds to the verdict's own."""
     design = findings.design
-    if design.has_trainings or design.is_fixed_test_set or design.over == "classes":
+    if design.has_trainings or design.kind in Kind.FIXED or design.over == "classes":
         return ""
     gap = findings.over_classes
     if math.isnan(gap.half_width):
@@ -136,12 +137,9 @@ def caveat(findings: Findings) -> str:
         what = "a set of runs to a single one"
     reach = reach_of_verdict(findings)
     text = f"This compares {what}. The verdict holds for {reach}."
-    return f"{text} {glossary.ONE_WAY}" if is_episodic(findings) else text
-
-
-def is_episodic(findings: Findings) -> bool:
-    """Tell whether the text may speak of episodes, ways and meetings."""
-    return not any(run.is_test_set for run in findings.design.runs)
+    return (
+        f"{text} {glossary.ONE_WAY}" if findings.design.kind in Kind.EPISODIC else text
+    )
 
 
 def class_scope(findings: Findings) -> str:
@@ -201,7 +199,7 @@ def change_tables(
     rate = 1 - findings.confidence if has_verdicts else None
     tables[-1] = tables[-1]._replace(
         note="" if has_verdicts else _why_none_is_significant(findings, listed),
-        explanation=glossary.changes(is_episodic(findings), rate),
+        explanation=glossary.changes(findings.design.kind in Kind.EPISODIC, rate),
     )
     return tables
 
@@ -217,7 +215,7 @@ def _change_table(
         "true": list(map(names.of, rows["true"])),
         "taken for": list(map(names.of, rows["pred"])),
     }
-    if not findings.design.is_fixed_test_set:
+    if findings.design.kind not in Kind.FIXED:
         met = zip(rows["meetings_a"], rows["meetings_b"], strict=True)
         columns["episodes"] = [
             f"{x:,}" if x == y else both_counts(x, y) for x, y in met
@@ -277,7 +275,7 @@ def _why_undecided(findings: Findings, names: Naming) -> str:
             f" It takes a true gap of {points(gap, signed=False)} points for a test "
             "like this to find it four times in five."
         )
-    draws = "samples" if findings.design.is_fixed_test_set else "episodes"
+    draws = "samples" if findings.design.kind in Kind.FIXED else "episodes"
     if planning.more_draws_help(findings):
         text += f" More {draws} would find a smaller gap."
         return text + names.advice("episodes_for() says how many.")
@@ -297,7 +295,7 @@ def cautions(findings: Findings, names: Naming) -> list[Caution]:
     sides = in_order(findings, findings.a, findings.b)
     for name, count, runs in zip(both_names, left_out, sides, strict=True):
         if count:
-            kind = "sample" if findings.design.is_fixed_test_set else "episode"
+            kind = "sample" if findings.design.kind in Kind.FIXED else "episode"
             reason = "are not in all runs"
             if any(oddities_of(run).repeats for run in runs):
                 reason = f"repeat earlier ones, or {reason}"
@@ -334,7 +332,7 @@ def _test(findings: Findings, names: Naming) -> str:
     if design.has_trainings:
         of_first, of_second = in_order(findings, len(findings.a), len(findings.b))
         basis = f" on {of_first:,} and {of_second:,} runs"
-    elif findings.paired and design.is_fixed_test_set:
+    elif findings.paired and design.kind in Kind.FIXED:
         basis = " on the same queries" * design.shares_all_draws
     elif findings.paired and any(findings.left_out):
         basis = f" on the {findings.difference.n:,} episodes in common"
@@ -348,7 +346,7 @@ def _test(findings: Findings, names: Naming) -> str:
 def _why_untested(findings: Findings, names: Naming) -> str:
     design = findings.design
     if any(part.drawn == "episodes" and len(part.draws) < 2 for part in design.parts):
-        if not is_episodic(findings) and design.over == "episodes":
+        if findings.design.kind not in Kind.EPISODIC and design.over == "episodes":
             return (
                 "cannot be tested unless the queries of both are samples."
                 + names.advice("Pass over='samples' if they are.")
@@ -360,10 +358,10 @@ def _why_untested(findings: Findings, names: Naming) -> str:
         return f"cannot be tested: {findings.difference.why_none}"
     text = f"cannot be tested over {design.over}, as they are too few."
     if design.over == "episodes" or (
-        design.over == "samples" and design.is_fixed_test_set
+        design.over == "samples" and design.kind in Kind.FIXED
     ):
         return text
-    weaker = "samples" if design.is_fixed_test_set else "episodes"
+    weaker = "samples" if design.kind in Kind.FIXED else "episodes"
     return text + names.advice(f"Try over='{weaker}'.")
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from episodic_cm._version import __version__
 from episodic_cm.core.keys import label_of
-from episodic_cm.core.run import Run
+from episodic_cm.core.run import Kind, Run
 from episodic_cm.core.text import capitalized, level, percent, points
 from episodic_cm.report import comparison_wording, table_wording
 from episodic_cm.report.cautions import Caution, cautions_of
@@ -44,7 +44,7 @@ def of_run(run: Run) -> str:
     """Describe the accuracy of a run or a bare matrix."""
     if not run.true_totals.any():
         return "Nothing has been tested yet."
-    if not run.has_episodes:
+    if run.kind is Kind.MATRIX:
         accuracy = percent(pooled_metrics(run)["accuracy"], 2)
         sentence = (
             f"The accuracy was {accuracy} ({run.protocol}). It comes from a matrix of "
@@ -230,7 +230,7 @@ def _of_variance(design: Design, metric: Metric) -> list[_Method]:
 
 def _cluster(design: Design, metric: Metric) -> str:
     """Name the draws, unless each is one plain observation."""
-    if design.is_fixed_test_set:
+    if design.kind in Kind.FIXED:
         return "sample" if design.has_tries else ""
     if design.has_tries:
         return "task"

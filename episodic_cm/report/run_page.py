@@ -10,7 +10,7 @@ import pandas as pd
 
 from episodic_cm.core import Array, PathLike
 from episodic_cm.core.classes import NO_ANSWER
-from episodic_cm.core.run import Run
+from episodic_cm.core.run import Kind, Run
 from episodic_cm.core.text import counted, percent
 from episodic_cm.plots import interactive
 from episodic_cm.plots.view import View, confused_classes, usual_order, view_of
@@ -32,14 +32,14 @@ def write_run_page(
     plotly = interactive.plotly_script()  # first, as plotly may not be installed
     summary, names = summarize(run), Naming(run.classes, is_html=True, advises=False)
     parts = run_wording.parts(run, names)
-    if run_wording.is_episodic(summary) and summary["worst_episodes"]:
+    if run.kind in Kind.EPISODIC and summary["worst_episodes"]:
         parts["episodes"] = run_wording.worst_episodes(summary["worst_episodes"], names)
     of_any_run = {
         "title": summary["protocol"],
         "subject": pages.subject_of(run.metadata),
         "parts": parts,
-        "has_intervals": run.has_episodes,
-        "episodic": run.is_episodic,
+        "has_intervals": run.kind is not Kind.MATRIX,
+        "episodic": run.kind in Kind.EPISODIC,
     }
     if not summary["num_queries"]:
         pages.write_page(path, "run.html", data=None, **of_any_run)

@@ -9,7 +9,7 @@ import numpy as np
 
 from episodic_cm.core.classes import NO_ANSWER
 from episodic_cm.core.limits import MAX_SEARCH_CLASSES
-from episodic_cm.core.run import Run
+from episodic_cm.core.run import Kind, Run
 from episodic_cm.core.text import counted, percent, span
 from episodic_cm.report import glossary, terminal
 from episodic_cm.report.cautions import cautions_of
@@ -52,39 +52,34 @@ def sections(run: Run, names: Naming) -> list[Section]:
 
 def parts(run: Run, names: Naming) -> dict[str, Section]:
     """Return, by name, the parts of a report that have something to say."""
-    summary, bare = summarize(run), not run.has_episodes
-    facts = [("Tested", _tested(summary))] if is_episodic(summary) else []
+    summary, kind = summarize(run), run.kind
+    facts = [("Tested", _tested(summary))] if kind in Kind.EPISODIC else []
     if metadata := summary["metadata"]:
         pairs = ", ".join(f"{key}={value}" for key, value in metadata.items())
         facts.append(("Metadata", names.fit(pairs, _METADATA_WIDTH)))
     if not summary["num_queries"]:
         return {"tested": Section(facts=facts)}
     tables = {
-        "groups": _groups(summary, names, bare),
-        "weakest": _weakest(summary, names),
-        "confusions": _confusions(summary, names, bare),
+        "groups": _groups(summary, names, kind),
+        "weakest": _weakest(summary, names, kind),
+        "confusions": _confusions(summary, names, kind),
         "suspects": suspects(summary.get("suspect_samples") or [], names),
         "subjects": _subjects(summary.get("weakest_subjects") or [], names),
     }
-    if bare:
+    if kind is Kind.MATRIX:
         note = _NO_EPISODES + names.advice("For those, keep the run with save().")
     else:
         note = scope_note(summary["recall_over"], summary["with_these_supports"])
-    if is_episodic(summary):
+    if kind in Kind.EPISODIC:
         note += f" {glossary.ONE_WAY}"
     return {
         "cautions": Section(facts=names.facts(cautions_of([run]))),
         "tested": Section(facts=facts),
         "accuracy": Section(facts=_accuracy(summary)),
-        "sampling": Section(facts=_sampling(summary, names)),
+        "sampling": Section(facts=_sampling(summary, names, kind)),
         **{key: part for key, part in tables.items() if len(part.table) > 1},
         "scope": Section(note=note),
     }
-
-
-def is_episodic(summary: dict[str, Any]) -> bool:
-    """Tell whether the text may speak of episodes, ways and meetings."""
-    return "num_episodes" in summary and not summary["is_test_set"]
 
 
 def _tested(summary: dict[str, Any]) -> str:
@@ -152,7 +147,9 @@ def units_note(summary: dict[str, Any]) -> str:
     return f"Each interval rests on its class's own {units}."
 
 
-def _sampling(summary: dict[str, Any], names: Naming) -> list[tuple[str, str]]:
+def _sampling(
+    summary: dict[str, Any], names: Naming, kind: Kind
+) -> list[tuple[str, str]]:
     each = summary["queries_per_class"]
     queries = f"{span(each['min'], each['max'])} queries a class"
     facts = [("Sampling", f"{queries} (median {each['median']:,.0f})")]
@@ -167,7 +164,7 @@ def _sampling(summary: dict[str, Any], names: Naming) -> list[tuple[str, str]]:
             facts.append(("", f"{counted(len(ids), 'class')} {fate}: {listed}"))
     if summary.get("episodes_with_a_subject_twice") == 0:
         facts.append(("", "no subject was among both supports and queries"))
-    if is_episodic(summary) and (coverage := _coverage(summary, names)):
+    if kind in Kind.EPISODIC and (coverage := _coverage(summary, names)):
         facts.append(("", coverage))
     return facts
 
@@ -184,7 +181,7 @@ def _coverage(summary: dict[str, Any], names: Naming) -> str:
     return "; ".join(remarks)
 
 
-def _groups(summary: dict[str, Any], names: Naming, bare: bool) -> Section:
+def _groups(summary: dict[str, Any], names: Naming, kind: Kind) -> Section:
     rows, heading = [row for row in summary["groups"] or [] if row["queries"]], "Groups"
     if len(rows) > _GROUPS:
         heading = f"Weakest of {len(rows):,} groups"
@@ -196,7 +193,7 @@ def _groups(summary: dict[str, Any], names: Naming, bare: bool) -> Section:
         "classes": [f"{row['classes']:,}" for row in rows],
         "recall": [percent(row["recall"]) for row in rows],
     }
-    if not bare:
+    if kind is not Kind.MATRIX:
         columns[scope_heading(summary, names)] = _intervals(
             rows, "recall_low", "recall_high"
         )
@@ -208,10 +205,10 @@ def _intervals(rows: list[dict[str, Any]], low: str, high: str) -> list[str]:
     return [interval_text(row[low], row[high]) for row in rows]
 
 
-def _weakest(summary: dict[str, Any], names: Naming) -> Section:
+def _weakest(summary: dict[str, Any], names: Naming, kind: Kind) -> Section:
     rows, over = summary["weakest_classes"], summary.get("recall_over")
     columns = {"class": [names.of(row["id"]) for row in rows]}
-    if is_episodic(summary):
+    if kind in Kind.EPISODIC:
         columns["episodes"] = [f"{row['episodes']:,}" for row in rows]
     columns["queries"] = [f"{row['queries']:,}" for row in rows]
     if "no_answer_rate" in summary["metrics"]:
@@ -230,20 +227,20 @@ def _weakest(summary: dict[str, Any], names: Naming) -> Section:
     )
 
 
-def _confusions(summary: dict[str, Any], names: Naming, bare: bool) -> Section:
+def _confusions(summary: dict[str, Any], names: Naming, kind: Kind) -> Section:
     rows, heading = summary["top_confusions"], "Strongest confusions"
     columns = {
         "true": [names.of(row["true"]) for row in rows],
         "taken for": [names.of(row["pred"]) for row in rows],
     }
     note, explanation = "", glossary.ROW_SHARE
-    if bare:
+    if kind is Kind.MATRIX:
         columns["count"] = [f"{row['count']:,}" for row in rows]
         columns["row share"] = [percent(row["row_rate"]) for row in rows]
     else:
         heading += ", surest first"
         note, explanation = _WHY_ESTIMATE_OF_TEST_SET, glossary.RATE
-        if is_episodic(summary):
+        if kind in Kind.EPISODIC:
             heading += " (among queries that had both classes on offer)"
             note, explanation = _WHY_ESTIMATE, glossary.PAIR_RATE
             columns["episodes"] = [f"{row['meetings']:,}" for row in rows]
@@ -251,7 +248,7 @@ def _confusions(summary: dict[str, Any], names: Naming, bare: bool) -> Section:
         columns["estimate"] = [percent(row["estimate"], 0) for row in rows]
         columns[scope_heading(summary, names)] = _intervals(rows, "low", "high")
         note += f" An interval's low end {PICKING}."
-        if summary["recall_over"] != "episodes" and is_episodic(summary):
+        if summary["recall_over"] != "episodes" and kind in Kind.EPISODIC:
             note += " The order is by what is sure on this test set, not for new data."
     if summary.get("provisional"):
         note += f"\n{_provisional(summary, names)}"

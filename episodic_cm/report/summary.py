@@ -11,7 +11,7 @@ from episodic_cm.core.repeats import (
     count_tasks,
     repeats_among,
 )
-from episodic_cm.core.run import Run, cached_on_run
+from episodic_cm.core.run import Kind, Run, cached_on_run
 from episodic_cm.report.cautions import oddities_of
 from episodic_cm.stats import frames
 from episodic_cm.stats.inference.design import choose_over, knows_samples
@@ -42,7 +42,7 @@ def summarize(run: Run) -> dict[str, Any]:
         "below_chance": oddities_of(run).below_chance,
         "near_chance": oddities_of(run).near_chance,
     }
-    if run.has_episodes:
+    if run.kind is not Kind.MATRIX:
         summary |= _about_episodes(run)
     return {key: as_json(value) for key, value in summary.items()}
 
@@ -62,7 +62,7 @@ def _about_episodes(run: Run) -> dict[str, Any]:
     needed = met.episodes_needed(len(episodes) - odd.repeats) if provisional else None
     return {
         "num_episodes": len(episodes),
-        "is_test_set": run.is_test_set,
+        "is_test_set": run.kind is Kind.TEST_SET,
         "may_be_batches": odd.may_be_batches,
         "num_repeats": odd.repeats,
         "num_tasks": count_tasks(episodes),
@@ -95,7 +95,9 @@ def _about_samples(run: Run) -> dict[str, Any]:
     suspects = weakest = twice = None
     if "queries" in run.roles:
         suspects = suspect_records(run, _SAMPLES)
-    if run.is_test_set and suspects:  # one wrong answer of one makes no suspect
+    if (
+        run.kind is Kind.TEST_SET and suspects
+    ):  # one wrong answer of one makes no suspect
         suspects = [row for row in suspects if row["queries"] > 1]
     if run.subject_of and len(run.episodes):
         weakest = mistakes.per_subject(run).query("errors > 0").head(_SAMPLES)

@@ -5,6 +5,7 @@ from itertools import groupby, starmap
 from typing import NamedTuple
 
 from episodic_cm.core.keys import label_of
+from episodic_cm.core.run import Kind
 from episodic_cm.core.text import capitalized, level, rounded, span
 from episodic_cm.report.sections import Section
 from episodic_cm.report.terms import listed, lost_answers, name_of_test, runs_text
@@ -211,7 +212,7 @@ def _meaning_of_bold(study: Study, mark: str) -> str:
         f"{' or '.join(scopes)} ({names}; Holm, {level(1 - spec.confidence)})."
     )
     kinds = dict.fromkeys(
-        "samples" if test.design.is_fixed_test_set else "episodes"
+        "samples" if test.design.kind in Kind.FIXED else "episodes"
         for test in tests
         if test.largest_cut
     )

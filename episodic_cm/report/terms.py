@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from episodic_cm.core.keys import varying_keys
-from episodic_cm.core.run import Run
+from episodic_cm.core.run import Kind, Run
 from episodic_cm.core.text import counted, percent, span
 from episodic_cm.report.cautions import Caution
 from episodic_cm.stats.comparing.findings import Findings
@@ -57,7 +57,7 @@ def protocol_of(runs: Sequence[Run], *, is_cut: bool = False) -> str:
     if len(runs) == 1 and not is_cut:
         return first.protocol
     each = " a run" * (len(runs) > 1)
-    if first.is_episodic:
+    if first.kind in Kind.EPISODIC:
         ways = np.concatenate([run.episodes.ways for run in runs])
         shot = "" if first.shot is None else f" {first.shot}-shot"
         episodes = _extent([len(run.episodes) for run in runs], "episode")
@@ -98,7 +98,7 @@ def reach_of(design: Design, with_these_supports: bool) -> str:
 
 def lost_answers(tests: Iterable[Findings]) -> list[Caution]:
     """Return a caution if a test cut so much of a test set that it may be unfair."""
-    cuts = [test.largest_cut for test in tests if test.design.is_fixed_test_set]
+    cuts = [test.largest_cut for test in tests if test.design.kind in Kind.FIXED]
     if max(cuts, default=0) <= _HARMLESS_CUT:
         return []
     text = (

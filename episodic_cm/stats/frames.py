@@ -9,7 +9,7 @@ from episodic_cm.core import Array, Positions
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.limits import check_dense
 from episodic_cm.core.repeats import copies_among
-from episodic_cm.core.run import Run, cached_on_run, count_matrix
+from episodic_cm.core.run import Kind, Run, cached_on_run, count_matrix
 from episodic_cm.inputs.arrays import as_int
 from episodic_cm.stats.inference import answers
 from episodic_cm.stats.inference.design import (
@@ -79,7 +79,7 @@ def per_class(
     if run.no_answer is not None:
         columns["no_answer"] = run.no_answers
     table = class_table(run.classes, columns)
-    if run.has_episodes or over is not None:
+    if run.kind is not Kind.MATRIX or over is not None:
         design = _design(run, over)
         episodes, rates = _recalls(run, design.over, rows)
         table["episodes"] = episodes
@@ -112,7 +112,7 @@ def ranked_confusions(
 ) -> pd.DataFrame:
     """Return the same and, with episodes, the lower bounds that they are sorted by."""
     k, alpha = as_int(k, "k", minimum=0), error_level(confidence)
-    if not run.has_episodes and over is None:
+    if run.kind is Kind.MATRIX and over is None:
         true, pred = strongest_cells(run, k)
         count = np.ravel(run.counts[true, pred]) if len(true) else np.zeros(0, np.int64)
         row_rate = count / run.true_totals[true]
@@ -203,7 +203,7 @@ def per_group(
         "to_other_groups": ratio(strayed, queries),
     }
     table = pd.DataFrame(columns, pd.Index(names, name="group"))
-    if not run.has_episodes and over is None:
+    if run.kind is Kind.MATRIX and over is None:
         return table
     design = _design(run, over)
     rates = rates_of(design, [answers.recalls(run, group, size)])

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from episodic_cm.core import Array
-from episodic_cm.core.run import Run, cached_on_run
+from episodic_cm.core.run import Kind, Run, cached_on_run
 from episodic_cm.stats.rates import NO_GROUP, TRIALS, groups_of, ratio
 
 ACCURACY = "episode_accuracy"  # the default metric
@@ -278,9 +278,9 @@ def _most_for_mcc(totals: Totals) -> tuple[float, Gradient]:
 
 def _needs_all_on_offer(run: Run) -> str:
     reason = "its chance level assumes that every query had all classes on offer"
-    if not run.has_episodes:
+    if run.kind is Kind.MATRIX:
         return f"{reason}, which a bare matrix cannot show"
-    if run.is_test_set or (run.episodes.ways == len(run.classes)).all():
+    if run.kind is Kind.TEST_SET or (run.episodes.ways == len(run.classes)).all():
         return ""
     return (
         f"{reason}, but an episode offered {run.episodes.ways.min():,} of "
@@ -293,7 +293,11 @@ def _needs_groups(run: Run) -> str:
 
 
 def _needs_episodes(run: Run) -> str:
-    return "" if run.has_episodes else "it needs episodes, which a bare matrix lacks"
+    return (
+        ""
+        if run.kind is not Kind.MATRIX
+        else "it needs episodes, which a bare matrix lacks"
+    )
 
 
 METRICS = {

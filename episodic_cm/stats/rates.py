@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from episodic_cm.core import Array
-from episodic_cm.core.run import Run, cached_on_run
+from episodic_cm.core.run import Kind, Run, cached_on_run
 
 NO_GROUP = "(no group)"
 # A class's rate is its right answers over its trials. The trials are a sum, with these
@@ -40,7 +40,7 @@ def specificities(run: Run) -> Array:
     With episodes, only the queries that had it on offer count.
     """
     exposure = run.true_totals.sum()
-    if run.has_episodes:
+    if run.kind is not Kind.MATRIX:
         exposure = run.episodes.sum_by_class(run.episodes.queries, len(run.classes))
     false_positives = run.pred_totals - run.correct_totals
     return 1 - ratio(false_positives, exposure - run.true_totals)

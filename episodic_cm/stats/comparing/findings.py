@@ -12,7 +12,7 @@ import pandas as pd
 from episodic_cm.core import Array
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.repeats import without_repeats
-from episodic_cm.core.run import Run
+from episodic_cm.core.run import Kind, Run
 from episodic_cm.core.text import counted
 from episodic_cm.stats import frames
 from episodic_cm.stats.comparing import pairing
@@ -30,7 +30,6 @@ from episodic_cm.stats.inference.design import (
     choose_over,
     count_units,
     design_of,
-    is_one_test_set,
 )
 from episodic_cm.stats.inference.estimate import Estimate, around, between
 from episodic_cm.stats.inference.estimating import why_no_interval
@@ -86,7 +85,7 @@ class Findings:
         """How many episodes of a, and of b, were not tested; on test sets, samples."""
 
         def length(runs: Sequence[Run]) -> int:
-            if self.design.is_fixed_test_set and all(
+            if self.design.kind in Kind.FIXED and all(
                 "queries" in r.roles for r in runs
             ):
                 return int(np.count_nonzero(sum(uses_of(run).queries for run in runs)))
@@ -140,10 +139,10 @@ class Findings:
             return []
         additions = []
         if design.has_trainings:
-            draws = "samples" if design.is_fixed_test_set else "episodes"
+            draws = "samples" if design.kind in Kind.FIXED else "episodes"
             additions += [f"the luck of the {draws}"] * design.has_draws
         else:
-            if not (self.metric.by_episode or design.is_fixed_test_set):
+            if not (self.metric.by_episode or design.kind in Kind.FIXED):
                 additions.append("answers that share an episode")
             if design.has_tries:
                 additions.append("tries or repeats")
@@ -342,7 +341,7 @@ def _tested(a: list[Run], b: list[Run], paired: bool | None) -> tuple[list[Run],
 
 def _length(run: Run) -> int:
     """Count the episodes of a run, or the samples of a test set that has their ids."""
-    if is_one_test_set(run) and "queries" in run.roles:
+    if run.kind in Kind.FIXED and "queries" in run.roles:
         return int(np.count_nonzero(uses_of(run).queries))
     return len(run.episodes)
 
@@ -352,7 +351,7 @@ def _shared_draws(design: Design) -> list[str]:
     classes_only = design.draws_with_other_queries
     found = []
     if whole := design.draws_in_common - classes_only:
-        draw = "sample" if design.is_fixed_test_set else "episode"
+        draw = "sample" if design.kind in Kind.FIXED else "episode"
         have_ids = all("queries" in run.roles for run in design.runs)
         what = "in common" if have_ids else "with the same classes"
         found.append(f"{counted(whole, draw)} {what}")

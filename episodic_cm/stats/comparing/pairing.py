@@ -14,9 +14,8 @@ from episodic_cm.core import Array, Id
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.fingerprints import list_fingerprints, task_fingerprints
 from episodic_cm.core.repeats import first_tries, repeats_among
-from episodic_cm.core.run import Run
+from episodic_cm.core.run import Kind, Run
 from episodic_cm.core.text import preview
-from episodic_cm.stats.inference.design import is_one_test_set
 from episodic_cm.stats.inference.intervals import Spread, added, t_test
 from episodic_cm.stats.inference.moments import mean_of
 from episodic_cm.stats.samples.mistakes import uses_of
@@ -97,7 +96,7 @@ def check_ways(first: Run, second: Run, name_a: str, name_b: str) -> None:
         return
     # Such a run holds the classes that came up, which need not be all on offer.
     way_is_unknown = any(
-        r.is_test_set and not r.classes.declared for r in (first, second)
+        r.kind is Kind.TEST_SET and not r.classes.declared for r in (first, second)
     )
     if way_is_unknown and len(a) == len(b) == 1:
         return
@@ -145,7 +144,7 @@ def in_common(a: Run, b: Run, *, stated: bool) -> tuple[Run, Run] | None:
     one data set pair only if that is stated, and stay whole.
     """
     roles = ["queries"] if "queries" in a.roles and "queries" in b.roles else []
-    if is_one_test_set(a) and is_one_test_set(b):
+    if a.kind in Kind.FIXED and b.kind in Kind.FIXED:
         if not roles:
             if stated:
                 raise ValueError(
@@ -207,7 +206,7 @@ def on_common_samples(runs: Sequence[Run]) -> list[Run] | None:
 
     Otherwise a run that stopped early would be judged on other samples than the rest.
     """
-    if not all(is_one_test_set(run) and "queries" in run.roles for run in runs):
+    if not all(run.kind in Kind.FIXED and "queries" in run.roles for run in runs):
         return None
     is_asked = _asked_samples(runs)
     is_common = np.logical_and.reduce(is_asked)

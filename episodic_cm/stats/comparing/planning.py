@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import nctdtrinc, ndtri, stdtrit
 
-from episodic_cm.core.run import Run
+from episodic_cm.core.run import Kind, Run
 from episodic_cm.core.text import points
 from episodic_cm.inputs.arrays import as_fraction
 from episodic_cm.stats.comparing import mcnemar
@@ -135,7 +135,7 @@ def _length(design: Design) -> float:
 def _shrinking(design: Design, found: Variance) -> float:
     """Return the part of a variance that a longer test lowers."""
     # A larger fixed test set has more subjects too.
-    part = found.on_test_data.variance if design.is_fixed_test_set else found.of_draws
+    part = found.on_test_data.variance if design.kind in Kind.FIXED else found.of_draws
     return float(part.item())
 
 
@@ -144,7 +144,7 @@ def _total_at(length: int, design: Design, found: Variance) -> Spread:
     growth, pilot = length / _length(design), found.on_test_data
     shrinking = _shrinking(design, found)
     variance = pilot.variance - shrinking + shrinking / growth
-    if design.has_units and not design.is_fixed_test_set:  # whose number stays
+    if design.has_units and design.kind not in Kind.FIXED:  # whose number stays
         freedom = np.minimum((found.observed.freedom + 1) * growth - 1, pilot.freedom)
     else:
         freedom = (pilot.freedom + 1) * growth - 1

@@ -250,7 +250,7 @@ def by_query(run: Run, statistics: Statistics, start: int, stop: int) -> Answers
         cells.statistic.repeat(cells.size),
         episode,
         cells.true.repeat(cells.size),
-        run.episodes.tables["queries"].columns["query"][queries],
+        run.episodes.samples("queries")[queries],
         np.broadcast_to(1, len(queries)),
         _weights(run, statistics, episode),
         cells.y.repeat(cells.size),

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import betainc, ndtri
 
-from episodic_cm.core.run import Run
+from episodic_cm.core.run import Kind, Run
 from episodic_cm.stats.inference.estimating import estimate_of
 from episodic_cm.stats.inference.intervals import wilson
 from episodic_cm.stats.inference.moments import mean_of
@@ -21,7 +21,10 @@ def is_below_chance(run: Run) -> bool:
         return False
     chance = _chance_level(run)
     # Queries fail together, so the episodes must show it too, if there are several.
-    if run.has_episodes and mean_of(run.episodes.accuracy, 0.99).high >= chance:
+    if (
+        run.kind is not Kind.MATRIX
+        and mean_of(run.episodes.accuracy, 0.99).high >= chance
+    ):
         return False
     as_few_by_luck = betainc(answers - correct, correct + 1.0, 1 - chance)  # binomial
     return bool(correct < chance * answers and as_few_by_luck < _BEYOND_LUCK)
@@ -35,7 +38,7 @@ def is_near_chance(run: Run) -> bool:
     chance = _chance_level(run)
     if correct / answers >= chance + _NEAR * (1 - chance):
         return False
-    if run.has_episodes:
+    if run.kind is not Kind.MATRIX:
         return estimate_of(run, ACCURACY, None, 0.95).low <= chance
     # A bare matrix has no interval, but none would be narrower than this one.
     low, _ = wilson(np.array(correct / answers), np.array(answers), ndtri(0.975))
@@ -44,7 +47,9 @@ def is_near_chance(run: Run) -> bool:
 
 def _answers_of(run: Run) -> tuple[int, int]:
     """Count the answers and the right ones. A model that abstains is not miswired."""
-    if run.has_episodes:  # whose sums are at hand, unlike those of the classes
+    if (
+        run.kind is not Kind.MATRIX
+    ):  # whose sums are at hand, unlike those of the classes
         queries, correct = run.episodes.queries.sum(), run.episodes.correct.sum()
     else:
         queries, correct = run.true_totals.sum(), run.correct_totals.sum()
@@ -53,6 +58,6 @@ def _answers_of(run: Run) -> tuple[int, int]:
 
 def _chance_level(run: Run) -> float:
     """Return the accuracy of guessing; for a bare matrix, the least it can be."""
-    if run.has_episodes:
+    if run.kind is not Kind.MATRIX:
         return float((1 / run.episodes.ways).mean())
     return 1 / len(run.classes)

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ from episodic_cm.core.fingerprints import (
 )
 from episodic_cm.core.ragged import times_before
 from episodic_cm.core.repeats import copies_of, count_tasks, first_tries
-from episodic_cm.core.run import Run, cached_on_run
+from episodic_cm.core.run import Kind, Run, cached_on_run
 from episodic_cm.inputs.arrays import check_choice
 from episodic_cm.stats.samples.mistakes import uses_of
 
@@ -85,10 +86,10 @@ class Design:
         """Whether a side has several runs."""
         return len(self.parts) > len(self.sides)
 
-    @property
-    def is_fixed_test_set(self) -> bool:
-        """Whether every run is one."""
-        return all(map(is_one_test_set, self.runs))
+    @cached_property
+    def kind(self) -> Kind:
+        """The kinds of all runs together."""
+        return reduce(or_, (run.kind for run in self.runs))
 
     @property
     def has_draws(self) -> bool:
@@ -97,13 +98,13 @@ class Design:
         They do not where trainings share a test set, but nothing matches its samples.
         """
         is_matched = all(part.drawn == "samples" for part in self.parts)
-        return not (self.has_trainings and self.is_fixed_test_set) or is_matched
+        return not (self.has_trainings and self.kind in Kind.FIXED) or is_matched
 
     @property
     def has_units(self) -> bool:
         """Whether there are units that may reach over several draws."""
         if self.over == "samples":
-            return not self.is_fixed_test_set
+            return self.kind not in Kind.FIXED
         return self.over != "episodes"
 
     @cached_property
@@ -199,12 +200,12 @@ def design_of_run(run: Run, over: str) -> Design:
 def _parts(runs: list[tuple[Run, int]], over: str, is_in_step: bool) -> Iterator[Part]:
     """Yield runs that may share draws. The first numbers are those of samples."""
     by_sample = over in ("samples", "subjects")
-    episodic = [r.episodes for r, _ in runs if not (by_sample and is_one_test_set(r))]
+    episodic = [r.episodes for r, _ in runs if not (by_sample and r.kind in Kind.FIXED)]
     episode_draws = _matched(episodic, trusts_ids=not is_in_step)
     samples = np.arange(len(runs[0][0].sample_ids))
     next_draw = len(samples) + sum(map(len, episodic))
     for run, side in runs:
-        if not (by_sample and is_one_test_set(run)):
+        if not (by_sample and run.kind in Kind.FIXED):
             yield Part(run, side, "episodes", len(samples) + next(episode_draws))
         elif "queries" in run.roles:
             yield Part(run, side, "samples", samples)
@@ -262,7 +263,7 @@ def _keys(episodes: Episodes, ids: Array | None) -> Array:
         return np.where(labels >= 0, hashed(fingerprints, labels), _UNKNOWN)
 
     by_samples = [unknown] * 4
-    if "queries" in episodes.tables:
+    if "queries" in episodes.roles:
         tasks = try_fingerprints(episodes)
         queries = sample_fingerprints(episodes, "queries")
         by_samples = [under_one_id(tasks), tasks, under_one_id(queries), queries]
@@ -280,14 +281,9 @@ def _match_in_order(first: Array, second: Array) -> tuple[Array, Array]:
     return in_first, in_second
 
 
-def is_one_test_set(run: Run) -> bool:
-    """Tell whether a run is a fixed test set, whether it came whole or in batches."""
-    return run.has_episodes and len(run.episodes) == 1
-
-
 def knows_samples(run: Run) -> bool:
     """Tell whether a run's queries have ids, or the caller said they are samples."""
-    return "queries" in run.roles or run.is_test_set
+    return "queries" in run.roles or run.kind is Kind.TEST_SET
 
 
 def choose_over(over: str | None, *runs: Run, classes: bool = False) -> str:
@@ -301,7 +297,7 @@ def choose_over(over: str | None, *runs: Run, classes: bool = False) -> str:
     if over == "subjects" and not have_subjects:
         raise ValueError("over='subjects' needs those of all samples; assign subjects")
     if over == "samples" and not all(
-        knows_samples(run) or is_one_test_set(run) for run in runs
+        knows_samples(run) or run.kind in Kind.FIXED for run in runs
     ):
         raise ValueError(
             "over='samples' needs the ids of the samples; pass query_ids= with every "
@@ -360,7 +356,7 @@ def count_units(design: Design) -> int:
         if "queries" not in run.roles:
             without_ids += int(run.true_totals.sum())
             continue
-        is_used[run.episodes.tables["queries"].columns["query"]] = True
+        is_used[run.episodes.samples("queries")] = True
         if "supports" in run.roles:
             varies = ~has_fixed_supports(run)[run.sample_classes]
             is_used |= varies & (run.sample_classes >= 0)

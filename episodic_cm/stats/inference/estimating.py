@@ -12,14 +12,13 @@ from scipy.special import expit, logit, ndtri
 from episodic_cm.core import Array
 from episodic_cm.core.ragged import tally
 from episodic_cm.core.repeats import count_tasks
-from episodic_cm.core.run import Run, cached_on_run
+from episodic_cm.core.run import Kind, Run, cached_on_run
 from episodic_cm.stats.inference.delta_method import statistic_of, value_of
 from episodic_cm.stats.inference.design import (
     Design,
     choose_over,
     count_units,
     design_of_run,
-    is_one_test_set,
     one_try_each,
 )
 from episodic_cm.stats.inference.draws import rate_sums
@@ -44,7 +43,7 @@ _ROUNDING = 1e-12  # a score that is this close to 0 or 1 is at that limit
 
 def usual_over(run: Run) -> str:
     """Return what the headline accuracy is over: episodes, as in papers, if it can."""
-    return choose_over(None, run) if is_one_test_set(run) else "episodes"
+    return choose_over(None, run) if run.kind in Kind.FIXED else "episodes"
 
 
 @cached_on_run
@@ -132,7 +131,7 @@ def over_trainings(
         is_adapted=design.has_draws or design.has_units or found.has_floor.item(),
     )
     half_width, _ = cautious_t_test(0, found.spreads, confidence)
-    is_episodic = metric.by_episode and not design.is_fixed_test_set
+    is_episodic = metric.by_episode and design.kind not in Kind.FIXED
     if is_episodic and _needs_rate_interval(design):
         sums = rate_sums(design, statistics)
         low, high = rate_interval(sums, error_level(confidence))
@@ -180,7 +179,7 @@ def _has_a_fixed_class(run: Run) -> bool:
 
 def _needs_rate_interval(design: Design) -> bool:
     """Tell whether an accuracy is too near 100%, or too even, for Student's t."""
-    if design.is_fixed_test_set:
+    if design.kind in Kind.FIXED:
         return True
     episodic = [part for part in design.parts if part.drawn == "episodes"]
     draws = np.concatenate([part.draws for part in episodic])
@@ -191,7 +190,7 @@ def _needs_rate_interval(design: Design) -> bool:
 
 def all_metrics(run: Run) -> dict[str, float]:
     """Return what ``metrics()`` does: with episodes, their mean accuracy too."""
-    if not run.has_episodes:
+    if run.kind is Kind.MATRIX:
         return pooled_metrics(run)
     accuracy = estimate_of(run, ACCURACY, None, 0.95)
     return pooled_metrics(run) | {

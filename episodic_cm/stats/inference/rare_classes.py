@@ -12,10 +12,10 @@ import numpy as np
 
 from episodic_cm.core import Array
 from episodic_cm.core.repeats import copies_of
-from episodic_cm.core.run import Run
+from episodic_cm.core.run import Kind, Run
 from episodic_cm.stats.inference import answers
 from episodic_cm.stats.inference.answers import Statistics
-from episodic_cm.stats.inference.design import Design, design_of_run, is_one_test_set
+from episodic_cm.stats.inference.design import Design, design_of_run
 from episodic_cm.stats.inference.intervals import RateSums
 from episodic_cm.stats.inference.rate_intervals import rates_of, recalls_of
 from episodic_cm.stats.metrics import Steps
@@ -42,7 +42,7 @@ def rare_terms(design: Design, statistics: Sequence[Statistics]) -> RareTerms:
 def class_sums(run: Run, over: str) -> RateSums:
     """Return the sums of each class's right answers over the draws of a run."""
     # The draws are the samples of a test set or else episodes, whatever the units are.
-    by_sample = is_one_test_set(run) and over in ("samples", "subjects")
+    by_sample = run.kind in Kind.FIXED and over in ("samples", "subjects")
     return recalls_of(run, "samples" if by_sample else "episodes").sums
 
 

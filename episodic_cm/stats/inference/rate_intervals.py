@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 
 from episodic_cm.core import Array
 from episodic_cm.core.ragged import tally
-from episodic_cm.core.run import Run, cached_on_run
+from episodic_cm.core.run import Kind, Run, cached_on_run
 from episodic_cm.stats.inference import answers
 from episodic_cm.stats.inference.answers import Statistics
 from episodic_cm.stats.inference.design import (
@@ -70,7 +70,7 @@ def rates_of(design: Design, statistics: Sequence[Statistics]) -> Rates:
 
     # Few units tell little about their spread, so two more lean toward a usual one.
     units = extra.freedom + 1
-    if design.is_fixed_test_set:  # that all answers of a subject agree
+    if design.kind in Kind.FIXED:  # that all answers of a subject agree
         samples = sums.draws
         usual = np.maximum(1 / units - ratio(1, samples), 0)
     else:  # that a sample gets the same answer in every episode

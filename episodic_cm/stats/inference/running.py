@@ -12,9 +12,9 @@ from dataclasses import replace
 import numpy as np
 
 from episodic_cm.core import Array
+from episodic_cm.core.columns import PRED, QUERY_IDS, TRUE, Columns, counts_of
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.fingerprints import try_fingerprints
-from episodic_cm.core.queries import Queries
 from episodic_cm.core.repeats import (
     StretchFinder,
     count_tasks,
@@ -61,7 +61,7 @@ class RunningAccuracy:
             return sums.estimate(confidence)
 
     def of_test_set(
-        self, queries_from: Callable[[int], Queries], confidence: float
+        self, queries_from: Callable[[int], Columns], confidence: float
     ) -> Estimate | None:
         """Return the accuracy over the samples of a test set, or None if it has tries.
 
@@ -82,15 +82,16 @@ class _Counts:
         self.has_tries = False
         self._was_asked: Array = np.zeros(0, bool)  # by a store's number of the sample
 
-    def catch_up(self, new: Queries) -> None:
-        self.rows += len(new.true)
-        self._queries += int(new.size.sum(dtype=np.int64))
-        self._right += int(new.size[new.true == new.pred].sum(dtype=np.int64))
-        if new.sample is None:
+    def catch_up(self, new: Columns) -> None:
+        counts = counts_of(new)
+        self.rows += len(counts)
+        self._queries += int(counts.sum(dtype=np.int64))
+        self._right += int(counts[new[TRUE] == new[PRED]].sum(dtype=np.int64))
+        if QUERY_IDS not in new:
             return
-        if (needed := int(new.sample.max(initial=0)) + 1) > len(self._was_asked):
+        samples = np.sort(new[QUERY_IDS])
+        if (needed := int(samples.max(initial=0)) + 1) > len(self._was_asked):
             self._was_asked = np.pad(self._was_asked, (0, needed))  # with room to spare
-        samples = np.sort(new.sample)
         comes_twice = (samples[1:] == samples[:-1]).any()
         self.has_tries |= bool(comes_twice or self._was_asked[samples].any())
         self._was_asked[samples] = True
@@ -126,7 +127,7 @@ class _Sums:
         new = episodes.between(read, len(episodes))
         self._moments = self._moments.plus(new.accuracy, new.queries)
         self._accuracies.extend(new.accuracy.tolist())
-        if "queries" in new.tables:
+        if "queries" in new.roles:
             for place, task in enumerate(try_fingerprints(new).tolist(), read):
                 self._tries.join(place, self._first_of_task.setdefault(task, place))
         self._all_have_ids &= bool(new.has_id.all())

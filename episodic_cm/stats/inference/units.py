@@ -11,6 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from episodic_cm.core import Array
+from episodic_cm.core.columns import SUPPORT_IDS
 from episodic_cm.core.ragged import Ragged, chunk_bounds
 from episodic_cm.core.repeats import copies_of
 from episodic_cm.core.run import Run
@@ -179,8 +180,8 @@ def _shared_units(
         elif "supports" in run.roles and part.drawn == "episodes":
             table = run.episodes.tables["supports"].only(is_read)
             is_fixed = has_fixed_supports(run)[run.sample_classes]
-            table = table.where(~is_fixed[table.columns["support"]])
-            shared.append(units[table.columns["support"]])
+            table = table.where(~is_fixed[table.columns[SUPPORT_IDS]])
+            shared.append(units[table.columns[SUPPORT_IDS]])
         else:
             continue
         draws.append(table.spread(part.draws[is_read]))

@@ -12,8 +12,8 @@ import numpy as np
 
 from episodic_cm.core import Array, Positions
 from episodic_cm.core.repeats import without_repeats
-from episodic_cm.core.run import Run, cached_on_run
-from episodic_cm.stats.inference.design import is_one_test_set, knows_samples
+from episodic_cm.core.run import Kind, Run, cached_on_run
+from episodic_cm.stats.inference.design import knows_samples
 from episodic_cm.stats.inference.intervals import RateSums, rate_interval
 from episodic_cm.stats.pairs.meetings import Meetings, PairSums
 from episodic_cm.stats.pairs.shrinkage import GRID, Prior
@@ -110,7 +110,7 @@ def prior_of(run: Run) -> Prior:
     """Learn how the pair rates of a run are spread."""
     survey = survey_of(run)
     # As in its intervals, the known samples of one test set count as independent.
-    is_test_set = is_one_test_set(run) and knows_samples(run)
+    is_test_set = run.kind in Kind.FIXED and knows_samples(run)
     return Prior.fit(survey.pairs.sums, survey.weight, are_alike=not is_test_set)
 
 
@@ -123,7 +123,7 @@ def pairs_that_met(run: Run) -> PairSums:
 
 def errors_of_rows(run: Run, classes: Positions, k: int) -> dict[str, Array]:
     """Return the k commonest errors of each of some classes, the commonest first."""
-    if not run.is_episodic:
+    if run.kind not in Kind.EPISODIC:
         cells = run.counts[classes].tocoo()
         true = classes[cells.row]
         kept = largest_of_rows(true, cells.data * (true != cells.col), k)
@@ -176,14 +176,14 @@ def strongest_pairs(run: Run, k: int, alpha: float) -> PairSums:
 
 def lowest_rates(run: Run, sums: RateSums, alpha: float) -> Array:
     """Return the lower bounds on this test set, by which pairs are ranked."""
-    if run.is_test_set:  # each query is a draw of its own
+    if run.kind is Kind.TEST_SET:  # each query is a draw of its own
         sums = RateSums(sums.n, sums.n, sums.n, sums.x, sums.x, sums.x)
     return rate_interval(sums, alpha)[0]
 
 
 def strongest_cells(run: Run, k: int) -> tuple[Positions, Positions]:
     """Return the two classes of the top confusions; by row share if need be."""
-    if run.has_episodes:
+    if run.kind is not Kind.MATRIX:
         true, pred, _ = strongest_pairs(run, k, selection_adjusted(run, 0.05))
         return true, pred
     cells = run.counts.tocoo()

@@ -117,7 +117,9 @@ def _queries_beside(run: Run, sample: Array, rival: Positions) -> Array:
     """Count the queries of each sample, in order, in which its rival was on offer."""
     episodes, num_samples = run.episodes, len(run.sample_ids)
     queries, offers = episodes.tables["queries"], episodes.offers
-    asked = counts_by_episode(queries, queries.columns["query"], num_samples).T.tocsr()
+    asked = counts_by_episode(
+        queries, episodes.samples("queries"), num_samples
+    ).T.tocsr()
     offered = counts_by_episode(offers, offers.columns["classes"], len(run.classes))
     distinct, row = np.unique(sample, return_inverse=True)
     work = uses_of(run).queries[distinct] * int(episodes.ways.max(initial=0))

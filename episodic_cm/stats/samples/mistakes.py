@@ -64,7 +64,7 @@ def mistakes_of(run: Run) -> Mistakes:
         parts.append(
             (
                 cells.rows[cell] + episodes_done,
-                chunk.tables["queries"].columns["query"][queries].astype(np.int64),
+                chunk.samples("queries")[queries].astype(np.int64),
                 chunk.offers_of("true")[cell] + offers_done,
                 chunk.offers_of("pred")[cell] + offers_done,
                 chunk.classes_of("pred")[cell],
@@ -144,11 +144,11 @@ def support_effects(run: Run) -> Array:
 
     def expected_correct(chunk: Episodes) -> Array:
         offers = np.arange(chunk.offers.starts[-1]).repeat(chunk.offer_queries)
-        means = own_mean[chunk.tables["queries"].columns["query"]]
+        means = own_mean[chunk.samples("queries")]
         return np.bincount(offers, means, chunk.offers.starts[-1])
 
     surplus = episodes.narrow_offer_correct - episodes.by_chunk(expected_correct)
-    samples, offers = episodes.tables["supports"]["support"], episodes.support_offers
+    samples, offers = episodes.samples("supports"), episodes.support_offers
     mean = ratio(
         np.bincount(samples, surplus[offers], size),
         np.bincount(samples, episodes.offer_queries[offers], size),
@@ -292,7 +292,7 @@ def supports_of(run: Run, offers: OfferIndices) -> Ragged:
         return Ragged.from_sizes(np.zeros_like(offers), support=offers[:0])
     episodes = run.episodes
     by_offer = episodes.support_offers.argsort(kind="stable")
-    support = episodes.tables["supports"].columns["support"][by_offer]
+    support = episodes.samples("supports")[by_offer]
     sizes = np.append(episodes.offer_supports, 0)
     return Ragged.from_sizes(sizes, support=support).take(offers % len(sizes))
 

@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from episodic_cm.core import Array
-from episodic_cm.core.run import Run
+from episodic_cm.core.run import Kind, Run
 from episodic_cm.core.samples import id_array
 from episodic_cm.stats.comparing import pairing
-from episodic_cm.stats.inference.design import is_one_test_set
 
 
 class Footprint:
@@ -50,7 +49,7 @@ class Footprint:
             return False
         if len(self._shared_samples(other)[0]):
             return True
-        if any(map(is_one_test_set, [*self._runs, *other._runs])):
+        if any(run.kind in Kind.FIXED for run in (*self._runs, *other._runs)):
             return not have_ids
         return any(starmap(pairing.share_class_lists, product(self._runs, other._runs)))
 
