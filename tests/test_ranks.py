@@ -224,6 +224,35 @@ def test_tries_that_differ_stay_and_lose_only_their_padding():
     assert_array_equal(gathered(parts).per_sample()["queries"], 2)
 
 
+@pytest.mark.parametrize("varies", [False, True])
+@pytest.mark.parametrize("ranks", [2, 3, 8])
+@pytest.mark.parametrize("loop", ["by sample", "by batch", "by pass"])
+def test_a_loop_that_tries_each_sample_three_times_loses_its_padding(
+    loop, ranks, varies
+):
+    def tested(share):
+        agg, step = ecm.EpisodeAggregator(7), {"by sample": 1, "by batch": 16}.get(loop)
+        for ids in np.split(share, range(step, len(share), step)) if step else [share]:
+            for turn in range(3):
+                agg.add_queries(ids % 7, (ids + turn * varies) % 5, query_ids=ids)
+        return agg
+
+    whole = gathered([tested(np.array(share)) for share in shares(157, ranks, None)])
+    assert whole == tested(np.arange(157))
+    assert whole.class_counts.sum() == 471
+
+
+@pytest.mark.parametrize("ranks", [2, 5, 6, 8])
+def test_so_does_a_data_set_that_holds_each_sample_three_times(ranks):
+    def tested(items):
+        agg = ecm.EpisodeAggregator(7)
+        agg.add_queries(items // 3 % 7, items % 5, query_ids=items // 3)
+        return agg
+
+    whole = gathered([tested(np.array(share)) for share in shares(471, ranks, None)])
+    assert whole == tested(np.arange(471))
+
+
 def test_with_ids_the_first_ranks_answer_stands():
     tasks, rng = list(ecm.datasets.omniglot_episodes(10)), np.random.default_rng(0)
     first, parts = {}, []

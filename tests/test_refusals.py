@@ -1,7 +1,10 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import collect, state
+from sklearn.metrics import confusion_matrix
 
 import episodic_cm as ecm
 
@@ -237,3 +240,81 @@ def test_a_first_episode_that_shows_a_fault_in_the_loop(args, options, error, me
     with pytest.raises(error, match=message):
         add(*args, **options)
     assert agg == ecm.EpisodeAggregator()
+
+
+def followed_cure(call, **arguments):
+    """Return the arguments as the last expressions in an error message have them."""
+    with pytest.raises(ValueError, match="pass ") as error:
+        call(*arguments.values())
+    for cure in str(error.value).rpartition("pass ")[2].split(";")[0].split(" and "):
+        arguments[cure.partition(".")[0]] = eval(cure, arguments.copy())
+    return arguments.values()
+
+
+@pytest.mark.parametrize("framework", ["numpy", "torch"])
+@pytest.mark.parametrize(
+    ("method", "gt_shape", "shape", "axis"),
+    [
+        ("add_episode", (40,), (1, 40), 1),
+        ("add_episode", (40,), (40,), 0),
+        ("add_episode", (5, 8), (5, 8), 0),
+        ("add_episode", (5, 8), (5, 8), 2),
+        ("add_episode", (40,), (5, 8), 0),
+        ("add_episode", (3, 8), (3, 8), 2),
+        ("add_queries", (2, 4, 5), (2, 4, 5), 1),
+        ("add_queries", (2, 4, 3), (2, 4, 3), 1),
+        ("add_queries", (2, 1, 4, 5), (2, 4, 5), 1),
+        ("add_queries", (2, 4, 5), (2, 4, 5), 3),
+        ("add_queries", (40,), (2, 4, 5), 1),
+        ("add_episodes", (2, 4, 5), (2, 4, 5), 1),
+        ("add_episodes", (2, 4, 5), (2, 4, 5), 3),
+        ("add_episodes", (2, 20), (2, 20), 1),
+        ("add_episodes", (40,), (40,), 1),
+        ("from_labels", (2, 4, 5), (2, 4, 5), 1),
+    ],
+)
+def test_the_cure_for_a_shape_gives_the_right_counts(
+    framework, method, gt_shape, shape, axis
+):
+    rng, agg = np.random.default_rng(0), ecm.EpisodeAggregator(3)
+    gt, rows = rng.integers(3, size=gt_shape), rng.random((*shape, 3))
+    expected = confusion_matrix(gt.ravel(), rows.argmax(axis=-1).ravel())
+    pred = np.moveaxis(rows, -1, axis).copy()
+    if framework == "torch":
+        gt, pred = map(pytest.importorskip("torch").from_numpy, (gt, pred))
+    if method == "from_labels":
+        call = ecm.ConfusionMatrix.from_labels
+        agg = call(*followed_cure(call, y_true=gt, y_pred=pred))
+    else:
+        lists = {"add_episode": [[0, 1, 2]], "add_episodes": [[[0, 1, 2]] * 2]}
+        call = partial(getattr(agg, method), *lists.get(method, []))
+        call(*followed_cure(call, gt=gt, pred=pred))
+    assert agg.matrix.tolist() == expected.tolist()
+
+
+def test_a_cure_that_depends_on_the_axis_of_the_classes_says_so():
+    with pytest.raises(ValueError, match=r"if axis 0 holds .*; if axis 1 holds"):
+        ecm.EpisodeAggregator(3).add_queries(np.full((3, 8), 2), np.zeros((3, 3, 8)))
+
+
+@pytest.mark.parametrize("no_answer", [None, -1])
+@pytest.mark.parametrize("queries", [2, 9])  # with two, the pair has the scores' shape
+def test_the_result_of_torchs_max_is_refused(torch, no_answer, queries):
+    agg, gt = ecm.EpisodeAggregator(no_answer=no_answer), torch.arange(queries) % 2
+    best = torch.eye(2)[gt].max(1)
+    with pytest.raises(
+        TypeError, match=r"pass the scores themselves, or its \.indices"
+    ):
+        agg.add_episode([0, 1], gt, best)
+    agg.add_episode([0, 1], gt, best.indices)
+    assert agg.matrix.trace() == queries
+
+
+def test_columns_of_scores_are_sent_to_add_queries():
+    frame = pd.DataFrame({"y": [0, 1], "0": [0.9, 0.2], "1": [0.1, 0.8]})
+    for pred in ["0", "1"], frame.columns[1:]:
+        with pytest.raises(ValueError, match=r"frame\[columns\] to add_queries"):
+            ecm.from_predictions(frame, episode=None, true="y", pred=pred)
+    agg = ecm.EpisodeAggregator()
+    agg.add_queries(frame["y"], frame[["0", "1"]])
+    assert agg.matrix.trace() == 2

@@ -129,7 +129,7 @@ def test_a_foreign_archive(save):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"header": {"version": 6}}, "version 5.*upgrade"),
+        ({"header": {"version": 6}}, "version 6.*upgrade"),
         ({"header": {"version": 0}}, "no format version 0"),
         ({"header": {"format": "x"}}, "its format is 'x'"),
         ({"header": {"class_ids": [0, 0, 1]}}, "repeats the id 0"),

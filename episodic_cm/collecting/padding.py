@@ -13,7 +13,7 @@ from episodic_cm.core.fingerprints import (
     result_fingerprints,
     task_fingerprints,
 )
-from episodic_cm.core.ragged import first_places
+from episodic_cm.core.ragged import first_places, times_before
 
 
 def padded_episodes(episodes: Episodes, rank_of: Array) -> Array:
@@ -67,33 +67,59 @@ def _padding_by_content(episodes: Episodes, num_ranks: int) -> Array:
 def padded_queries(ranks: Sequence[Columns], may_have_ignored: bool) -> Array:
     """Mark the padding among the queries of all ranks, end to end.
 
-    A sampler pads by cycling through the data until the ranks are equally long. So
-    every sample has m or m + 1 answers, and the last round is at the ends of the ranks.
-    Ranks that `may_have_ignored` queries no longer show how long they were.
+    A sampler pads by cycling through the data until the ranks are equally long. So the
+    last round is at the ends of the ranks. Ranks that `may_have_ignored` queries no
+    longer show how long they were.
     """
-    queries = joined(ranks)
-    is_padding = np.zeros(len(queries[TRUE]), bool)
-    is_even = may_have_ignored or len({len(rank[TRUE]) for rank in ranks}) == 1
+    queries, sizes = joined(ranks), [len(rank[TRUE]) for rank in ranks]
+    is_even = may_have_ignored or len(set(sizes)) == 1
     if QUERY_IDS not in queries or len(ranks) < 2 or not is_even:
-        return is_padding
-    answers = np.bincount(queries[QUERY_IDS])
-    has_more = answers > answers.min()
-    if answers.max() > answers.min() + 1:
-        return is_padding
+        return np.zeros(sum(sizes), bool)
+    samples, rank_of = queries[QUERY_IDS], np.repeat(range(len(ranks)), sizes)
+    item_of = _items(samples, rank_of)
+    items = np.flatnonzero(item_of == np.arange(len(samples)))
+    surplus = _last_round(samples[items], rank_of[items])
+    if surplus is None:
+        return np.zeros(len(samples), bool)
+    is_padding = np.isin(item_of, items[surplus])
 
-    # From the end of each rank, for as long as its samples have an answer more.
-    ends = [
-        np.logical_and.accumulate(has_more[r[QUERY_IDS]][::-1])[::-1] for r in ranks
-    ]
-    at_an_end = np.flatnonzero(np.concatenate(ends))[::-1]
-    found, last = np.unique(queries[QUERY_IDS][at_an_end], return_index=True)
-    if len(found) < np.count_nonzero(has_more):
-        return is_padding
-    is_padding[at_an_end[last]] = True
-
-    # The whole rounds are padding if they all agree, and tries if they do not.
+    # Whole rounds are padding too if they all agree. But they are tries if they stay
+    # within the ranks, or if the last round came with tries of its own.
     kept = np.flatnonzero(~is_padding)
-    firsts = kept[first_places(queries[QUERY_IDS][kept])]
-    if np.array_equal(queries[PRED][kept], queries[PRED][firsts]):
+    firsts = kept[first_places(samples[kept])]
+    are_rounds = (rank_of[kept] != rank_of[firsts]).any()
+    are_rounds &= np.bincount(samples[is_padding]).max(initial=0) <= 1
+    if are_rounds and np.array_equal(queries[PRED][kept], queries[PRED][firsts]):
         is_padding[kept[firsts < kept]] = True
     return is_padding
+
+
+def _items(samples: Array, rank_of: Array) -> Array:
+    """Return the place of the first answer to the item that each answer belongs to.
+
+    An item is what the sampler handed out. A loop may try each several times.
+    """
+    on_a_rank = hashed(samples, rank_of)
+    tries = np.gcd.reduce(np.unique(on_a_rank, return_counts=True)[1])
+    return first_places(hashed(on_a_rank, times_before(on_a_rank) // tries))
+
+
+def _last_round(samples: Array, rank_of: Array) -> Array | None:
+    """Mark the items that some samples have more than others, if those end the ranks.
+
+    The data may hold each sample m times, and a last round then has it up to m times.
+    """
+    times = np.bincount(samples)
+    surplus = times - times.min()
+    if surplus.max() > times.min():
+        return None
+    # From the end of each rank, for as long as its samples have an item more.
+    by_rank = np.split(surplus[samples] > 0, np.flatnonzero(np.diff(rank_of)) + 1)
+    ends = [np.logical_and.accumulate(has_more[::-1])[::-1] for has_more in by_rank]
+    at_an_end = np.flatnonzero(np.concatenate(ends))[::-1]
+    last = at_an_end[times_before(samples[at_an_end]) < surplus[samples[at_an_end]]]
+    if len(last) < surplus.sum():
+        return None
+    is_surplus = np.zeros(len(samples), bool)
+    is_surplus[last] = True
+    return is_surplus

@@ -24,6 +24,11 @@ def as_answers(pred: Any, no_answer: Id | None, name: str, **options: bool) -> A
     An array cannot hold None, "?" among integers, or -1 among strings. Those become a
     stand-in of the array's own type, which `split_answers` knows.
     """
+    if isinstance(pred, tuple) and hasattr(pred, "indices"):
+        raise TypeError(
+            f"{name} is the pair of values and indices that torch's max or topk gives; "
+            "pass the scores themselves, or its .indices"
+        )
     if no_answer is None:
         return as_array(pred, name, **options)
     pred = pred if isinstance(pred, list | tuple) else to_numpy(pred)

@@ -44,6 +44,11 @@ def read_predictions(
     empty: Run,
 ) -> Run:
     """Fill an empty run, from the arguments that `from_predictions` describes."""
+    if isinstance(pred, list) or getattr(pred, "shape", ()) != ():
+        raise ValueError(
+            "pred= names one column, of class ids. For columns of scores, pass "
+            "frame[columns] to add_queries, or to add_episode for each episode"
+        )
     keys = episode
     if not isinstance(episode, list):
         keys = [] if episode is None else [episode]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from itertools import combinations
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -35,27 +36,25 @@ def query_shapes(
         pred = pred[..., 0]
 
     lead = f"{batch[0]}, Q" if batch else "Q"
-    remedy = (
-        "reshape the labels of masks or tokens to (-1,), and any scores to (-1, way); "
-        "use add_episodes for a meta-batch"
-    )
-    if batch:
-        remedy = "reshape a flattened meta-batch"
     if gt.shape[:-1] not in ((), batch) or not gt.ndim:
         shapes = f"({lead}) or (Q,)" if batch else "(Q,)"
+        cure = _cure(gt, pred, batch, way, names)
         if _is_one_hot(gt):
-            remedy = f"use .argmax(-1) on one-hot labels; {remedy}"
-        raise ValueError(
-            f"{gt_name} must have shape {shapes}, not {gt.shape}; {remedy}"
-        )
+            cure = f"use .argmax(-1) on one-hot labels; {cure}"
+        raise ValueError(f"{gt_name} must have shape {shapes}, not {gt.shape}; {cure}")
     if not gt.size:
         raise ValueError(f"{gt_name} is empty; there must be queries (Q > 0)")
     if pred.ndim not in (axes, axes + 1) or pred.shape[: len(batch)] != batch:
         raise ValueError(
             f"{pred_name} must be labels ({lead}) or scores ({lead}, way), not "
-            f"{pred.shape}; {remedy}"
+            f"{pred.shape}; {_cure(gt, pred, batch, way, names)}"
         )
     if pred.shape[axes - 1] != gt.shape[-1]:
+        if pred.shape[axes - 1 :] == (way or pred.shape[axes - 1], gt.shape[-1]):
+            raise ValueError(
+                f"{pred_name} has shape {pred.shape}, with a column for each query; "
+                f"transpose it to a row for each: pass {pred_name}.swapaxes(-1, -2)"
+            )
         raise ValueError(
             f"{gt_name} has {gt.shape[-1]} queries but {pred_name} has shape "
             f"{pred.shape}; {gt_name} must have shape {pred.shape[:axes]}, with a "
@@ -67,6 +66,56 @@ def query_shapes(
             "one column for each class, in order, and an id to any extra column"
         )
     return gt, pred
+
+
+def _cure(
+    gt: Array,
+    pred: Array,
+    batch: tuple[int, ...],
+    way: int | None,
+    names: tuple[str, str],
+) -> str:
+    """Say how to flatten labels or scores that have too many axes, or too few."""
+    gt_name, pred_name = names
+    flat = f"{batch[0]}, -1" if batch else "-1"
+    is_shared = (
+        gt.ndim == 1 and bool(batch) and pred.size >= gt.size * batch[0] * (way or 1)
+    )
+    labels = "" if is_shared else f"{gt_name}.reshape({flat}) and "
+    cures = {}
+    for axis in _class_axes(pred, gt.shape if not is_shared else batch + gt.shape, way):
+        classes, moved = pred.shape[axis], pred_name
+        # A plain reshape would mix the scores of different queries.
+        if prod(pred.shape[axis + 1 :]) > 1:
+            moved += (
+                f".reshape({prod(pred.shape[:axis])}, {classes}, -1).swapaxes(1, 2)"
+            )
+        cures[f"{labels}{moved}.reshape({flat}, {classes})"] = axis
+    if len(cures) == 1:
+        cure = f"pass {next(iter(cures))}"
+    elif cures:
+        cure = "; ".join(
+            f"if axis {a} holds the classes, pass {c}" for c, a in cures.items()
+        )
+    else:
+        cure = (
+            f"reshape the labels of masks or tokens to ({flat},), and any scores to "
+            f"({flat}, way), once their axis of classes is the last"
+        )
+    if batch:
+        return f"reshape a flattened meta-batch, or masks: {cure}"
+    return f"{cure}; use add_episodes for a meta-batch"
+
+
+def _class_axes(scores: Array, shape: tuple[int, ...], way: int | None) -> list[int]:
+    """Return the axes of some scores that can be their classes, given their queries."""
+    rest = {
+        axis: scores.shape[:axis] + scores.shape[axis + 1 :]
+        for axis, size in enumerate(scores.shape)
+        if size > 1 and way in (size, None)
+    }
+    same_shape = [axis for axis in rest if rest[axis] == shape]
+    return same_shape or [axis for axis in rest if prod(rest[axis]) == prod(shape)]
 
 
 def _is_one_hot(labels: Array) -> bool:
