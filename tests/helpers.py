@@ -15,6 +15,7 @@ ROOT = Path(__file__).parents[1]
 ABC = [[10, 1, 2], [2, 11, 3], [5, 3, 8]]
 RICE = [[221, 0, 3, 0], [1, 198, 0, 9], [3, 0, 190, 2], [0, 6, 0, 203]]
 RICE_NAMES = ["白枯叶病", "褐斑病", "干尖线虫病", "稻瘟病"]
+FIVE_CLASSES = {"num_classes": 5, "class_groups": list("xxyyy"), "no_answer": -1}
 
 
 def random_episodes(seed, count, ids=range(12), way=None, queries=None, skill=0.6):
@@ -29,12 +30,30 @@ def random_episodes(seed, count, ids=range(12), way=None, queries=None, skill=0.
     return episodes
 
 
+def five_class_episodes(skill, count=60):
+    """Return 3-way episodes for `FIVE_CLASSES`, where some queries get no answer."""
+    drawn = random_episodes(0, count, range(5), 3, 12, skill)
+    return [
+        (c, gt, np.where((gt + np.arange(12)) % 11, pred, -1)) for c, gt, pred in drawn
+    ]
+
+
 def collect(episodes, episode_ids=None, **options):
     agg = ecm.EpisodeAggregator(**options)
     for number, episode in enumerate(episodes):
         episode_id = None if episode_ids is None else episode_ids[number]
         ids = episode[3] if len(episode) > 3 else {}
         agg.add_episode(*episode[:3], episode_id=episode_id, **ids)
+    return agg
+
+
+def two_class_run(ids, is_right, true=None, **metadata):
+    """Return a test set, whose odd samples are of class 1 unless `true` is given."""
+    agg, true = (
+        ecm.EpisodeAggregator(2, metadata=metadata),
+        ids % 2 if true is None else true,
+    )
+    agg.add_queries(true, np.where(is_right, true, 1 - true), query_ids=ids)
     return agg
 
 

@@ -7,16 +7,12 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from helpers import collect, random_episodes
+from helpers import collect, random_episodes, words
 from numpy.testing import assert_allclose
 from scipy import stats
 
 import episodic_cm as ecm
 from episodic_cm.stats.comparing import changes as changes_module
-
-
-def words(result):
-    return " ".join(str(result).split())
 
 
 @pytest.mark.parametrize("paired", [True, False])

@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 from helpers import (
     ABC,
+    FIVE_CLASSES,
     collect,
+    five_class_episodes,
     random_episodes,
     sampled_episodes,
     sklearn_matrix,
@@ -191,3 +193,26 @@ def test_the_demo_even_into_an_ascii_pipe():
         "suspect_samples",
         "latin_o_as_omicron",
     }
+
+
+def test_the_command_line_answers_too(capsys):
+    a, b = (
+        collect(five_class_episodes(skill), metadata={"m": skill}, **FIVE_CLASSES)
+        for skill in (0.7, 0.6)
+    )
+    a.save("a.npz")
+    b.save("b.npz")
+    result = ecm.compare(a, b, metric="macro_f1")
+    needed = result.episodes_for(0.01)
+    for command, expected in {
+        "estimate a.npz --metric macro_f1 macro_iou": a.estimate("macro_iou"),
+        "estimate a.npz --half-width 0.01": f"{a.episodes_for(0.01):,} episodes",
+        "report a.npz --describe": a.report().describe(),
+        "compare a.npz b.npz --metric macro_f1 --describe": result.describe(),
+        "compare a.npz b.npz --metric macro_f1 --gap 0.01": f"{needed:,} episodes",
+        "table a.npz b.npz --rows m --describe": ecm.table([a, b], rows="m").describe(),
+    }.items():
+        assert main(command.split()) == 0
+        assert str(expected) in capsys.readouterr().out
+    assert main(["estimate", "a.npz", "--half-width", "5"]) == 2
+    assert "percent" in capsys.readouterr().err

@@ -1,19 +1,16 @@
 import numpy as np
 import pytest
-from helpers import collect, random_episodes
+from helpers import collect, random_episodes, words
 from numpy.testing import assert_allclose
 from scipy import stats
 
 import episodic_cm as ecm
+from benchmarks.simulations import designs
 
 A = random_episodes(0, 80, range(8), skill=0.8)
 OTHERS = random_episodes(1, 50, range(8), skill=0.5)
 rng = np.random.default_rng(2)
 B = [(c, gt, np.where(rng.random(len(gt)) < 0.2, 0, pred)) for c, gt, pred in A]
-
-
-def words(result):
-    return " ".join(str(result).split())
 
 
 def episodes_of(count, **options):
@@ -252,3 +249,19 @@ def test_the_first_line_says_who_won():
     assert str(ecm.compare(good, good)).startswith(
         "The data cannot tell whether a or b"
     )
+
+
+def test_the_text_speaks_of_the_winner_and_the_tables_of_a():
+    [good], [bad] = designs.simulate(designs.Design(ids="none"), 0, skills=(2, 0.5))
+    ours, turned = (
+        ecm.compare(*runs, names=names)
+        for runs, names in [
+            ((good, bad), ("new", "old")),
+            ((bad, good), ("old", "new")),
+        ]
+    )
+    assert str(turned) == str(ours)
+    assert turned.describe() == ours.describe()
+    assert f"new minus old: +{100 * ours.difference.mean:.2f} ± " in str(turned)
+    assert turned.difference.mean == -ours.difference.mean < 0
+    assert turned.top_changes()["difference"][0] == -ours.top_changes()["difference"][0]

@@ -3,12 +3,13 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import collect, random_episodes, sklearn_matrix, state
+from helpers import collect, random_episodes, sklearn_matrix, state, two_class_run
 from numpy.testing import assert_array_equal
 
 import episodic_cm as ecm
 
 EPISODES = random_episodes(0, 90)
+ITEM = np.arange(400)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -135,3 +136,25 @@ def test_copies_are_whole_and_independent(duplicate):
     twin.add_episode([40], [0], [0])
     assert twin.num_episodes == 91
     assert state(agg) == before
+
+
+@pytest.mark.parametrize("tries", [1, 2])
+def test_a_checkpoint_does_not_merge_with_its_continuation_or_itself(tries):
+    ids = np.tile(ITEM, tries)
+    is_right = np.random.default_rng(0).random(len(ids)) < 0.8
+    whole, checkpoint = (
+        two_class_run(ids, is_right),
+        two_class_run(ids[:-150], is_right[:-150]),
+    )
+    rest, empty = two_class_run(ids[-150:], is_right[-150:]), ecm.EpisodeAggregator()
+    assert checkpoint + rest == whole
+    for parts in [whole, empty, whole], [checkpoint, empty, whole]:
+        with pytest.raises(ValueError, match=r"parts 0 and 2 give the same.*drop one"):
+            ecm.merge(parts)
+
+
+def test_parts_that_differ_or_have_few_errors_merge_as_tries():
+    for first, second in (ITEM >= 19, ITEM >= 19), (ITEM >= 90, ITEM >= 91):
+        assert (
+            two_class_run(ITEM, first) + two_class_run(ITEM, second)
+        ).class_counts.sum() == 800

@@ -1,7 +1,9 @@
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ABC, RICE, collect, global_labels, random_episodes
+from helpers import ABC, RICE, collect, global_labels, random_episodes, sampled_episodes
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import metrics as sk
@@ -156,3 +158,36 @@ def test_a_bare_matrix_ranks_by_row_share_and_has_no_pair_rates():
         cm.normalized("pair")
     with pytest.raises(ValueError, match="not 'row'"):
         cm.normalized("row")
+
+
+def test_specificity():
+    own = random_episodes(0, 40, range(6))
+    offered, named = Counter(), Counter()
+    for classes, gt, pred in own:
+        for label, c in enumerate(classes):
+            offered[c] += np.sum(gt != label)
+            named[c] += np.sum((gt != label) & (pred == label))
+    agg = collect(own)
+    assert_allclose(
+        agg.per_class()["specificity"], [1 - named[c] / offered[c] for c in range(6)]
+    )
+    negatives = sk.multilabel_confusion_matrix(*global_labels(own))[:, 0]
+    assert_allclose(
+        agg.to_matrix().per_class()["specificity"], negatives[:, 0] / negatives.sum(1)
+    )
+
+
+def test_the_macro_f1_of_each_subject():
+    own, subjects = sampled_episodes(0, 30), np.arange(54) // 4
+    own = [
+        (c, gt, np.where(ids["query_ids"] % 7, pred, -1), ids)
+        for c, gt, pred, ids in own
+    ]
+    table = collect(own, subjects=subjects, no_answer=-1).per_subject()
+    true, pred = global_labels([each[:3] for each in own])
+    pred[np.concatenate([each[2] for each in own]) < 0] = -1
+    owner = subjects[np.concatenate([each[3]["query_ids"] for each in own])]
+    for subject in set(owner):
+        y, guess = true[owner == subject], pred[owner == subject]
+        expected = sk.f1_score(y, guess, labels=np.unique(y), average="macro")
+        assert_allclose(table["macro_f1"][subject], expected)

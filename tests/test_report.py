@@ -4,15 +4,11 @@ import unicodedata
 
 import numpy as np
 import pytest
-from helpers import RICE, RICE_NAMES, collect, random_episodes
+from helpers import RICE, RICE_NAMES, collect, random_episodes, words
 
 import episodic_cm as ecm
 from episodic_cm.core.text import points
 from episodic_cm.report import summary
-
-
-def words(report):
-    return " ".join(str(report).split())
 
 
 def test_the_report_of_a_small_run():

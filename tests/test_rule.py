@@ -3,7 +3,7 @@
 import numpy as np
 import plain_rule
 import pytest
-from helpers import collect, random_episodes, sampled_episodes
+from helpers import collect, random_episodes, sampled_episodes, words
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -15,10 +15,6 @@ UNITS = {
     "samples": np.arange(54),
     "subjects": np.arange(54) % 9 // 2,
 }
-
-
-def words(result):
-    return " ".join(str(result).split())
 
 
 def answered(episodes, seed, skill):

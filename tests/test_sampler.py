@@ -307,3 +307,29 @@ def test_batches_equal_the_plain_loop(size, as_text, options):
 def test_batches_need_one_shape_and_a_size(options, size, message):
     with pytest.raises(ValueError, match=message):
         ecm.EpisodeSampler(np.arange(120) % 6, **options).batches(size)
+
+
+def test_a_shot_for_each_class():
+    labels, shots = np.repeat(list("abcd"), 9), {"a": 1, "b": 4, "c": 2, "d": 1}
+    for subjects in None, np.arange(36):
+        sampler = ecm.EpisodeSampler(
+            labels, way=3, shot=shots, queries=3, episodes=20, subjects=subjects
+        )
+        for number, episode in enumerate(sampler):
+            assert Counter(labels[episode.support_ids]) == {
+                c: shots[c] for c in episode.classes
+            }
+            assert episode.support_ids.tolist() == sampler[number].support_ids.tolist()
+    assert (
+        sampler[0].id
+        != ecm.EpisodeSampler(
+            labels, way=3, shot=shots | {"a": 2}, queries=3, subjects=subjects
+        )[0].id
+    )
+    for bad, message in [
+        ({"a": 1}, "no shot for the class 'b'"),
+        (shots | {"b": 8}, "'b'"),
+        (shots | {"c": -1}, "at least"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            ecm.EpisodeSampler(labels, way=3, shot=bad, queries=3)

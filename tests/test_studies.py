@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import plain_rule
 import pytest
-from helpers import collect, random_episodes
+from helpers import collect, random_episodes, words
 from matplotlib.colors import to_rgb
 from matplotlib.text import Text
 from numpy.testing import assert_allclose
@@ -21,10 +21,6 @@ from episodic_cm.cli import main
 
 LAYOUT = {"rows": ["shot", "method"], "columns": "dataset", "across": "seed"}
 ITEM = np.arange(400)
-
-
-def words(result):
-    return " ".join(str(result).split())
 
 
 def episodic(skill, draw=0, ids=range(12), count=40, options=None, **metadata):
