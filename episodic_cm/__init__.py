@@ -11,6 +11,7 @@ from episodic_cm.inputs.class_lists import infer_classes
 from episodic_cm.matrix import ConfusionMatrix, load_log
 from episodic_cm.results import merge
 from episodic_cm.results_table import Table, table
+from episodic_cm.run_report import Report
 from episodic_cm.sampling.pool import Episode
 from episodic_cm.sampling.sampler import EpisodeSampler
 from episodic_cm.search import ConfusionSearch
@@ -24,6 +25,7 @@ __all__ = [
     "EpisodeAggregator",
     "EpisodeSampler",
     "Estimate",
+    "Report",
     "Table",
     "compare",
     "datasets",

@@ -27,6 +27,7 @@ from episodic_cm.inputs.class_lists import (
 )
 from episodic_cm.inputs.metadata import as_keys
 from episodic_cm.io import log, run_file
+from episodic_cm.run_report import Report
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,8 +35,6 @@ if TYPE_CHECKING:
     from matplotlib.colors import Colormap, Normalize
     from plotly.graph_objects import Figure
     from scipy.sparse import csr_array
-
-    from episodic_cm.report.report import Report
 
 Normalization: TypeAlias = Literal["true", "pred", "all", "pair"]
 Order: TypeAlias = Literal["matrix", "recall", "group", "cluster"]
@@ -365,8 +364,6 @@ class Results(ABC):
         >>> cm.report().to_dict()["protocol"]
         '2 classes, 8 queries'
         """
-        from episodic_cm.report.report import Report
-
         return Report(self._run)
 
     def plot(

@@ -7,7 +7,6 @@ import pytest
 from helpers import ROOT, python_blocks
 
 import episodic_cm as ecm
-from episodic_cm.report.report import Report
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # test_recipes.py supplies the loops that the recipes need.
@@ -49,7 +48,7 @@ def public_calls():
     """Yield the name and the object of each public class, function and method."""
     found = {name: getattr(ecm, name) for name in ecm.__all__}
     found |= {f"datasets.{n}": getattr(ecm.datasets, n) for n in ecm.datasets.__all__}
-    found |= {"distributed.all_gather": ecm.distributed.all_gather, "Report": Report}
+    found |= {"distributed.all_gather": ecm.distributed.all_gather}
     for name, value in found.items():
         if callable(value):
             yield name, value
@@ -62,6 +61,7 @@ def public_calls():
 def test_each_public_call_has_an_example_and_a_page():
     calls, api = dict(public_calls()), (ROOT / "docs/api.rst").read_text("utf-8")
     assert {"Table.to_latex", "ConfusionMatrix.from_labels", "merge"} <= calls.keys()
+    assert type(ecm.EpisodeAggregator().report()) is calls["Report"]
     assert [name for name, call in calls.items() if ">>>" not in call.__doc__] == []
     for name in calls:
         is_method = name.rpartition(".")[0] in calls  # which its class's page lists

@@ -1,14 +1,16 @@
 """The object that `report()` returns."""
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from episodic_cm.core import PathLike
 from episodic_cm.core.run import Run
-from episodic_cm.report import methods, run_wording, terminal
-from episodic_cm.report.sections import Naming, Section
-from episodic_cm.report.summary import summarize
+
+if TYPE_CHECKING:
+    from episodic_cm.report.sections import Section
 
 
 class Report:
@@ -22,6 +24,8 @@ class Report:
     """
 
     def __init__(self, run: Run) -> None:
+        from episodic_cm.report.summary import summarize
+
         self._run = run
         self._summary = summarize(run)
 
@@ -57,6 +61,8 @@ class Report:
         >>> agg.report().describe()[:51]
         'The mean accuracy was 62.99% (5-way, 100 episodes).'
         """
+        from episodic_cm.report import methods
+
         return methods.of_run(self._run)
 
     def to_html(
@@ -94,6 +100,8 @@ class Report:
         return self._run == other._run if isinstance(other, Report) else NotImplemented
 
     def __repr__(self) -> str:
+        from episodic_cm.report import terminal
+
         return terminal.render(self._sections(is_html=False))
 
     def _repr_html_(self) -> str:
@@ -102,4 +110,7 @@ class Report:
         return markup.render("notebook.html", sections=self._sections(is_html=True))
 
     def _sections(self, *, is_html: bool) -> list[Section]:
-        return run_wording.sections(self._run, Naming(self._run.classes, is_html))
+        from episodic_cm.report.run_wording import sections
+        from episodic_cm.report.sections import Naming
+
+        return sections(self._run, Naming(self._run.classes, is_html))
