@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from helpers import collect, global_labels, random_episodes
 from numpy.testing import assert_array_equal
-from sklearn.metrics import confusion_matrix
+from sklearn.metrics import classification_report, confusion_matrix
 
 import episodic_cm as ecm
 
@@ -158,6 +158,62 @@ def test_small_and_odd_matrices(text, matrix, ids):
 def test_what_is_ambiguous_is_refused(text, message):
     with pytest.raises(ValueError, match=r"log\.txt: .*" + message):
         load(text)
+
+
+@pytest.mark.parametrize("normalize", ["true", "pred", "all"])
+@pytest.mark.parametrize("whole", [1, 100])
+def test_a_normalised_matrix_is_called_so(normalize, whole):
+    labels = global_labels(random_episodes(0, 30, range(4)))
+    rates = whole * confusion_matrix(*labels, labels=range(5), normalize=normalize)
+    frame = pd.DataFrame(rates, list("abcde"), list("abcde"))  # e has no queries
+    with_nan = np.vstack([rates[:4], np.full(5, np.nan)])
+    for text in frame.to_csv(), frame.round(2).to_string(), str(with_nan):
+        with pytest.raises(ValueError, match="before normalising") as error:
+            load(text)
+        assert "thousands" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("12.5 3\n4 20.5\n", "we read a square of counts"),
+        ("1 0.31\n0.31 1\n", "we read a square of counts"),
+        ("0.9 0.1\n0.2 0.8\n0.6 0.4\n", "we read a square of counts"),
+        ("0.5 1e999\n-1e999 nan\n", "we read a square of counts"),
+        ("0.5 0.5\n1 x\n", "we read a square of counts"),
+        ("1.234;56\n0;2.345\n", "if its points set thousands apart"),
+    ],
+    ids=["means", "correlations", "scores", "infinite", "a word", "thousands"],
+)
+def test_other_fractions_are_not_blamed_on_normalising(text, advice):
+    with pytest.raises(ValueError, match=f"line 1 .* no whole number; {advice}"):
+        load(text)
+
+
+@pytest.mark.parametrize("size", [2, 3, 4, 9])
+@pytest.mark.parametrize("skill", [0.7, 1])
+@pytest.mark.parametrize("has_names", [False, True])
+def test_a_classification_report_is_called_so(size, skill, has_names):
+    labels = global_labels(random_episodes(0, 30, range(size), skill=skill))
+    names = [f"big cat {n}" for n in range(size)] if has_names else None
+    scores = pd.DataFrame(
+        classification_report(*labels, target_names=names, output_dict=True)
+    )
+    for text in (
+        classification_report(*labels, target_names=names),
+        *(frame.to_csv() for frame in (scores, scores.T)),
+        *(frame.to_csv(quoting=csv.QUOTE_ALL) for frame in (scores, scores.T)),
+        *(frame.to_string() for frame in (scores, scores.T)),
+    ):
+        with pytest.raises(ValueError, match=r"classification report.*from_labels"):
+            load(text)
+
+
+def test_a_report_may_stand_beside_a_printed_matrix_or_in_comments():
+    report = classification_report([0, 1, 2], [0, 1, 2])
+    assert_array_equal(load(f"{report}\n{np.array(M)}"), M)
+    np.savetxt("log.txt", M, header=report)
+    assert_array_equal(ecm.load_log("log.txt"), M)
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,11 @@ LAYOUTS = (
 )
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 _ROUND_THOUSAND = re.compile(r"[1-9]\d{0,2}\.000")
+_COUNT_WITH_POINTS = re.compile(r"0|[1-9]\d{0,2}(\.\d{3})*")
+
+
+class _FractionError(ValueError):
+    """A cell is no whole number. Only the whole table can tell why."""
 
 
 class Line(NamedTuple):
@@ -217,6 +222,9 @@ def read_counts(rows: list[Line], spare_columns: int = 0) -> Array:
     for line, cells in rows:
         try:
             block.append(np.fromiter(map(_count, cells), np.int64))
+        except _FractionError as error:
+            advice = _advice_on_fractions(rows, spare_columns)
+            raise ValueError(f"line {line} {error}; {advice}") from None
         except ValueError as error:
             raise ValueError(f"line {line} {error}") from None
         if len(cells) != width:
@@ -252,6 +260,32 @@ def _refuse_grouped_digits(rows: list[Line]) -> None:
         )
 
 
+def _advice_on_fractions(rows: list[Line], spare_columns: int) -> str:
+    """Name a cause of fractions only if the whole table bears it out."""
+    if _is_normalised(rows, spare_columns):
+        return "it has rates, not counts, so save the matrix before normalising it"
+    if all(_COUNT_WITH_POINTS.fullmatch(cell) for row in rows for cell in row.cells):
+        return "if its points set thousands apart, write the counts without them"
+    return LAYOUTS
+
+
+def _is_normalised(rows: list[Line], spare_columns: int) -> bool:
+    """Tell whether a square sums to 1 or 100: in each row, each column, or in all."""
+    try:
+        rates = np.array([row.cells for row in rows], float)
+    except ValueError:  # it has words, or rows of unequal length
+        return False
+    if not 0 <= rates.shape[1] - len(rows) <= spare_columns or (rates > 100).any():
+        return False
+    rates = np.where(rates > 0, rates, 0)  # a class without queries may have NaN
+    return any(
+        np.allclose(sums[sums > 0], whole, rtol=0.05)  # the rates may be rounded
+        for sums in (rates.sum(axis=1), rates.sum(axis=0), rates.sum(keepdims=True))
+        for whole in (1, 100)
+        if sums.any()
+    )
+
+
 @lru_cache(maxsize=4096)  # a large matrix repeats a few cells, mostly "0"
 def _count(cell: str) -> int:
     if not cell:
@@ -264,10 +298,7 @@ def _count(cell: str) -> int:
     if value > MAX_COUNT:
         raise ValueError(f"holds {cell[:40]}, which is too large for int64")
     if value != int(value):
-        raise ValueError(
-            f"holds {cell[:40]}, so it has rates, not counts; save the matrix before "
-            "normalising it, and without thousands separators"
-        )
+        raise _FractionError(f"holds {cell[:40]}, which is no whole number")
     if value and int(value.as_tuple().exponent) > 0:  # 1.2e+03 may have been 1234
         raise ValueError(
             f"holds {cell}, which has lost digits, as print() drops them; "

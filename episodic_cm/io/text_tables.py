@@ -28,6 +28,12 @@ from episodic_cm.io.text_cells import (
 )
 
 _JSON_START = re.compile(r"""\s*(\[\s*)?\{\s*["']""")
+# The headings of scikit-learn's classification_report, along a line or down the side.
+_SCORE_HEADINGS = re.compile(
+    r"^(?![ \t]*#).*precision\W+recall\W+f1-score\W+support"
+    r"|^[^\w\n#]*precision.*\n\W*recall.*\n\W*f1-score.*\n\W*support",
+    re.MULTILINE,
+)
 
 
 def find_table(text: str) -> CountTable:
@@ -58,6 +64,12 @@ def _table_in(text: str) -> CountTable:
         raise ValueError(
             "it is JSON, and no matrix; read it yourself, and pass its counts to "
             "ConfusionMatrix, or its records to ecm.from_predictions"
+        )
+    if "f1-score" in text and _SCORE_HEADINGS.search(text):
+        raise ValueError(
+            "it holds a classification report, which does not say what was confused "
+            "with what; save confusion_matrix(true, pred) in a file of its own, or "
+            "pass the labels to ConfusionMatrix.from_labels"
         )
     if is_markdown(text):
         text = markdown_as_tabs(text)
