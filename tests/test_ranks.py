@@ -149,6 +149,16 @@ def test_padding_counts_once(count, ranks, batch_size, ids):
     assert_array_equal(whole.matrix, expected)
 
 
+@pytest.mark.parametrize(("count", "batch_size", "handed"), [(10, 4, 32), (5, None, 8)])
+def test_a_run_that_is_shorter_than_one_step_needs_ids(count, batch_size, handed):
+    episodes = list(ecm.datasets.omniglot_episodes(count))
+    ranks = [([episodes[n] for n in own], own) for own in shares(count, 8, batch_size)]
+    assert gathered([collect(own) for own, _ in ranks]).num_episodes == handed
+    whole = gathered([collect(own, ids) for own, ids in ranks])
+    assert whole.num_episodes == count
+    assert_array_equal(whole.matrix, sklearn_matrix(episodes, whole.class_ids))
+
+
 def answered_on(shares, gt, **options):
     """Return the test set that each rank collects, after a trip through a pickle."""
     parts = []

@@ -32,8 +32,8 @@ EPISODES = random_episodes(0, 12, range(3, 60, 4), way=5, queries=10)
 SUPPORT = np.array([3, 1, 4, 0, 2, 2, 0, 4, 1, 3])
 
 
-def cook(heading, **names):
-    [code] = RECIPES[heading]
+def cook(heading, block=None, **names):
+    [code] = RECIPES[heading] if block is None else [RECIPES[heading][block]]
     names["ecm"] = ecm
     exec(code, names)
     return names
@@ -138,8 +138,33 @@ def test_samplers_that_drop_the_ids(array):
 def test_none_of_the_above(array, relations, none):
     listed = relations if none != -1 else array(relations)
     loader = [(listed, array([0, 2, 2]), array(np.eye(3)[[2, 1, 2]]))]
-    agg = cook("None of the above", loader=loader)["agg"]
+    agg = cook("None of the above", 0, loader=loader)["agg"]
     assert_counts(agg, [([*relations, none], [0, 2, 2], [2, 1, 2])])
+
+
+# Sample 7 is of class 17, which only the first episode offers.
+IN_SCOPE_ONCE = [([17, 26], [0, 2], [0, 1]), ([26, 31], [2, 1], [0, 1])]
+SAMPLES = [7, 9], [7, 9]
+
+
+def test_none_of_the_above_with_sample_ids(array):
+    loader = [
+        (array(relations), array(gt), array(np.eye(3)[pred]), array(samples))
+        for (relations, gt, pred), samples in zip(IN_SCOPE_ONCE, SAMPLES, strict=True)
+    ]
+    agg = cook("None of the above", 1, loader=loader)["agg"]
+    assert_counts(agg, [([*c, -1], gt, pred) for c, gt, pred in IN_SCOPE_ONCE])
+    errors = agg.per_sample()["errors"].to_dict()
+    assert errors == {"7": 0, "7 as none": 1, "9": 0, "9 as none": 1}
+
+
+def test_none_of_the_above_under_the_samples_own_id_is_told_the_cause():
+    episodes = [
+        ([*relations, -1], gt, pred, {"query_ids": samples})
+        for (relations, gt, pred), samples in zip(IN_SCOPE_ONCE, SAMPLES, strict=True)
+    ]
+    with pytest.raises(ValueError, match=r'sample 7 .*"none of the above".*second id'):
+        collect(episodes)
 
 
 def test_segmentation(torch):
@@ -237,15 +262,25 @@ def test_base_and_novel_classes():
 
 
 def test_incremental_sessions():
-    results = [
-        (method, session, range(2 + session), [0, 1, 1, session + 1], [0, 1, wrong, 1])
-        for method, wrong in (("A", 1), ("B", 0))
-        for session in range(2)
-    ]
+    true = np.repeat([0, 1, 1, 2], 50)
+    answers = {
+        "A": ([0, 1, 1], [0, 1, 1, 1]),
+        "B": ([0, 1, 1], [0, 1, 0, 1]),
+    }
+    results = []
+    for method, sessions in answers.items():
+        for session, pred in enumerate(sessions):
+            ids = np.arange(50 * len(pred))
+            classes = range(2 + session)
+            results.append(
+                (method, session, classes, true[ids], np.repeat(pred, 50), ids)
+            )
     found = cook("Incremental sessions", results=results)
-    assert found["table"].cells["mean"].tolist() == [1, 0.75, 0.75, 0.5]
-    assert found["mean_accuracy"].to_dict() == {"A": 0.875, "B": 0.625}
-    assert found["forgetting"] == pytest.approx({"A": 0, "B": (2 / 3 - 1 / 2) / 2})
+    cells = found["table"].cells.set_index(["session", "method"])
+    assert cells.loc[1, "mean"].to_dict() == {"A": 0.75, "B": 0.5}
+    assert cells.loc["Average", "mean"].to_dict() == {"A": 0.875, "B": 0.75}
+    assert cells.loc["Average", "best"].to_dict() == {"A": True, "B": False}
+    assert found["forgetting"] == pytest.approx({"A": 0, "B": (0 + 1 / 2) / 2})
 
 
 def test_all_classes_on_offer():
