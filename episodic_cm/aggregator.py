@@ -33,6 +33,7 @@ from episodic_cm.inputs.drawn import (
 from episodic_cm.inputs.metadata import Metadata, as_metadata, as_subjects
 from episodic_cm.inputs.predictions import read_predictions, subjects_in
 from episodic_cm.inputs.shapes import as_mask
+from episodic_cm.inputs.values import declare_values
 from episodic_cm.inputs.way_in import read
 from episodic_cm.io import run_file
 from episodic_cm.matrix import ConfusionMatrix
@@ -40,12 +41,14 @@ from episodic_cm.results import Results, Scope, from_run, run_of
 from episodic_cm.sampling.pool import Episode
 from episodic_cm.stats.inference.estimate import Estimate
 from episodic_cm.stats.inference.running import RunningAccuracy
+from episodic_cm.stats.metrics.keys import check_value_names, metric_for
 
 if TYPE_CHECKING:
     import pandas as pd
 
 LabelSpace: TypeAlias = Literal["local", "global"]
 Subjects: TypeAlias = Mapping[Any, Id] | ArrayLike
+Values: TypeAlias = Mapping[str, object]
 
 
 class EpisodeAggregator(Results):
@@ -73,6 +76,9 @@ class EpisodeAggregator(Results):
     subjects : sequence or mapping, optional
         The patient, writer or speaker of each sample id. Intervals that were over
         samples are then over subjects.
+    values : dict, optional
+        Numbers of your own that every call will give, each with the way that is
+        better: ``{"auroc": "max", "loss": "min"}``. Each name is then a metric.
 
     Examples
     --------
@@ -97,7 +103,10 @@ class EpisodeAggregator(Results):
         no_answer: Id | None = None,
         metadata: Mapping[str, Any] | None = None,
         subjects: Subjects | None = None,
+        values: Mapping[str, Literal["max", "min"]] | None = None,
     ) -> None:
+        directions = declare_values(values)
+        check_value_names(directions)
         classes = declare(num_classes, class_ids, class_names, class_groups)
         if ignore_index is not None:
             ignore_index = as_int(ignore_index, "ignore_index")
@@ -112,6 +121,7 @@ class EpisodeAggregator(Results):
                 as_metadata(metadata),
                 subject_of=as_subjects(subjects),
                 no_answer=no_answer,
+                values=directions,
             )
         )
 
@@ -126,6 +136,7 @@ class EpisodeAggregator(Results):
         query_ids: object = None,
         support_ids: object = None,
         support_labels: object = None,
+        values: Values | None = None,
     ) -> None:
         """Record one episode, or refuse it and change nothing.
 
@@ -153,6 +164,9 @@ class EpisodeAggregator(Results):
             as its path. Give them for every episode or for none.
         support_ids, support_labels : array-like of shape (S,), optional
             The same for the support set, with its labels in `label_space`.
+        values : dict, optional
+            Each declared value: one number for the episode, or an array of shape (Q,).
+            Booleans for each query are a rate.
 
         Raises
         ------
@@ -168,7 +182,7 @@ class EpisodeAggregator(Results):
         >>> agg.class_ids, agg.class_counts.tolist()
         ([3, 7, 9], [1, 2, 1])
         """
-        queries = query_columns(gt, pred, query_ids)
+        queries = query_columns(gt, pred, query_ids, values, self._store.values)
         supports = support_columns(support_ids, support_labels)
         call = episode_call(episode_classes, episode_id, queries, supports)
         self._store.add(read(call, self._store.rules(label_space)))
@@ -184,6 +198,7 @@ class EpisodeAggregator(Results):
         query_ids: object = None,
         support_ids: object = None,
         support_labels: object = None,
+        values: Values | None = None,
     ) -> None:
         """Record a meta-batch of B episodes, all or nothing.
 
@@ -203,6 +218,8 @@ class EpisodeAggregator(Results):
             As in `add_episode`.
         support_ids, support_labels : array-like of shape (B, S), optional
             As in `add_episode`. The labels may be (S,) if all episodes share them.
+        values : dict, optional
+            Each declared value, of shape (B,) or (B, Q).
 
         Examples
         --------
@@ -211,13 +228,18 @@ class EpisodeAggregator(Results):
         >>> agg.num_episodes
         2
         """
-        queries = query_columns(gt, pred, query_ids)
+        queries = query_columns(gt, pred, query_ids, values, self._store.values)
         supports = support_columns(support_ids, support_labels)
         call = meta_batch_call(episode_classes, episode_ids, queries, supports)
         self._store.add(read(call, self._store.rules(label_space)))
 
     def add(
-        self, episode: Episode, pred: object, *, label_space: LabelSpace = "local"
+        self,
+        episode: Episode,
+        pred: object,
+        *,
+        label_space: LabelSpace = "local",
+        values: Values | None = None,
     ) -> None:
         """Record the answer to an episode of an `EpisodeSampler`, with all its ids.
 
@@ -230,6 +252,8 @@ class EpisodeAggregator(Results):
             Labels or scores, in the order of ``episode.query_ids``.
         label_space : {"local", "global"}
             Whether the labels in `pred` are 0..way-1 or class ids.
+        values : dict, optional
+            As in `add_episode`, or for a batch as in `add_episodes`.
 
         Raises
         ------
@@ -249,10 +273,15 @@ class EpisodeAggregator(Results):
                 "a ConfusionSearch drew this episode to be hard, so it would lower the "
                 "accuracy; give the answer to that search's own add()"
             )
-        add_drawn(self, episode, pred, label_space)
+        add_drawn(self, episode, pred, label_space, values)
 
     def add_queries(
-        self, gt: object, pred: object, *, query_ids: object = None
+        self,
+        gt: object,
+        pred: object,
+        *,
+        query_ids: object = None,
+        values: Values | None = None,
     ) -> None:
         """Record a batch of one test set, or refuse it and change nothing.
 
@@ -270,6 +299,8 @@ class EpisodeAggregator(Results):
         query_ids : array-like of shape (Q,), optional
             Which sample each query is. Pairing and subjects need them. An id that comes
             again is another try and counts, so a resumed loop must skip what is done.
+        values : dict, optional
+            Each declared value, of shape (Q,).
 
         Raises
         ------
@@ -284,7 +315,8 @@ class EpisodeAggregator(Results):
         >>> print(agg.episode_accuracy())
         75.00%, 30.06% to 95.44% (95% CI over 4 samples)
         """
-        call = queries_call(query_columns(gt, pred, query_ids), self._store.classes)
+        queries = query_columns(gt, pred, query_ids, values, self._store.values)
+        call = queries_call(queries, self._store.classes)
         self._store.add(read(call, self._store.rules("global")), Kind.TEST_SET)
 
     def has_episode(self, episode_id: Id) -> bool:
@@ -399,7 +431,9 @@ class EpisodeAggregator(Results):
         Parameters
         ----------
         metric : str
-            Any key of `metrics` but ``episode_accuracy_ci95``.
+            Any key of `metrics` but ``episode_accuracy_ci95``, so one of your own
+            `values` too. ``accuracy`` and the macro scores also take one of the
+            `class_groups`, as in ``"macro_iou[foreground]"``.
         confidence : float
             The level of the interval.
         over : {"episodes", "samples", "subjects", "classes"}, optional
@@ -423,7 +457,8 @@ class EpisodeAggregator(Results):
         """
         from episodic_cm.stats.inference.estimating import estimate_of
 
-        return estimate_of(self._run, metric, over, confidence)
+        run = self._run
+        return estimate_of(run, metric_for(metric, run), over, confidence)
 
     def episodes_for(self, half_width: float, confidence: float = 0.95) -> int:
         """Return how many episodes in all give `episode_accuracy` such a ±.
@@ -466,7 +501,8 @@ class EpisodeAggregator(Results):
         DataFrame
             ``episode_id``, ``way``, ``queries``, ``correct``, ``accuracy``,
             ``classes`` (the class list) and ``repeat``, which marks exact copies of
-            earlier ones. With support ids, ``support`` is their number.
+            earlier ones. With support ids, ``support`` is their number. Each of the
+            `values` follows, as the episode's own number or its queries' mean.
 
         Examples
         --------
@@ -479,7 +515,38 @@ class EpisodeAggregator(Results):
         """
         from episodic_cm.stats import frames
 
-        return frames.episode_table(self._run)
+        run = self._run
+        return frames.episode_table(run).join(frames.values_of_episodes(run))
+
+    def queries(self) -> pd.DataFrame:
+        """Return all that the run keeps of each query.
+
+        The rows are not in the order of adding, so join them to your own by ``sample``.
+
+        Returns
+        -------
+        DataFrame
+            ``episode`` (its position in the run), ``sample`` if there are query ids,
+            and the class ids ``true`` and ``pred``. Each of the `values` follows that
+            was given for each query.
+
+        Raises
+        ------
+        ValueError
+            If the run keeps only the counts of its queries.
+
+        Examples
+        --------
+        >>> agg = ecm.EpisodeAggregator(values={"loss": "min"})
+        >>> agg.add_episode([7, 3], [0, 1], [0, 0], values={"loss": [0.2, 1.5]})
+        >>> agg.queries()
+           episode  true  pred  loss
+        0        0     7     7   0.2
+        1        0     3     7   1.5
+        """
+        from episodic_cm.stats import frames
+
+        return frames.query_table(self._run)
 
     def per_sample(self) -> pd.DataFrame:
         """Return what happened to each sample, those that were wrong most often first.
@@ -707,7 +774,11 @@ class EpisodeAggregator(Results):
 
 
 def add_drawn(
-    agg: EpisodeAggregator, episode: Episode, pred: object, label_space: LabelSpace
+    agg: EpisodeAggregator,
+    episode: Episode,
+    pred: object,
+    label_space: LabelSpace,
+    values: Values | None = None,
 ) -> None:
     """Add an episode of ours or a batch of them, whoever drew it."""
     classes = class_lists_of(episode) if is_batch(episode) else episode.classes
@@ -719,6 +790,7 @@ def add_drawn(
         "query_ids": episode.query_ids,
         "support_ids": episode.support_ids,
         "support_labels": labels,
+        "values": values,
     }
     if is_batch(episode):
         agg.add_episodes(classes, gt, pred, episode_ids=episode.id, **options)
@@ -801,7 +873,8 @@ def from_predictions(
         The id of each query's sample, as for `query_ids`.
     **options
         Those of `EpisodeAggregator`, such as `class_names` and `metadata`. `subjects`
-        may also name a column. With `no_answer`, a blank prediction is one.
+        may also name a column, and each name in `values` is one. With `no_answer`, a
+        blank prediction is one.
 
     Returns
     -------

@@ -25,7 +25,7 @@ from episodic_cm.results import Results, Scope, run_of
 
 _EXPECTED = ImportError, MemoryError, OSError, RuntimeError, TypeError, ValueError
 _METADATA = {"data": "Omniglot", "model": "Conv-4 protonet", "shot": 1}
-_METRIC = "a key of metrics(), such as macro_f1"
+_METRIC = "such as macro_f1, 'accuracy[novel]', or the name of a value"
 _POOL = "keys, such as a seed, that only redraw the episodes"
 _DESCRIBE = "print a paragraph for a paper instead"
 
@@ -102,7 +102,7 @@ def _plot(args: argparse.Namespace) -> None:
 
 def _compare(args: argparse.Namespace) -> None:
     a, b = _load(args)
-    result = ecm.compare(a, b, **_test_options(args))
+    result = ecm.compare(a, b, metric=args.metric, **_test_options(args))
     needed = None if args.gap is None else result.episodes_for(args.gap)
     if args.output:
         result.to_html(args.output)
@@ -125,6 +125,7 @@ def _table(args: argparse.Namespace) -> None:
         compete=args.compete,
         average=args.average,
         spread=args.spread,
+        metric=args.metric if args.metric[1:] else args.metric[0],
         **_test_options(args),
     )
     if args.plot:
@@ -141,7 +142,7 @@ def _table(args: argparse.Namespace) -> None:
 
 
 def _test_options(args: argparse.Namespace) -> dict[str, Any]:
-    names = "metric", "confidence", "over", "paired"
+    names = "confidence", "over", "paired"
     return {name: getattr(args, name) for name in names}
 
 
@@ -302,7 +303,7 @@ def _parser() -> argparse.ArgumentParser:
     option("--panels", metavar="KEY", help="draw a panel for each of its values")
     option("--width", metavar="INCHES", type=float, help="of the whole figure")
     option("-o", "--output", type=Path, help="the figure: a .png, .pdf or .svg file")
-    option("--metric", default="episode_accuracy", help=_METRIC)
+    option("--metric", nargs="+", default=["episode_accuracy"], help=_METRIC)
     option("--confidence", type=float, default=0.95)
     option("--over", choices=get_args(Scope), help="what ± and bold hold for")
     option(

@@ -224,11 +224,13 @@ class Results(ABC):
             are scikit-learn's with ``labels=np.unique(y_true)``, and ``macro_recall``
             is its balanced accuracy.
 
-            With groups, ``harmonic_group_recall`` is the base/novel score. With
+            With groups, ``harmonic_group_recall`` is the base/novel score, and
+            ``harmonic_group_macro_recall`` that of zero-shot papers. With
             `no_answer`, there is its ``no_answer_rate``. An aggregator adds
             ``episode_accuracy`` and ``episode_accuracy_ci95``, the half-width of its
             interval. If every query had all classes on offer, it also adds Cohen's
-            ``kappa`` and the Matthews correlation ``mcc``.
+            ``kappa`` and the Matthews correlation ``mcc``. The mean of each of its
+            `values` comes last.
 
         Examples
         --------

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Literal, get_args
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from episodic_cm.aggregator import EpisodeAggregator, tested_runs
 from episodic_cm.core import Array
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
     from episodic_cm.stats.studies.study import Study
 
-_RESULT_COLUMNS = "mean", "low", "high", "n", "over", "best", "std"
+_RESULT_COLUMNS = "mean", "low", "high", "n", "over", "best", "std", "p_adjusted"
 
 
 class Table:
@@ -45,6 +46,10 @@ class Table:
         Those are ``mean``, the interval ``low`` to ``high``, ``n``, ``over`` (what the
         interval is over, and `n` counts), ``best``, and ``std``, the standard deviation
         over the `across` runs. Any averages come last.
+
+        ``p_adjusted`` is the p-value that decided ``best``, after Holm's correction. It
+        is NaN without a test, and for a top cell that keeps its bold. With a list or a
+        dict of metrics, the last key is ``measure``.
         """
         import pandas as pd
 
@@ -52,9 +57,9 @@ class Table:
         for cell in study.cells:
             found, is_best = cell.estimate, cell in study.contests.bold
             interval = found.low, found.high, found.units or found.n, found.over
-            rows.append(
-                [*cell.place.values(), found.mean, *interval, is_best, cell.std]
-            )
+            p_adjusted = study.contests.p_adjusted.get(cell, math.nan)
+            results = found.mean, *interval, is_best, cell.std, p_adjusted
+            rows.append([*cell.place.values(), *results])
         return pd.DataFrame(rows, columns=[*study.spec.keys, *_RESULT_COLUMNS])
 
     def to_latex(
@@ -62,7 +67,7 @@ class Table:
         *,
         caption: str = "",
         label: str | None = None,
-        digits: int = 2,
+        digits: int | None = None,
         escape: bool = True,
     ) -> str:
         """Return a LaTeX table, which needs the package booktabs.
@@ -73,8 +78,9 @@ class Table:
             Plain text, to stand before the sentences that explain ± and bold.
         label : str, optional
             The key to refer to the table by.
-        digits : int
-            The decimals of each percentage.
+        digits : int, optional
+            The decimals of each number. By default a percentage has two, and any other
+            metric enough for two significant digits of each ±.
         escape : bool
             If False, the caption and the names of rows and columns are LaTeX.
 
@@ -92,7 +98,7 @@ class Table:
             raise ValueError(f"label must be a key such as 'tab:main', not {label!r}")
         return self._render("table.tex", caption, digits, label=label, escape=escape)
 
-    def to_markdown(self, *, caption: str = "", digits: int = 2) -> str:
+    def to_markdown(self, *, caption: str = "", digits: int | None = None) -> str:
         """Return a Markdown table, with its caption under it.
 
         Parameters
@@ -130,6 +136,7 @@ class Table:
             A row or column key. Numbers stand at their values, and others in order.
         panels : str, optional
             Another such key, whose values each get a panel. So does their average.
+            Metrics in percent and others need "measure" here, as they share no axis.
         width : float, optional
             The width of the whole figure in inches, such as a paper's column.
         ax : Axes, or a list of them with `panels`, optional
@@ -185,18 +192,19 @@ class Table:
         from episodic_cm.report import table_wording
 
         cautions = table_wording.cautions(self._study)
-        return self._render("table.html", "", 2, cautions=cautions)
+        return self._render("table.html", "", None, cautions=cautions)
 
     def _render(
-        self, template: str, caption: str, digits: int, **options: object
+        self, template: str, caption: str, digits: int | None, **options: object
     ) -> str:
         from episodic_cm.report import markup, table_wording
 
         if caption.strip() and not re.search(r"[.!?。]\W*$", caption):
             caption = f"{caption.rstrip()}."
+        digits = None if digits is None else as_int(digits, "digits", 0)
         return markup.render(
             template,
-            grid=table_wording.grid(self._study, as_int(digits, "digits", 0)),
+            grid=table_wording.grid(self._study, digits),
             caption=f"{caption.strip()} ".lstrip(),
             explanation=table_wording.caption(self._study, "Bold"),
             **options,
@@ -213,7 +221,7 @@ def table(
     compete: Keys | None = None,
     average: str | None = None,
     spread: Literal["interval", "std"] = "interval",
-    metric: str = "episode_accuracy",
+    metric: str | Sequence[str] | Mapping[str, str] = "episode_accuracy",
     confidence: float = 0.95,
     over: Scope | None = None,
     paired: bool | None = None,
@@ -243,8 +251,10 @@ def table(
     spread : {"interval", "std"}
         Whether the ± is the confidence interval, or the sample standard deviation over
         the `across` runs. Bold is the same for both.
-    metric : str
-        A key of ``metrics()``, as for `EpisodeAggregator.estimate`.
+    metric : str, list of str, or dict
+        A key, as for `EpisodeAggregator.estimate`. Several, as a list or as a dict from
+        headings to keys, are the innermost columns, under the key "measure". Each has
+        its own bold and its own average.
     confidence : float
         The level of the intervals and of the tests for the best cells.
     over : {"episodes", "samples", "subjects", "classes"}, optional
@@ -274,7 +284,7 @@ def table(
     0     A  0.95   True
     1     B  0.80  False
     """
-    from episodic_cm.stats.studies.cells import TableSpec
+    from episodic_cm.stats.studies.cells import MEASURE, TableSpec
     from episodic_cm.stats.studies.study import Study
 
     given = {"rows": rows, "columns": columns, "across": across, "pool": pool}
@@ -290,17 +300,35 @@ def table(
     check_choice(spread, "spread", "interval", "std")
     check_choice(over, "over", None, *get_args(Scope))
     error_level(confidence)
+    has_measures = isinstance(metric, Mapping | list | tuple)
+    if has_measures:
+        if MEASURE in keys["rows"] + keys["columns"]:
+            raise ValueError(f"several metrics take the key {MEASURE!r}; rename yours")
+        keys["columns"].append(MEASURE)
     spec = TableSpec(
         **keys,
         compete=rivals,
         average=average,
         spread=spread,
-        metric=metric,
+        metrics=_as_metrics(metric),
+        has_measures=has_measures,
+        has_headings=isinstance(metric, Mapping),
         confidence=confidence,
         over=over,
         paired=as_switch(paired, "paired"),
     )
     return Table(Study(tested, spec))
+
+
+def _as_metrics(metric: object) -> dict[str, str]:
+    """Return the keys of some metrics by their headings, or else by themselves."""
+    keys = list(metric) if isinstance(metric, Mapping | list | tuple) else [metric]
+    if not keys or len(set(map(str, keys))) < len(keys):
+        raise ValueError(
+            f"metric must list one key or more, and none twice, not {keys}"
+        )
+    values: Any = metric.values() if isinstance(metric, Mapping) else keys
+    return dict(zip(map(str, keys), values, strict=True))
 
 
 def _check_roles(keys: dict[str, list[str]], known: list[str]) -> None:

@@ -270,3 +270,14 @@ def test_no_other_error_of_a_device_is_swallowed(torch, volumes, error):
     failing = mock.patch.object(torch, "unique", side_effect=error("a fault"))
     with failing, pytest.raises(error, match="a fault"):
         volumes()
+
+
+def test_a_value_for_the_episode_keeps_a_mask_on_its_device(
+    torch, device, shrink, copied
+):
+    shrink(True)
+    agg = ecm.EpisodeAggregator(values={"dice": "max"})
+    mask = torch.arange(50_000, device=device) % 2
+    agg.add_episode([0, 1], mask, mask, values={"dice": mask.float().mean()})
+    assert sum(copied) < 100
+    assert agg.episodes()[["queries", "dice"]].values.tolist() == [[50_000, 0.5]]

@@ -124,3 +124,10 @@ def test_global_ids_of_any_range(classes):
     for stray in {-2, 0, 2, classes[1] + 1, 2**63 - 1, -(2**63)} - set(classes):
         with pytest.raises(ValueError, match=f"pred holds {stray},"):
             agg.add_episode(classes, gt, np.full(2, stray), label_space="global")
+
+
+def test_large_ids_stay_exact_beside_a_mask_of_small_ones():
+    classes = np.array([[1, 2], [2**60, 2**60 + 1]], np.uint64)
+    agg, masks = ecm.EpisodeAggregator(), classes.repeat(20_000, axis=1)
+    agg.add_episodes(classes, masks, masks, label_space="global")
+    assert agg.class_counts.tolist() == [20_000] * 4

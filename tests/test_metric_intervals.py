@@ -32,6 +32,8 @@ def metric_of(counts, metric):
         return stats.hmean(
             [right[:2].sum() / true[:2].sum(), right[2:].sum() / true[2:].sum()]
         )
+    if metric == "harmonic_group_macro_recall":
+        return stats.hmean([(right / true)[:2].mean(), (right / true)[2:].mean()])
     average, name = metric.split("_")
     bottom = {"precision": named, "recall": true, "f1": (true + named) / 2}
     rates = right / bottom.get(name, true + named - right)
@@ -52,7 +54,11 @@ def rare_terms(draws, metric):
     trials = {"precision": named, "f1": (true + named) / 2, "iou": true + named - right}
     trials = trials.get(name, true)
     weights = true / true.sum() if average == "weighted" else np.full(5, 0.2)
-    if average == "harmonic":
+    if name == "group_macro_recall":
+        sizes = np.array([2, 3])
+        means = np.add.reduceat(right / true, [0, 2]) / sizes
+        weights = ((stats.hmean(means) / means) ** 2 / 2 / sizes).repeat(sizes)
+    elif average == "harmonic":
         right, trials = (np.add.reduceat(each, [0, 2]) for each in (right, true))
         weights = (stats.hmean(right / trials) / (right / trials)) ** 2 / 2
     rates, trials = right / trials, trials / effect

@@ -9,7 +9,7 @@ from sklearn import metrics as sk
 
 import episodic_cm as ecm
 from episodic_cm.cli import main
-from episodic_cm.stats.metrics import METRICS, Gradient, Totals
+from episodic_cm.stats.metrics.counts import METRICS, Gradient, Totals
 
 REFERENCES = {"kappa": sk.cohen_kappa_score, "mcc": sk.matthews_corrcoef}
 

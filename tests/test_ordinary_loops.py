@@ -74,7 +74,7 @@ def test_a_models_further_outputs_are_not_scores(no_answer):
 
 def test_the_labels_of_tokens_are_to_be_reshaped():
     agg, labels = ecm.EpisodeAggregator(3), np.array([[0, 1, 2, 2], [1, 1, 0, 2]])
-    with pytest.raises(ValueError, match="reshape the labels") as error:
+    with pytest.raises(ValueError, match=r"pass gt.reshape\(-1\) and") as error:
         agg.add_queries(labels, np.eye(3)[labels])
     assert "argmax" not in str(error.value)
     with pytest.raises(ValueError, match="argmax"):

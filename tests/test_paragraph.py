@@ -79,7 +79,9 @@ def test_a_description_has_its_objects_numbers_and_methods(design):
     assert_plain_test_is_scipys(text, result, a, b)
 
     table = ecm.table(a + b, rows="method", across="seed", **options)
-    text, cells = table.describe(), table.cells
+    protocol = re.search(r"Protocol: .*?\. ", table.describe())[0]
+    assert f"{a[0].episodes()['queries'][0]:,} queries a" in protocol
+    text, cells = table.describe().replace(protocol, ""), table.cells
     own = {f"{100 * cells['mean'].max():.2f}", *map(str, cells["n"]), "95", "5"}
     assert numbers_in(text) == own
     assert ("McNemar" in text) == is_exact

@@ -266,3 +266,12 @@ def test_a_file_that_breaks_version_4(header, arrays, message):
     np.savez("run.npz", **parts | arrays)
     with pytest.raises(ValueError, match=f"damaged.*{message}"):
         ecm.load("run.npz")
+
+
+def test_the_ignore_index_may_be_a_column_of_scores_that_never_wins():
+    agg = ecm.EpisodeAggregator(ignore_index=0)
+    scores = pd.DataFrame([[0, 0.9, 0.1], [0, 0.2, 0.8]])
+    agg.add_queries([1, 2], scores)
+    with pytest.raises(ValueError, match="pred holds 0, the ignore_index"):
+        agg.add_queries([1, 2], -scores)
+    assert (agg.class_ids, agg.matrix.tolist()) == ([1, 2], [[1, 0], [0, 1]])

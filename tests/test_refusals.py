@@ -318,3 +318,10 @@ def test_columns_of_scores_are_sent_to_add_queries():
     agg = ecm.EpisodeAggregator()
     agg.add_queries(frame["y"], frame[["0", "1"]])
     assert agg.matrix.trace() == 2
+
+
+def test_scores_whose_axes_are_swapped_get_no_expression_to_flatten_them():
+    gt, scores = np.full((4, 10), 2), np.zeros((10, 4, 5))
+    with pytest.raises(ValueError, match="the labels' axes in order") as error:
+        ecm.EpisodeAggregator(5).add_queries(gt, scores)
+    assert "pred.reshape" not in str(error.value)

@@ -8,7 +8,6 @@ from helpers import RICE, RICE_NAMES, collect, random_episodes, words
 
 import episodic_cm as ecm
 from episodic_cm.core.text import points
-from episodic_cm.report import summary
 
 
 def test_the_report_of_a_small_run():
@@ -106,16 +105,12 @@ def test_lines_that_say_nothing_are_left_out():
     assert "too few data" not in words(report)
 
 
-def test_a_specific_reason_for_no_interval_is_printed(monkeypatch):
-    def estimate_of(run, key, over, confidence, real=summary.estimate_of):
-        if over != "classes":
-            return real(run, key, over, confidence)
-        return ecm.Estimate(0.5, np.nan, 0.1, 30, over=over, why_none="it rained")
-
-    monkeypatch.setattr(summary, "estimate_of", estimate_of)
-    report = collect(random_episodes(0, 30)).report()
-    assert report.to_dict()["accuracy_over_classes"]["why_none"] == "it rained"
-    assert "for new classes: no interval (it rained)" in words(report)
+def test_a_specific_reason_for_no_interval_is_printed():
+    episodes = random_episodes(0, 30, range(1, 12), way=2)
+    report = collect([([0, c[0]], gt, pred) for c, gt, pred in episodes]).report()
+    reason = report.to_dict()["accuracy_over_classes"]["why_none"]
+    assert reason.startswith("a class is on offer in every episode")
+    assert f"for new classes: no interval ({reason})" in words(report)
 
 
 def test_the_advice_on_episodes_settles_the_ranking(omniglot):

@@ -17,11 +17,12 @@ from episodic_cm.core.columns import (
     check_columns,
     counts_of,
     joined,
+    keeps_numbers,
     rows_of,
 )
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.fingerprints import hashed, result_fingerprints
-from episodic_cm.core.limits import check_class_count, check_total
+from episodic_cm.core.limits import check_class_count, check_kept_queries, check_total
 from episodic_cm.core.queries import as_test_set, mixing_error, queries_of
 from episodic_cm.core.ragged import Buffers, times_before, union_of
 from episodic_cm.core.repeats import STRETCH, repeat_sources
@@ -52,6 +53,7 @@ def merge_runs(runs: Sequence[Run], *, are_ranks: bool = False) -> Run:
     check_no_answer(no_answer, classes.position_of)
     if runs[0].kind is Kind.MATRIX:
         return _summed(runs, classes, no_answer)
+    values = _declared(runs, "values")
     tested = [run for run in runs if len(run.episodes)]
     for run in tested:
         check_columns(run.episodes.columns, tested[0].episodes.columns)
@@ -63,7 +65,9 @@ def merge_runs(runs: Sequence[Run], *, are_ranks: bool = False) -> Run:
         require_ids_for_subjects(tested[0].episodes.columns)
     check_subjects(sample_ids.tolist(), subject_of)
     settings = ignore_index, metadata, sample_ids, subject_of, no_answer
-    whole = Run(classes, Episodes.empty(), *settings)
+    whole = Run(classes, Episodes.empty(), *settings, values=values)
+    if tested and keeps_numbers(tested[0].episodes.columns):
+        check_kept_queries(sum(int(run.episodes.queries.sum()) for run in tested))
     if tested and tested[0].kind is Kind.TEST_SET:
         shards = [queries_of(p, r.arrival) for p, r in zip(parts, tested, strict=True)]
         queries = joined(shards)
@@ -183,6 +187,18 @@ def _setting(runs: Sequence[Run], name: str) -> Any:
     if len(values) > 1:
         raise ValueError(f"the parts disagree on {name}: {values}")
     return next(iter(values), None)
+
+
+def _declared(runs: Sequence[Run], name: str) -> Any:
+    """Return a setting that all runs must have declared alike."""
+    first, *others = (getattr(run, name) for run in runs)
+    for other in others:
+        if other != first:
+            raise ValueError(
+                f"the parts disagree on {name}: {first!r} and {other!r}; declare the "
+                "same in each"
+            )
+    return first
 
 
 def _summed(runs: Sequence[Run], classes: Classes, no_answer: Id | None) -> Run:

@@ -13,8 +13,9 @@ from episodic_cm.collecting.numbering import (
 from episodic_cm.core import Id
 from episodic_cm.core.batch import Batch
 from episodic_cm.core.classes import Classes
-from episodic_cm.core.columns import Columns, check_columns
+from episodic_cm.core.columns import Columns, check_columns, keeps_numbers, value_column
 from episodic_cm.core.episodes import Episodes
+from episodic_cm.core.limits import MAX_KEPT_QUERIES, check_kept_queries
 from episodic_cm.core.queries import mixing_error, queries_of
 from episodic_cm.core.run import Kind, Run
 from episodic_cm.core.samples import (
@@ -36,6 +37,9 @@ class Store:
     def __init__(self, run: Run) -> None:
         self.metadata = Metadata(plain_copy(run.metadata))
         self._columns = run.episodes.columns
+        self._most_queries = int(
+            run.episodes.cells.columns["count"].sum()
+        )  # that it holds
         self._class_numbers = ClassNumbers(run.classes, run.ignore_index)
         self._sample_numbers = samples = SampleNumbers(run.subject_of)
         episodes = run.episodes.with_samples(samples.numbers_of(run.sample_ids))
@@ -62,6 +66,11 @@ class Store:
     def kind(self) -> Kind:
         """Whether this holds `Kind.EPISODES`, however many, or a `Kind.TEST_SET`."""
         return self._content.kind
+
+    @property
+    def values(self) -> Mapping[str, str]:
+        """The values that the run declares."""
+        return self._last_run[0].values
 
     @property
     def classes(self) -> Classes:
@@ -93,7 +102,12 @@ class Store:
         if rules is None or rules.is_first or rules.label_space != label_space:
             run, is_first = self._last_run[0], not len(self)
             rules = self._rules = Rules(
-                label_space, self.classes, run.ignore_index, run.no_answer, is_first
+                label_space,
+                self.classes,
+                run.ignore_index,
+                run.no_answer,
+                is_first,
+                tuple(map(value_column, run.values)),
             )
         return rules
 
@@ -156,6 +170,8 @@ class Store:
             self._sample_numbers = SampleNumbers(self.subject_of)
             self._columns = columns
         check_columns(columns, self._columns)
+        if keeps_numbers(columns):
+            self._check_room(sum(batch.sizes))
         try:
             return self._sample_numbers.number(batch)
         except ClaimedTwiceError:  # but perhaps by a batch that was refused
@@ -166,6 +182,14 @@ class Store:
             sample_id, *both = error.args
             class_ids = map(self._class_numbers.id_of, both)
             raise two_classes_error(sample_id, *class_ids) from None
+
+    def _check_room(self, queries: int) -> None:
+        """Refuse so many more queries if the run could not keep their numbers."""
+        if self._most_queries + queries > MAX_KEPT_QUERIES:
+            # Some of those may have been refused, or have come again.
+            self._most_queries = int(self.run().episodes.queries.sum())
+            check_kept_queries(self._most_queries + queries)
+        self._most_queries += queries
 
     def _forget_refused_samples(self) -> None:
         self._sample_numbers.recall(self._content.claims())

@@ -33,6 +33,11 @@ class Column(NamedTuple):
     is_float: bool  # or else it holds integers that are not negative
 
 
+def value_column(name: str) -> str:
+    """Return the column of one of the user's own values, named as messages name it."""
+    return f"values[{name!r}]"
+
+
 def rows_of(columns: Mapping[str, Array], keep: Array | slice) -> Columns:
     """Return the rows that a mask, a list of places or a slice keeps."""
     return {name: column[keep] for name, column in columns.items()}
@@ -67,6 +72,11 @@ def columns_in(**tables: Mapping[str, Array]) -> frozenset[Column]:
         for name, column in columns.items()
         if name not in _LABELS
     )
+
+
+def keeps_numbers(columns: frozenset[Column]) -> bool:
+    """Tell whether each query has more than its labels and its sample id."""
+    return any(c.table == "queries" and c.name != QUERY_IDS for c in columns)
 
 
 def check_columns(new: frozenset[Column], earlier: frozenset[Column]) -> None:

@@ -29,7 +29,7 @@ _SYMBOLS = (
     "ΘTheta ΛLambda ΞXi ΠPi ΣSigma ΦPhi ΨPsi ΩOmega ςvarsigma ϵepsilon ℓell "
     "≤leq ≥geq ≈approx ≠neq ∼sim ≡equiv ≪ll ≫gg ∞infty ∈in ∅emptyset ∑sum √surd "
     "∂partial ∇nabla ∆Delta ⊕oplus ⊗otimes ∘circ ∗ast ⋅cdot ⋆star ★star ′prime "
-    "↔leftrightarrow ⇒Rightarrow ✓surd ✔surd ✗times ✘times ✕times"
+    "↔leftrightarrow ↓downarrow ⇒Rightarrow ✓surd ✔surd ✗times ✘times ✕times"
 )
 _LATEX |= {word[0]: f"$\\{word[1:]}$" for word in _SYMBOLS.split()}
 _LATEX |= {"ο": "$o$", "−": "$-$"}

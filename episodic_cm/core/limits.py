@@ -8,6 +8,7 @@ MAX_HEATMAP_CLASSES = 2_500
 MAX_SEARCH_CLASSES = 2_000
 MAX_WAY = 50_000
 MAX_INTERACTIVE_CLASSES = 1_000
+MAX_KEPT_QUERIES = 100_000_000  # with values or scores
 MAX_COUNT = 2**63 - 1
 
 
@@ -26,6 +27,15 @@ def check_way(way: int) -> None:
         raise ValueError(
             f"an episode of {way:,} classes is over the limit of {MAX_WAY:,}; for one "
             "test of all classes, use add_queries"
+        )
+
+
+def check_kept_queries(count: int) -> None:
+    """Refuse more queries with numbers of their own than a run may keep."""
+    if count > MAX_KEPT_QUERIES:
+        raise ValueError(
+            f"a run keeps values or scores for at most {MAX_KEPT_QUERIES:,} queries, "
+            f"not {count:,}; give one value for each episode instead"
         )
 
 

@@ -56,6 +56,7 @@ class Run:
     kind: Kind = Kind.EPISODES  # only a test set must say so: `source` shows the others
     # If a test set has ids, the order in which they came. No result depends on it.
     arrival: Array | None = None
+    values: Mapping[str, str] = field(default_factory=dict)  # "max" or "min", by name
     derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -83,7 +84,7 @@ class Run:
     def _description(self) -> tuple[object, ...]:
         labels = self.classes.ids, self.classes.names, self.classes.groups
         settings = self.ignore_index, self.no_answer, self.metadata, self.subject_of
-        return self.kind, labels, settings
+        return self.kind, labels, settings, self.values
 
     @property
     def episodes(self) -> Episodes:

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
+from typing import NamedTuple
 
 # Thai, Chinese and Japanese have no spaces, and may break after any character.
 _UNSPACED = "\u0e00-\u0eff\u3000-\u9fff\uff00-\uffef"
@@ -128,6 +129,48 @@ def points(difference: float, digits: int = 2, *, signed: bool = True) -> str:
         digits = -math.floor(math.log10(size))
     sign = "" if not size else "-" if difference < 0 else "+" if signed else ""
     return sign + rounded(size, digits, whole=100)
+
+
+class Notation(NamedTuple):
+    """How the values of a metric, and the gaps between them, are written."""
+
+    in_percent: bool = True
+    digits: int = 2  # after the point
+
+    @classmethod
+    def plain(cls, spread: float, value: float) -> "Notation":
+        """Show two significant digits of a ± or, without one, four of the value."""
+        size, wanted = (spread, 2) if 0 < spread < math.inf else (abs(value), 4)
+        if not 0 < size < math.inf:
+            return cls(in_percent=False)
+        exponent = int(f"{size:.{wanted - 1}e}".partition("e")[2])
+        return cls(False, max(wanted - 1 - exponent, 0))
+
+    @property
+    def unit(self) -> str:
+        """What follows a gap."""
+        return " points" if self.in_percent else ""
+
+    def number(self, value: float) -> str:
+        """Write a value without a percent sign, as in a table."""
+        if self.in_percent:
+            return rounded(100 * value, self.digits, whole=100)
+        return (
+            "n/a"
+            if math.isnan(value)
+            else f"{round(value, self.digits) + 0.0:.{self.digits}f}"
+        )
+
+    def value(self, value: float) -> str:
+        """Write a value, or the ± of one."""
+        return percent(value, self.digits) if self.in_percent else self.number(value)
+
+    def gap(self, difference: float, *, signed: bool = True) -> str:
+        """Write a difference, without its `unit`."""
+        if self.in_percent:
+            return points(difference, self.digits, signed=signed)
+        sign = "-" if difference < 0 else "+" if signed and difference > 0 else ""
+        return sign + self.number(abs(difference))
 
 
 def scope_text(over: str, units: int, with_these_supports: bool = False) -> str:

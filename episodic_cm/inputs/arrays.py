@@ -5,7 +5,7 @@ import re
 import sys
 from enum import Enum, EnumMeta
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -18,13 +18,14 @@ _THRESHOLD = (
     "for one logit or probability a query, apply a threshold, as in 1 * (logits > 0)"
 )
 _SCALAR_TYPES = frozenset({int, float, str})
+_Booleans: TypeAlias = bool | Literal["keep"]
 
 
-def as_array(values: object, name: str, *, booleans: bool = False) -> Array:
+def as_array(values: object, name: str, *, booleans: _Booleans = False) -> Array:
     """Return `values` as an array of numbers or strings, which may share its memory.
 
     Booleans are usually a mask passed by mistake, so they count as 0 and 1 only
-    where the caller allows it.
+    where the caller allows it. With "keep", they stay booleans.
     """
     array = values if type(values) is np.ndarray else _convert(values, name, booleans)
     dtype = array.dtype
@@ -43,7 +44,7 @@ def as_array(values: object, name: str, *, booleans: bool = False) -> Array:
         return as_array(items, name, booleans=booleans)
     if dtype.kind == "b":
         if booleans:
-            return array.astype(np.int64)
+            return array if booleans == "keep" else array.astype(np.int64)
         raise TypeError(
             f"{name} holds booleans; pass labels, not a mask or `pred == gt` "
             "(if False and True are the labels, convert them to integers)"
@@ -51,7 +52,7 @@ def as_array(values: object, name: str, *, booleans: bool = False) -> Array:
     raise TypeError(f"{name} holds {dtype} values; convert them to integers or str")
 
 
-def _convert(values: Any, name: str, booleans: bool) -> Array:
+def _convert(values: Any, name: str, booleans: _Booleans) -> Array:
     if isinstance(values, list | tuple | EnumMeta):
         return _convert_sequence(values, name, booleans)
     if isinstance(values, np.ndarray) and np.ma.is_masked(values):
@@ -109,10 +110,10 @@ def is_missing(value: object) -> bool:
     return is_nan or value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
-def _convert_sequence(values: Any, name: str, booleans: bool) -> Array:
+def _convert_sequence(values: Any, name: str, booleans: _Booleans) -> Array:
     # np.array alone would turn [1, "a"] into strings and [True, 2] into integers.
     types = set(map(type, values))
-    if types <= _SCALAR_TYPES:
+    if types <= _SCALAR_TYPES or types == {bool}:
         is_text = {each is str for each in types}
     else:
         values = [as_array(value, name, booleans=booleans) for value in values]
@@ -265,13 +266,24 @@ def as_int(value: object, name: str, minimum: int | None = None) -> int:
 
 def as_fraction(value: object, name: str) -> float:
     """Return an option that lies strictly between 0 and 1."""
-    if isinstance(value, bool) or not isinstance(value, Real):
-        raise TypeError(f"{name} must be a number, not {value!r}")
-    if not 0 < float(value) < 1:
+    if not 0 < (number := _as_float(value, name)) < 1:
         raise ValueError(
             f"{name} must be a fraction between 0 and 1, not {value}; it is not in "
             "percent, so half a point is 0.005"
         )
+    return number
+
+
+def as_positive(value: object, name: str) -> float:
+    """Return an option that is a finite number above 0."""
+    if not 0 < (number := _as_float(value, name)) < np.inf:
+        raise ValueError(f"{name} must be a positive number, not {value}")
+    return number
+
+
+def _as_float(value: object, name: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
     return float(value)
 
 

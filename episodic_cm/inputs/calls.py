@@ -4,7 +4,7 @@ The three differ only in how they name their classes and episodes, so those are 
 here. `way_in.py` reads all the rest.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,12 +13,13 @@ import numpy as np
 from episodic_cm.core import Array, Id
 from episodic_cm.core.batch import Batch
 from episodic_cm.core.classes import Classes
-from episodic_cm.core.columns import PRED, QUERY_IDS, SUPPORT_IDS, TRUE
+from episodic_cm.core.columns import PRED, QUERY_IDS, SUPPORT_IDS, TRUE, further
 from episodic_cm.core.limits import check_way
 from episodic_cm.inputs.arrays import INTEGER, as_id, as_ids, check_choice, is_pandas
 from episodic_cm.inputs.class_lists import id_list
 from episodic_cm.inputs.scores import columns_of
 from episodic_cm.inputs.shapes import refuse_collated, refuse_shuffled_rows
+from episodic_cm.inputs.values import given_values
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +31,7 @@ class Rules:
     ignore_index: int | None
     no_answer: Id | None
     is_first: bool  # whether the run is still empty
+    value_columns: tuple[str, ...]
 
     def __post_init__(self) -> None:
         check_choice(self.label_space, "label_space", "local", "global")
@@ -51,11 +53,20 @@ class Call(Batch):
         return self.classes[: self.ways[0]] or rules.classes.ids
 
 
-def query_columns(gt: object, pred: object, query_ids: object) -> dict[str, Any]:
-    """Name the arguments that have an item for each query."""
-    if query_ids is None:
-        return {TRUE: gt, PRED: pred}
-    return {TRUE: gt, PRED: pred, QUERY_IDS: query_ids}
+def query_columns(
+    gt: object,
+    pred: object,
+    query_ids: object,
+    values: object,
+    declared: Collection[str],
+) -> dict[str, Any]:
+    """Name the arguments that may have an item for each query."""
+    columns = {TRUE: gt, PRED: pred}
+    if query_ids is not None:
+        columns[QUERY_IDS] = query_ids
+    if values is not None or declared:
+        columns |= given_values(values, declared)
+    return columns
 
 
 def support_columns(support_ids: object, support_labels: object) -> dict[str, Any]:
@@ -91,8 +102,12 @@ def meta_batch_call(
     """Return the call of `add_episodes`."""
     given = {"episode_classes": episode_classes}
     given |= by_argument(queries, "gt") | by_argument(supports, "support_labels")
-    tables = {name: v for name, v in given.items() if is_pandas(v, "DataFrame")}
-    refuse_shuffled_rows(**tables, episode_ids=episode_ids)  # their rows are episodes
+    tables: dict[str, Any] = {
+        name: v for name, v in given.items() if is_pandas(v, "DataFrame")
+    }
+    # Their rows are episodes, and so are those of a value that is a Series.
+    tables |= {n: v for n, v in further(queries).items() if is_pandas(v, "Series")}
+    refuse_shuffled_rows(**tables, episode_ids=episode_ids)
     count = _count_rows(given.pop("pred"))
     for name, values in given.items():
         refuse_collated(values, count, name)

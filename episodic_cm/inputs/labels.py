@@ -117,6 +117,11 @@ def _places_in_test_set(
                 f"gt holds {strays.pop()!r}, which is not among the columns of pred, "
                 f"{preview(call.classes)}; give a column of scores for every class"
             )
+        if (ignored := place_of.get(rules.ignore_index)) is not None:
+            if ignored in call.queries[PRED]:
+                refuse_ignore_index(call.classes, rules.ignore_index, "pred")
+            # A column that never wins is no class, so another id may take its place.
+            call.classes = [true[0] if n == ignored else i for i, n in place_of.items()]
         return [np.array([place_of[class_id] for class_id in true])]
     answers = listed["pred"]
     if type(answers[0]) is not type(true[0]):

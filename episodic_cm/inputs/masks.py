@@ -24,7 +24,8 @@ def count_masks(call: Call) -> None:
     shape = len(call.ids), -1
     parts = list(map(_shrunk, gt.reshape(shape), pred.reshape(shape)))
     call.queries, call.sizes = joined(parts), [len(part[TRUE]) for part in parts]
-    for name, given in (TRUE, gt), (PRED, pred):  # whose type the checks must see
+    for name, given in (TRUE, gt), (PRED, pred):
+        # Joining forgets how few integers a short float held exactly.
         call.queries[name] = call.queries[name].astype(given.dtype).view(given.dtype)
 
 
@@ -59,7 +60,11 @@ def _distinct_pairs(rows: Columns) -> Columns | None:
         table += np.bincount(keys, weights, len(table)).astype(np.int64, copy=False)
     used = np.flatnonzero(table)
     row, column = np.divmod(used, len(answers))
-    return {TRUE: row + true.start, PRED: column + answers.start, COUNT: table[used]}
+    return {
+        TRUE: (row + true.start).astype(rows[TRUE].dtype),
+        PRED: (column + answers.start).astype(rows[PRED].dtype),
+        COUNT: table[used],
+    }
 
 
 def _range_of(labels: Array) -> range:

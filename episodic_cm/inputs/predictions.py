@@ -10,7 +10,7 @@ import numpy as np
 from episodic_cm.core import Array, Id
 from episodic_cm.core.batch import Batch, count_batches
 from episodic_cm.core.classes import Classes, check_no_answer, refuse_padding
-from episodic_cm.core.columns import PRED, QUERY_IDS, TRUE, Columns
+from episodic_cm.core.columns import PRED, QUERY_IDS, TRUE, Columns, value_column
 from episodic_cm.core.fingerprints import hashed
 from episodic_cm.core.limits import check_class_count, check_way
 from episodic_cm.core.queries import as_test_set, with_classes
@@ -30,6 +30,7 @@ from episodic_cm.inputs.class_lists import (
 )
 from episodic_cm.inputs.no_answers import as_answers, split_answers
 from episodic_cm.inputs.records import Column
+from episodic_cm.inputs.values import as_numbers, check_finite
 
 _SUBJECTS_NEED_SAMPLES = "subjects belong to sample ids; name their column in sample="
 
@@ -60,6 +61,7 @@ def read_predictions(
         named.append(("offered", offered))
     if sample is not None:
         named.append(("sample", sample))
+    named += [("values", name) for name in empty.values]
     _check_columns(list(frame.columns), named)
     if true == pred:
         raise ValueError(f"true and pred are both the column {true!r}")
@@ -105,6 +107,10 @@ def read_predictions(
     queries[PRED][is_answered] = _local_labels(
         answers, classes, offers, row_episode[is_answered], episode_ids
     )
+
+    for name in empty.values:
+        queries[value_column(name)] = as_numbers(frame[name], f"the column {name!r}")
+    check_finite(queries, list(map(value_column, empty.values)))
 
     run = replace(empty, classes=classes)
     if sample is not None:

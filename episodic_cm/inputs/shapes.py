@@ -1,8 +1,9 @@
 """Check that the arguments of a call line up, query by query."""
 
 from collections import Counter
-from itertools import combinations
+from itertools import accumulate, combinations
 from math import prod
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -100,7 +101,8 @@ def _cure(
     else:
         cure = (
             f"reshape the labels of masks or tokens to ({flat},), and any scores to "
-            f"({flat}, way), once their axis of classes is the last"
+            f"({flat}, way), once they have the labels' axes in order, and then the "
+            "classes"
         )
     if batch:
         return f"reshape a flattened meta-batch, or masks: {cure}"
@@ -115,7 +117,13 @@ def _class_axes(scores: Array, shape: tuple[int, ...], way: int | None) -> list[
         if size > 1 and way in (size, None)
     }
     same_shape = [axis for axis in rest if rest[axis] == shape]
-    return same_shape or [axis for axis in rest if prod(rest[axis]) == prod(shape)]
+    return same_shape or [axis for axis in rest if _line_up(rest[axis], shape)]
+
+
+def _line_up(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
+    """Tell whether one shape only joins axes of the other, and so flattens alike."""
+    ours, theirs = ({1, *accumulate(shape, mul)} for shape in (first, second))
+    return prod(first) == prod(second) and (ours <= theirs or theirs <= ours)
 
 
 def _is_one_hot(labels: Array) -> bool:

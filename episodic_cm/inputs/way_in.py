@@ -35,6 +35,7 @@ from episodic_cm.inputs.shapes import (
     refuse_shuffled_queries,
     support_shapes,
 )
+from episodic_cm.inputs.values import as_numbers, check_finite
 
 
 def read(call: Call, rules: Rules) -> Batch | None:
@@ -50,6 +51,8 @@ def read(call: Call, rules: Rules) -> Batch | None:
     if call.has_winners or call.queries[PRED].ndim == 2:
         _choose_answers(call, rules)
     check_labels(call, rules)
+    if rules.value_columns:
+        check_finite(call.queries | call.episodes, rules.value_columns)
     return call
 
 
@@ -59,6 +62,8 @@ def _make_arrays(call: Call, rules: Rules) -> None:
     pred: Any = queries[PRED]
     if type(pred) is not np.ndarray or len(queries) > 2:
         _refuse_shuffled(queries, "gt", call)
+        for name in rules.value_columns:
+            _place_value(call, name)
         if devices.is_large_on_device(pred):
             devices.shrink(call, rules)
         else:
@@ -77,6 +82,21 @@ def _refuse_shuffled(columns: Columns, labels: str, call: Call) -> None:
     """Refuse pandas objects in different orders. `labels` names the true ones."""
     if call.lead or any(map(hasattr, columns.values(), repeat("iloc"))):
         refuse_shuffled_queries(by_argument(columns, labels), bool(call.lead))
+
+
+def _place_value(call: Call, name: str) -> None:
+    """Make a value a column of the queries or of the episodes, as its axes say."""
+    numbers, axes = as_numbers(call.queries.pop(name), name), len(call.lead) + 1
+    if numbers.ndim != axes - 1:
+        is_column = numbers.ndim > axes and numbers.shape[-1] == 1  # as `gt` may be
+        call.queries[name] = numbers[..., 0] if is_column else numbers
+    elif call.is_test_set:
+        raise ValueError(
+            f"{name} is one number, but a batch of a test set is no episode; give one "
+            "for each query, as a loss with reduction='none' does"
+        )
+    else:
+        call.episodes[name] = numbers.astype(float).reshape(-1)
 
 
 def _in_class_order(pred: Any, call: Call, rules: Rules) -> Any:

@@ -21,6 +21,7 @@ from episodic_cm.core.columns import (
     SUPPORT_IDS,
     TRUE,
     Column,
+    value_column,
 )
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.limits import MAX_COUNT, check_total
@@ -36,6 +37,7 @@ from episodic_cm.core.samples import (
 )
 from episodic_cm.inputs.arrays import as_int
 from episodic_cm.inputs.metadata import as_metadata, as_subjects
+from episodic_cm.inputs.values import check_finite, declare_values
 from episodic_cm.io.archive import Archive, open_archive, write_archive
 from episodic_cm.io.files import atomic_write, errors_with_path
 from episodic_cm.io.headers import (
@@ -99,7 +101,7 @@ def from_bytes(data: bytes) -> Run:
 
 def _lowest_version(run: Run) -> int:
     """Return the first version that holds a run, so that earlier releases read it."""
-    if _listed_columns(run):
+    if _listed_columns(run) or run.values:
         return 5
     if run.kind is Kind.TEST_SET:
         return 4
@@ -125,6 +127,7 @@ def _write_run(run: Run, file: BinaryIO) -> None:
     if version >= 5:
         header["kind"] = _KINDS.get(run.kind, _KINDS[Kind.EPISODES])
         header["columns"] = [column._asdict() for column in columns]
+        header["values"] = dict(run.values)
 
     array_names = _SAMPLE_ARRAYS | _array_names(columns)
     arrays = {} if run.arrival is None else {"arrival": run.arrival}
@@ -164,7 +167,9 @@ def _read_run(archive: Archive) -> Run:
         sample_ids=sample_ids,
         subject_of=_subjects(header["subjects"]) if version >= 3 else {},
         no_answer=no_answer,
+        values=declare_values(header["values"] if version >= 5 else None),
     )
+    _check_declared(run)
     if run.roles or len(sample_ids):
         _check_samples(run)
     if run.subject_of and len(episodes):
@@ -301,6 +306,16 @@ def _check_episodes(episodes: Episodes, size: int, may_abstain: bool) -> None:
             raise ValueError("cells are repeated or out of order")
         if (np.diff(np.sort(offer_keys)) == 0).any():
             raise ValueError("an episode repeats a class")
+
+
+def _check_declared(run: Run) -> None:
+    """Check that a run has the columns which its declarations promise."""
+    tables = run.episodes.tables
+    held = {c.name: tables[c.table].columns[c.name] for c in run.episodes.columns}
+    for name in map(value_column, run.values) if len(run.episodes) else ():
+        check_finite(held, [name])
+        if held[name].dtype.kind != "f" and held[name].max() > 1:
+            raise ValueError(f"{name} is neither floats nor booleans")
 
 
 def _check_samples(run: Run) -> None:

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from episodic_cm.core import Array
-from episodic_cm.core.keys import check_key, is_number, label_of
+from episodic_cm.core.keys import check_key, is_number
 from episodic_cm.core.text import capitalized, printable
 from episodic_cm.plots import figure
 from episodic_cm.plots.typography import (
@@ -21,7 +21,7 @@ from episodic_cm.plots.typography import (
     keep_texts_plain,
     without_glyph_warnings,
 )
-from episodic_cm.stats.studies.cells import Cell
+from episodic_cm.stats.studies.cells import MEASURE, Cell
 from episodic_cm.stats.studies.study import Study
 
 # The first six colours are those of Okabe and Ito, which survive colour blindness. All
@@ -76,18 +76,30 @@ def draw(
     # An average over x has no place on that axis.
     cells = study.runs_cells if x == study.spec.average else study.cells
     line_keys = [key for key in keys if key not in (x, panels)]
-    styles = _styles(cells, line_keys)
+    styles = _styles(study, cells, line_keys)
     by_panel = _grouped(cells, [panels] if panels else [])
-    titles = [label_of(panels, c[0].place[panels]) if panels else "" for c in by_panel]
+    titles = [
+        study.label_of(panels, c[0].place[panels]) if panels else "" for c in by_panel
+    ]
     ticks = _ticks(cells, x)
-    labels = capitalized(x), f"{capitalized(study.metric.name)} (%)"
+    if study.spec.has_measures and x == MEASURE:
+        ticks = ticks._replace(
+            labels=[printable(study.heading_of(m)) for m in ticks.places]
+        )
+    xlabel, ylabels = capitalized(x), list(map(_ylabel, by_panel))
 
     if panels is None:
         given = figure.waiting_axes(given, width)
     axes = None if given is None else _as_axes(given, len(titles))
     room = figure.room_for(None if axes is None else axes[0], width).width
     grid = _plan(len(titles), room) if axes is None else _Grid(1, 1, room)
-    texts = [*titles, *labels, *ticks.labels, *(s.label for s in styles.values())]
+    texts = [
+        *titles,
+        xlabel,
+        *ylabels,
+        *ticks.labels,
+        *(s.label for s in styles.values()),
+    ]
     font = Typography(texts, max(grid.panel_width, _NARROWEST_TYPE))
 
     with _axes_for(axes, grid, len(titles)) as panel_axes:
@@ -95,7 +107,9 @@ def draw(
             for line in _grouped(own, line_keys):
                 _draw_line(ax, study, line, x, ticks, styles[line[0].key_by(line_keys)])
             _dress(ax, title, ticks, font, grid.panel_width - _LABELS_ACROSS)
-        _label_outer(panel_axes, grid.columns, labels, font, every=axes is not None)
+        _label_outer(
+            panel_axes, grid.columns, xlabel, ylabels, font, every=axes is not None
+        )
         if line_keys:
             owner = panel_axes[0] if axes is not None else panel_axes[0].figure
             _add_legend(
@@ -108,6 +122,18 @@ def draw(
     return panel_axes
 
 
+def _ylabel(cells: Sequence[Cell]) -> str:
+    """Name what a panel shows, and refuse two units on its axis."""
+    metrics = list(dict.fromkeys(cell.metric for cell in cells))
+    if len({metric.in_percent for metric in metrics}) > 1:
+        raise ValueError(
+            "some of these metrics are in percent and some are not, so they cannot "
+            f"share an axis; pass panels={MEASURE!r}"
+        )
+    name = metrics[0].title if len(metrics) == 1 else "Value"
+    return f"{name} (%)" if metrics[0].in_percent else name
+
+
 def _grouped(cells: Sequence[Cell], keys: list[str]) -> list[list[Cell]]:
     groups: dict[tuple[str, ...], list[Cell]] = {}
     for cell in cells:
@@ -115,7 +141,9 @@ def _grouped(cells: Sequence[Cell], keys: list[str]) -> list[list[Cell]]:
     return list(groups.values())
 
 
-def _styles(cells: Sequence[Cell], keys: list[str]) -> dict[tuple[str, ...], _Style]:
+def _styles(
+    study: Study, cells: Sequence[Cell], keys: list[str]
+) -> dict[tuple[str, ...], _Style]:
     """Give each line one style for all panels."""
     styles, colors = {}, _COLORS.split()
     for number, (cell, *_) in enumerate(_grouped(cells, keys)):
@@ -128,7 +156,7 @@ def _styles(cells: Sequence[Cell], keys: list[str]) -> dict[tuple[str, ...], _St
             "markeredgewidth": 0.8,
             "markerfacecolor": plt.rcParams["axes.facecolor"] if number % 2 else None,
         }
-        label = ", ".join(label_of(key, cell.place[key]) for key in keys)
+        label = ", ".join(study.label_of(key, cell.place[key]) for key in keys)
         styles[cell.key_by(keys)] = _Style(printable(label), keywords)
     return styles
 
@@ -187,7 +215,7 @@ def _draw_line(
         for cell in cells
     ]
     places, *values = np.array(sorted(points)).T
-    mean, low, high = 100 * np.array(values)
+    mean, low, high = np.array(values) * (100 if cells[0].metric.in_percent else 1)
     color = style.keywords["color"]
     ax.fill_between(places, low, high, color=color, alpha=0.15, linewidth=0)
     # A band needs two points, so a point without a neighbour gets a bar.
@@ -238,14 +266,19 @@ def _with_room(points: Array, widths: list[float]) -> list[int]:
 
 
 def _label_outer(
-    axes: Array, columns: int, labels: tuple[str, str], font: Typography, *, every: bool
+    axes: Array,
+    columns: int,
+    xlabel: str,
+    ylabels: list[str],
+    font: Typography,
+    *,
+    every: bool,
 ) -> None:
-    """Name the axes under the last panel of each column, and left of each row."""
-    xlabel, ylabel = labels
-    for number, ax in enumerate(axes):
+    """Name the axes under the last panel of each column, and where a row changes."""
+    for number, (ax, ylabel) in enumerate(zip(axes, ylabels, strict=True)):
         if every or number + columns >= len(axes):
             ax.set_xlabel(escape(printable(xlabel)), labelpad=2, **font.at(font.label))
-        if every or number % columns == 0:
+        if every or number % columns == 0 or ylabel != ylabels[number - 1]:
             text = font.wrap(ylabel, font.label, _NARROWEST_PANEL)
             ax.set_ylabel(text, labelpad=2, **font.at(font.label))
 

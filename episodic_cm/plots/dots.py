@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 
 from episodic_cm.core.classes import Classes
 from episodic_cm.core.run import Kind, Run
-from episodic_cm.core.text import counted, level, points, printable, scope_text
+from episodic_cm.core.text import counted, level, printable, scope_text
 from episodic_cm.inputs.arrays import as_int
 from episodic_cm.plots import figure
 from episodic_cm.plots.figure import Headings, Size
@@ -28,6 +28,8 @@ from episodic_cm.plots.typography import (
 )
 from episodic_cm.stats import frames
 from episodic_cm.stats.comparing.findings import Findings
+from episodic_cm.stats.inference.estimate import notation_of
+from episodic_cm.stats.metrics.counts import ACCURACY, METRICS
 from episodic_cm.stats.pairs.confusions import FEW_MEETINGS, PICKING, survey_of
 
 # Blue and vermilion stay apart in all common kinds of colour blindness.
@@ -116,8 +118,9 @@ def differences(
     )
     clearest = table.iloc[np.lexsort((-table["value"].abs(), table["p_adjusted"]))]
     rows = _first(clearest, k).sort_values("value", ascending=False, kind="stable")
-    usual = f"{a} − {b}: {points(overall.mean).replace('-', '−')} points"
-    if not findings.metric.by_episode:
+    notation = notation_of(overall)
+    usual = f"{a} − {b}: {notation.gap(overall.mean).replace('-', '−')}{notation.unit}"
+    if findings.metric != METRICS[ACCURACY]:
         usual += f" of {findings.metric.name}"
     if len(rows) < len(table):
         usual += f"\nclearest {len(rows)} of {counted(len(table), 'class')}"

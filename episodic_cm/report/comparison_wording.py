@@ -22,7 +22,7 @@ from episodic_cm.report.terms import (
 from episodic_cm.stats.comparing import planning
 from episodic_cm.stats.comparing.changes import FEWEST_DIFFERENT_DRAWS
 from episodic_cm.stats.comparing.findings import Findings
-from episodic_cm.stats.inference.estimate import TOO_FEW_DATA, Estimate
+from episodic_cm.stats.inference.estimate import TOO_FEW_DATA, Estimate, notation_of
 
 CHANGES = 5  # in each direction
 _MAX_ROWS = 10
@@ -83,10 +83,22 @@ def names_of(findings: Findings, names: Naming) -> tuple[str, str]:
     return in_order(findings, *((a, b) if a != b else (f"{a} (1)", f"{b} (2)")))
 
 
+def values_of(findings: Findings) -> tuple[str, str]:
+    """Write the metric of each side, first of that which the text speaks of."""
+    a, b = (notation_of(findings.difference).value(v.mean()) for v in findings.values)
+    return in_order(findings, a, b)
+
+
+def size_of(findings: Findings, gap: float) -> str:
+    """Write the size of a gap in the metric, such as "1.20 points"."""
+    notation = notation_of(findings.difference)
+    return notation.gap(abs(gap), signed=False) + notation.unit
+
+
 def summary(findings: Findings, names: Naming) -> Section:
     """Say which is better, by how much, and on what evidence."""
     first, second = names_of(findings, names)
-    ours, theirs = in_order(findings, *(percent(v.mean(), 2) for v in findings.values))
+    ours, theirs = values_of(findings)
     verdict = f"{first} is better than {second}"
     if math.isnan(findings.p_value):
         verdict = f"{first} against {second} was not tested"
@@ -116,8 +128,7 @@ def _for_new_classes(findings: Findings) -> str:
     if math.isnan(gap.half_width):
         has_reason = gap.why_none not in (TOO_FEW_DATA, findings.difference.why_none)
         return f"for new classes: no interval, as {gap.why_none}" * has_reason
-    half_width = points(gap.half_width, signed=False)
-    return f"for new classes: ± {half_width} points ({gap.scope})"
+    return f"for new classes: ± {size_of(findings, gap.half_width)} ({gap.scope})"
 
 
 def _differing_metadata(findings: Findings, names: Naming) -> str:
@@ -268,11 +279,11 @@ def both_counts(first: int, second: int) -> str:
 
 
 def _why_undecided(findings: Findings, names: Naming) -> str:
-    seen = points(abs(findings.difference.mean), signed=False)
-    text = f"The gap that was seen, {seen} points, may be luck."
+    seen = size_of(findings, findings.difference.mean)
+    text = f"The gap that was seen, {seen}, may be luck."
     if not math.isnan(gap := planning.detectable_gap(findings)):
         text += (
-            f" It takes a true gap of {points(gap, signed=False)} points for a test "
+            f" It takes a true gap of {size_of(findings, gap)} for a test "
             "like this to find it four times in five."
         )
     draws = "samples" if findings.design.kind in Kind.FIXED else "episodes"
@@ -345,6 +356,8 @@ def _test(findings: Findings, names: Naming) -> str:
 
 def _why_untested(findings: Findings, names: Naming) -> str:
     design = findings.design
+    if (reason := findings.difference.why_none) != TOO_FEW_DATA:
+        return f"cannot be tested: {reason}"
     if any(part.drawn == "episodes" and len(part.draws) < 2 for part in design.parts):
         if findings.design.kind not in Kind.EPISODIC and design.over == "episodes":
             return (

@@ -1,7 +1,7 @@
 """What the terms of a report mean, for a reader who is new to them."""
 
 from episodic_cm.core.text import capitalized, level
-from episodic_cm.stats.metrics import Metric
+from episodic_cm.stats.metrics.entry import Metric
 
 EPISODES = (
     "The model was tested in episodes. In each, a few classes are on offer (their "
@@ -55,12 +55,11 @@ def recall(over: str | None) -> str:
 
 def comparison(metric: Metric) -> str:
     """Explain the verdict of a comparison, and the metric that it is by."""
+    unit = " is in percentage points, and" if metric.in_percent else ""
     return (
-        f"{capitalized(metric.the_name)} is {metric.meaning}. "
-        "A difference is in percentage points, "
-        "and comes with a confidence interval (CI). A small p is evidence that it is "
-        "not the luck of the draw. In a paired test, both models answered the same "
-        "queries."
+        f"{capitalized(metric.the_name)} is {metric.meaning}. A difference{unit} comes "
+        "with a confidence interval (CI). A small p is evidence that it is not the "
+        "luck of the draw. In a paired test, both models answered the same queries."
     )
 
 

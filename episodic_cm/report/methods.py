@@ -5,9 +5,8 @@ from itertools import starmap
 from typing import NamedTuple
 
 from episodic_cm._version import __version__
-from episodic_cm.core.keys import label_of
 from episodic_cm.core.run import Kind, Run
-from episodic_cm.core.text import capitalized, level, percent, points
+from episodic_cm.core.text import capitalized, level, percent
 from episodic_cm.report import comparison_wording, table_wording
 from episodic_cm.report.cautions import Caution, cautions_of
 from episodic_cm.report.sections import Naming
@@ -25,9 +24,11 @@ from episodic_cm.stats.inference.design import (
     choose_over,
     design_of_run,
 )
-from episodic_cm.stats.inference.estimate import Estimate
-from episodic_cm.stats.inference.estimating import estimate_of
-from episodic_cm.stats.metrics import ACCURACY, METRICS, Metric, pooled_metrics
+from episodic_cm.stats.inference.estimate import Estimate, notation_of
+from episodic_cm.stats.inference.estimating import accuracy_of, estimate_of
+from episodic_cm.stats.metrics.counts import ACCURACY, METRICS, pooled_metrics
+from episodic_cm.stats.metrics.entry import Metric
+from episodic_cm.stats.metrics.keys import listed_means
 from episodic_cm.stats.studies.study import Study
 
 _MOST_NAMED = 6  # of the best cells of a table
@@ -51,16 +52,26 @@ def of_run(run: Run) -> str:
             "counts alone, and so has no confidence interval."
         )
         return _paragraph([sentence], cautions_of([run]), [])
-    usual = estimate_of(run, ACCURACY, None, 0.95)
+    usual = accuracy_of(run)
     name = "mean accuracy" if usual.n > 1 else "accuracy"
     sentences = [f"The {name} was {percent(usual.mean, 2)} ({run.protocol})."]
-    widest = estimate_of(run, ACCURACY, choose_over(None, run), 0.95)
+    widest = accuracy_of(run, choose_over(None, run))
+    reported: list[tuple[Metric, Estimate]] = [
+        (METRICS[ACCURACY], each) for each in dict.fromkeys([usual, widest])
+    ]
+    reported += [
+        (m, estimate_of(run, m, None, 0.95)) for m in listed_means(run).values()
+    ]
     methods = []
-    for estimate in dict.fromkeys([usual, widest]):
+    for metric, estimate in reported:
+        if metric != METRICS[ACCURACY]:
+            value = notation_of(estimate).value(estimate.mean)
+            sentences.append(f"{capitalized(metric.the_name)} was {value}.")
         design = design_of_run(run, estimate.over)
-        reach = reach_of(design, estimate.with_these_supports)
-        sentences.append(_interval_sentence(estimate, reach))
-        methods += _of_estimate(estimate, design, METRICS[ACCURACY])
+        sentences.append(
+            _interval_sentence(estimate, reach_of(design, metric, estimate))
+        )
+        methods += _of_estimate(estimate, design, metric)
     return _paragraph(sentences, cautions_of([run]), methods)
 
 
@@ -68,15 +79,14 @@ def of_comparison(findings: Findings) -> str:
     """Describe a verdict."""
     naming = Naming(findings.classes, is_html=True, advises=False)
     first, second = comparison_wording.names_of(findings, naming)
-    ours, theirs = comparison_wording.in_order(
-        findings, *(percent(values.mean(), 2) for values in findings.values)
-    )
+    ours, theirs = comparison_wording.values_of(findings)
     difference = comparison_wording.told_difference(findings)
+    notation = notation_of(difference)
     protocols = " against ".join(dict.fromkeys(comparison_wording.protocols(findings)))
     sentences = [
         f"{capitalized(findings.metric.the_name)} was {ours} for {first} and {theirs} "
-        f"for {second} ({protocols}), a difference of {points(difference.mean)} "
-        "points.",
+        f"for {second} ({protocols}), a difference of "
+        f"{notation.gap(difference.mean)}{notation.unit}.",
         _interval_sentence(difference, reach_of_verdict(findings)),
     ]
     cautions = comparison_wording.cautions(findings, naming)
@@ -92,7 +102,7 @@ def of_comparison(findings: Findings) -> str:
         sentences.append(
             "With the spread that was seen, the test had about "
             f"{level(planning.POWER)} power for a gap of "
-            f"{points(gap, signed=False)} points."
+            f"{comparison_wording.size_of(findings, gap)}."
         )
     return _paragraph(sentences, cautions, _interval(difference) + _of_test(findings))
 
@@ -100,19 +110,19 @@ def of_comparison(findings: Findings) -> str:
 def of_table(study: Study) -> str:
     """Describe the cells of a table, and the tests behind its bold."""
     spec, tests = study.spec, study.contests.tests
-    sentences = [f"The table gives {study.metric.the_name} in percent."]
+    sentences = [f"The table gives {table_wording.metrics_text(study)}."]
     sentences += _best_cells(study) + table_wording.explanation(study, "Bold")
     methods = []
     if spec.spread == "interval":
         for cell in study.runs_cells:
-            methods += _of_estimate(cell.estimate, cell.design, study.metric)
+            methods += _of_estimate(cell.estimate, cell.design, cell.metric)
     methods += [method for test in tests for method in _of_test(test)]
     if tests:
         methods.append(_Method("the correction of Holm (1979) for multiple tests"))
     if study.averages:
         words = "a t interval and test for an average, from the variances of its cells"
         methods.append(_Method(words, is_own=True))
-    cautions = cautions_of([run for c in study.runs_cells for run in c.design.runs])
+    cautions = cautions_of([run for runs in study.runs_of_cells for run in runs])
     if any(any(test.left_out) and not test.largest_cut for test in tests):
         cautions.append(Caution("Left out", "Some tests leave out repeats."))
     cautions += lost_answers(tests)
@@ -124,8 +134,8 @@ def _best_cells(study: Study) -> list[str]:
     tops = [c for c in study.averages or study.cells if c in study.contests.tops]
     if not 0 < len(tops) <= _MOST_NAMED:
         return []
-    places = (", ".join(starmap(label_of, cell.place.items())) for cell in tops)
-    means = (percent(cell.estimate.mean, 2) for cell in tops)
+    places = (", ".join(starmap(study.label_of, cell.place.items())) for cell in tops)
+    means = (notation_of(c.estimate).value(c.estimate.mean) for c in tops)
     best = (f"{mean} ({place})" for mean, place in zip(means, places, strict=True))
     return [f"The best {'is' if len(tops) == 1 else 'are'} {listed(best)}."]
 
@@ -133,12 +143,14 @@ def _best_cells(study: Study) -> list[str]:
 def _interval_sentence(estimate: Estimate, reach: str) -> str:
     if math.isnan(estimate.half_width):
         return f"There is no confidence interval {estimate.scope}: {estimate.why_none}."
+    notation = notation_of(estimate)
     if estimate.is_difference:
-        ends = f"{points(estimate.low)} to {points(estimate.high)} points"
-        half_width = f"{points(estimate.half_width, signed=False)} points"
+        ends = f"{notation.gap(estimate.low)} to {notation.gap(estimate.high)}"
+        ends += notation.unit
+        half_width = notation.gap(estimate.half_width, signed=False) + notation.unit
     else:
-        ends = f"{percent(estimate.low, 2)} to {percent(estimate.high, 2)}"
-        half_width = percent(estimate.half_width, 2)
+        ends = f"{notation.value(estimate.low)} to {notation.value(estimate.high)}"
+        half_width = notation.value(estimate.half_width)
     interval = ends if estimate.bounds else f"± {half_width}"
     scope = estimate.scope.removesuffix(", with these supports")
     return (
@@ -206,10 +218,10 @@ def _of_variance(design: Design, metric: Metric) -> list[_Method]:
             standard.append(
                 f"a variance clustered by {cluster} (Liang and Zeger, 1986)"
             )
-        if not metric.is_share:
+        if metric.rare_terms:
             standard.append("the delta method (Woodruff, 1971)")
             terms = (
-                "two variance terms" if metric.is_mean_of_rates else "one variance term"
+                "two variance terms" if metric.rare_terms > 1 else "one variance term"
             )
             own.append(f"{terms} for rare classes")
     if design.has_units:
@@ -224,7 +236,8 @@ def _of_variance(design: Design, metric: Metric) -> list[_Method]:
             "et al., 2022)"
         )
         own.append("the rule that no result is surer than over the runs alone")
-    own.append("a floor under the variance for results that agree by luck")
+    if metric.is_share or metric.rare_terms or design.has_trainings:
+        own.append("a floor under the variance for results that agree by luck")
     return [*map(_Method, standard), *(_Method(words, is_own=True) for words in own)]
 
 

@@ -22,6 +22,8 @@ from episodic_cm.report.sections import (
 )
 from episodic_cm.report.summary import summarize
 from episodic_cm.stats.inference.estimate import Estimate
+from episodic_cm.stats.inference.estimating import estimate_of
+from episodic_cm.stats.metrics.means import value_metric
 from episodic_cm.stats.pairs.confusions import ENOUGH_MEETINGS, PICKING
 from episodic_cm.stats.samples.mistakes import SUSPECTS_MEANING, suspects_heading
 
@@ -75,7 +77,7 @@ def parts(run: Run, names: Naming) -> dict[str, Section]:
     return {
         "cautions": Section(facts=names.facts(cautions_of([run]))),
         "tested": Section(facts=facts),
-        "accuracy": Section(facts=_accuracy(summary)),
+        "accuracy": Section(facts=_accuracy(summary) + _values(run, names)),
         "sampling": Section(facts=_sampling(summary, names, kind)),
         **{key: part for key, part in tables.items() if len(part.table) > 1},
         "scope": Section(note=note),
@@ -104,6 +106,15 @@ def _accuracy(summary: dict[str, Any]) -> list[tuple[str, str]]:
         for name in ("precision", "recall", "F1")
     )
     return [("Accuracy", accuracy), *wider, ("Macro", macro)]
+
+
+def _values(run: Run, names: Naming) -> list[tuple[str, str]]:
+    """Give each of the user's own values a line."""
+    texts = [
+        f"{names.fit(metric.name)} {estimate_of(run, metric, None, 0.95)}"
+        for metric in (value_metric(run, name) for name in run.values)
+    ]
+    return [("" if number else "Values", text) for number, text in enumerate(texts)]
 
 
 def _estimate(numbers: dict[str, Any]) -> Estimate:

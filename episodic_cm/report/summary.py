@@ -15,8 +15,11 @@ from episodic_cm.core.run import Kind, Run, cached_on_run
 from episodic_cm.report.cautions import oddities_of
 from episodic_cm.stats import frames
 from episodic_cm.stats.inference.design import choose_over, knows_samples
-from episodic_cm.stats.inference.estimating import estimate_of
-from episodic_cm.stats.metrics import ACCURACY, pooled_metrics
+from episodic_cm.stats.inference.estimate import Estimate
+from episodic_cm.stats.inference.estimating import accuracy_of, estimate_of
+from episodic_cm.stats.metrics.counts import pooled_metrics
+from episodic_cm.stats.metrics.keys import mean_metrics
+from episodic_cm.stats.metrics.means import value_metric
 from episodic_cm.stats.pairs.confusions import survey_of
 from episodic_cm.stats.rates import class_rates
 from episodic_cm.stats.samples import mistakes
@@ -33,7 +36,7 @@ def summarize(run: Run) -> dict[str, Any]:
         "num_classes": len(run.classes),
         "num_queries": int(queries.sum()),
         "metadata": run.metadata,
-        "metrics": pooled_metrics(run),
+        "metrics": pooled_metrics(run) | mean_metrics(run),
         "queries_per_class": _spread(queries[queries > 0]),
         "classes_without_queries": list(compress(run.classes.ids, queries == 0)),
         "weakest_classes": _weakest_classes(run),
@@ -71,6 +74,10 @@ def _about_episodes(run: Run) -> dict[str, Any]:
         "queries_per_episode": _spread(episodes.queries),
         "episode_accuracy": _accuracy(run, None),
         "accuracy_over_classes": _accuracy(run, "classes"),
+        "values": {
+            name: _numbers_of(estimate_of(run, value_metric(run, name), None, 0.95))
+            for name in run.values
+        },
         **_about_samples(run),
         "classes_never_drawn": [classes.ids[i] for i in np.flatnonzero(drawn == 0)],
         "pairs_never_met": (pairs - met.pairs_met) / pairs if pairs else None,
@@ -105,7 +112,7 @@ def _about_samples(run: Run) -> dict[str, Any]:
         twice = oddities_of(run).subject_twice
     has_ids, has_subjects = knows_samples(run), over == "subjects"
     units = mistakes.units_per_class(run, over)
-    widest = estimate_of(run, ACCURACY, over, 0.95)
+    widest = accuracy_of(run, over)
     return {
         "accuracy_over_samples": _accuracy(run, "samples") if has_ids else None,
         "accuracy_over_subjects": _accuracy(run, "subjects") if has_subjects else None,
@@ -120,7 +127,10 @@ def _about_samples(run: Run) -> dict[str, Any]:
 
 
 def _accuracy(run: Run, over: str | None) -> dict[str, Any]:
-    estimate = estimate_of(run, ACCURACY, over, 0.95)
+    return _numbers_of(accuracy_of(run, over))
+
+
+def _numbers_of(estimate: Estimate) -> dict[str, Any]:
     names = "mean", "half_width", "std", "n", "confidence", "over", "low", "high"
     numbers = {
         name: getattr(estimate, name) for name in (*names, "with_these_supports")

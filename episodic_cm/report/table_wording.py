@@ -4,13 +4,22 @@ import math
 from itertools import groupby, starmap
 from typing import NamedTuple
 
-from episodic_cm.core.keys import label_of
+import numpy as np
+
 from episodic_cm.core.run import Kind
-from episodic_cm.core.text import capitalized, level, rounded, span
+from episodic_cm.core.text import Notation, level, span
 from episodic_cm.report.sections import Section
-from episodic_cm.report.terms import listed, lost_answers, name_of_test, runs_text
+from episodic_cm.report.terms import (
+    common_protocol,
+    listed,
+    lost_answers,
+    name_of_test,
+    runs_text,
+    scope_of_runs,
+)
 from episodic_cm.stats.inference.design import Design
 from episodic_cm.stats.inference.estimate import Estimate
+from episodic_cm.stats.metrics.entry import Metric
 from episodic_cm.stats.studies.averages import AVERAGE, AverageCell
 from episodic_cm.stats.studies.cells import Cell, key_of
 from episodic_cm.stats.studies.study import Study
@@ -70,16 +79,18 @@ class Grid(NamedTuple):
         return lines
 
 
-def grid(study: Study, digits: int = 2) -> Grid:
+def grid(study: Study, digits: int | None = None) -> Grid:
     """Arrange the cells, with rows and columns in their order of appearance."""
     spec, columns, missing = study.spec, study.columns, Entry(_MISSING, False)
     marks = _marks(study)
+    notations = {m: _notation(study, m, digits) for m in study.metrics.values()}
     entries = {
-        cell.key_by(spec.keys): _entry(study, cell, digits, marks)
+        cell.key_by(spec.keys): _entry(study, cell, notations[cell.metric], marks)
         for cell in study.cells
     }
     headings = [
-        list(starmap(label_of, each.items())) or [capitalized(study.metric.name)]
+        list(starmap(study.label_of, each.items()))
+        or list(map(study.heading_of, study.metrics))
         for each in columns
     ]
     rows = [
@@ -94,11 +105,28 @@ def grid(study: Study, digits: int = 2) -> Grid:
 
 def caption(study: Study, mark: str) -> str:
     """Say what the numbers, the ± and the `mark` of the best cells mean."""
-    return " ".join(
-        [
-            f"{capitalized(study.metric.name)} (%).",
-            *explanation(study, mark, _marks(study)),
-        ]
+    return " ".join([_units(study), *explanation(study, mark, _marks(study))])
+
+
+def _units(study: Study) -> str:
+    """Name the metrics, and say which are in percent."""
+    if not study.spec.has_measures:
+        [metric] = study.metrics.values()
+        return f"{metric.title} (%)." if metric.in_percent else f"{metric.title}."
+    return f"The table gives {metrics_text(study)}."
+
+
+def metrics_text(study: Study) -> str:
+    """List the metrics by their names and any headings, with their units."""
+    by_unit: dict[bool, list[str]] = {True: [], False: []}
+    for measure, metric in study.metrics.items():
+        text = metric.the_name + f" ({measure})" * study.spec.has_headings
+        by_unit[metric.in_percent].append(text)
+    percents, others = (list(dict.fromkeys(texts)) for texts in by_unit.values())
+    if not percents:
+        return listed(others)
+    return f"{listed(percents)} in percent" + (
+        f", and {listed(others)}" if others else ""
     )
 
 
@@ -108,6 +136,8 @@ def explanation(study: Study, mark: str, of_several: str = "") -> list[str]:
     `of_several` is the sign of the cells that have several runs, if they have one.
     """
     spec, sentences = study.spec, []
+    if protocol := common_protocol(study.runs_of_cells):
+        sentences.append(f"Protocol: {protocol}.")
     if spec.pool:
         sentences.append(f"The episodes of each {listed(spec.pool)} are pooled.")
     if spec.average:
@@ -160,17 +190,30 @@ def _rules(study: Study) -> list[int]:
     return starts if stand_together and have_rivals else []
 
 
-def _entry(study: Study, cell: Cell, digits: int, of_several: str) -> Entry:
-    def number(rate: float) -> str:
-        return rounded(100 * rate, digits, whole=100)
+def _notation(study: Study, metric: Metric, digits: int | None) -> Notation:
+    """Return one notation for all cells of a metric, so that their points line up."""
+    if digits is not None or metric.in_percent:
+        return Notation(metric.in_percent, 2 if digits is None else digits)
+    cells = [cell for cell in study.cells if cell.metric == metric]
+    sides = [
+        abs(end - cell.estimate.mean) for cell in cells for end in study.ends_of(cell)
+    ]
+    largest = np.fmax.reduce([abs(cell.estimate.mean) for cell in cells])
+    return Notation.plain(min((side for side in sides if side > 0), default=0), largest)
 
+
+def _entry(study: Study, cell: Cell, notation: Notation, of_several: str) -> Entry:
     mean, (low, high) = cell.estimate.mean, study.ends_of(cell)
+    if math.isnan(mean):
+        return Entry(_MISSING, False)
+    number = notation.number
     text, above, below = number(mean), high - mean, mean - low
     half_width = cell.estimate.half_width
     is_lopsided = abs(above - below) > _LOPSIDED * (above + below)
     if study.spec.spread == "std":
-        text += "" if math.isnan(cell.std) else f" ± {100 * cell.std:.{digits}f}"
-    elif is_lopsided or mean + half_width > 1:
+        std = cell.std * (100 if notation.in_percent else 1)
+        text += "" if math.isnan(std) else f" ± {std:.{notation.digits}f}"
+    elif is_lopsided or mean + half_width > cell.metric.highest:
         text += f" +{number(above)}/-{number(below)}"
     elif not math.isnan(half_width):
         text += f" ± {number(half_width)}"
@@ -184,7 +227,7 @@ def _scope(study: Study, of_several: str) -> str:
     counts: dict[str, list[int]] = {}
     for cell in study.runs_cells:
         if not math.isnan((estimate := cell.estimate).half_width):
-            words = _sources(cell.design, estimate)
+            words = _sources(cell.design, cell.metric, estimate)
             if of_several and cell.design.has_trainings:
                 words += f" ({of_several})"
             counts.setdefault(words, []).append(estimate.units or estimate.n)
@@ -201,12 +244,15 @@ def _meaning_of_bold(study: Study, mark: str) -> str:
         fixed = [key for key in spec.keys if key not in spec.compete]
         best = f"the best {listed(spec.compete)}"
         best += f" for each {listed(fixed)}" if fixed else ""
-    scopes = dict.fromkeys(_sources(test.design, test.difference) for test in tests)
+    scopes = dict.fromkeys(
+        _sources(test.design, test.metric, test.difference) for test in tests
+    )
     names = " or ".join(dict.fromkeys(map(name_of_test, tests)))
     matches = study.contests.matches
     if any(isinstance(match.a, AverageCell) for match in matches):
         names += f", and an adapted t test for {AVERAGE}"
-    worse = "higher" if study.metric.lower_is_better else "lower"
+    ways = {"higher" if m.lower_is_better else "lower" for m in study.metrics.values()}
+    worse = ways.pop() if len(ways) == 1 else "worse"
     text = (
         f"{mark} marks {best}, and those that are not significantly {worse} over "
         f"{' or '.join(scopes)} ({names}; Holm, {level(1 - spec.confidence)})."
@@ -223,10 +269,10 @@ def _meaning_of_bold(study: Study, mark: str) -> str:
     return text
 
 
-def _sources(design: Design, estimate: Estimate) -> str:
+def _sources(design: Design, metric: Metric, estimate: Estimate) -> str:
     """List what a variance is over: "runs that differ in seed, and their samples"."""
     if not design.has_draws:
-        return f"{runs_text(design)}, on this test set only"
+        return f"{runs_text(design)}, on {scope_of_runs(design, metric)}"
     text = design.over
     if design.has_trainings:
         text = f"{runs_text(design)}, and their {text}"

@@ -11,6 +11,9 @@ from episodic_cm.core.text import counted, percent, span
 from episodic_cm.report.cautions import Caution
 from episodic_cm.stats.comparing.findings import Findings
 from episodic_cm.stats.inference.design import Design
+from episodic_cm.stats.inference.estimate import Estimate
+from episodic_cm.stats.inference.statistic import is_of_whole_episodes
+from episodic_cm.stats.metrics.entry import Metric
 from episodic_cm.stats.samples.mistakes import uses_of
 
 _HARMLESS_CUT = 0.1  # the share of a test set
@@ -74,6 +77,27 @@ def protocol_of(runs: Sequence[Run], *, is_cut: bool = False) -> str:
     return f"{text}, {counted(samples, 'sample')} in all" if is_more else text
 
 
+def common_protocol(cells: Sequence[Sequence[Run]]) -> str:
+    """Say what the runs of all cells agree on: "5-way, 75 queries an episode"."""
+    tasks, sizes = zip(*map(_protocol_parts, cells), strict=True)
+    task, size = (
+        [part for part in parts[0] if all(part in other for other in parts)]
+        for parts in (tasks, sizes)
+    )
+    return ", ".join([" ".join(task), *size] if task else size)
+
+
+def _protocol_parts(runs: Sequence[Run]) -> tuple[list[str], list[str]]:
+    """Return the words for the task of some runs, and those for its size."""
+    task = [] if runs[0].shot is None else [f"{runs[0].shot}-shot"]
+    queries = np.concatenate([run.episodes.queries for run in runs])
+    size = _extent([int(queries.min()), int(queries.max())], "query")
+    if runs[0].kind is Kind.TEST_SET:
+        return task, [counted(len(runs[0].classes), "class"), f"{size} a run"]
+    ways = np.concatenate([run.episodes.ways for run in runs])
+    return [f"{span(ways.min(), ways.max())}-way", *task], [f"{size} an episode"]
+
+
 def _extent(counts: list[int], noun: str) -> str:
     """Write "600 episodes" or "99 to 100 queries"."""
     most = counted(max(counts), noun)
@@ -82,18 +106,24 @@ def _extent(counts: list[int], noun: str) -> str:
 
 def reach_of_verdict(findings: Findings) -> str:
     """Say what a verdict holds for."""
-    reach = reach_of(findings.design, findings.difference.with_these_supports)
+    reach = reach_of(findings.design, findings.metric, findings.difference)
     if not findings.classes_left_out:
         return reach
     return reach.replace("these classes", "the tested classes only")
 
 
-def reach_of(design: Design, with_these_supports: bool) -> str:
+def reach_of(design: Design, metric: Metric, estimate: Estimate) -> str:
     """Say what an interval holds for."""
-    reach = _REACH[design.over] if design.has_draws else "this test set only"
+    reach = _REACH[design.over] if design.has_draws else scope_of_runs(design, metric)
     if design.has_trainings:
         reach = f"further {runs_text(design)}, on {reach}"
-    return f"{reach}, with these supports" if with_these_supports else reach
+    return f"{reach}, with these supports" if estimate.with_these_supports else reach
+
+
+def scope_of_runs(design: Design, metric: Metric) -> str:
+    """Say what a result holds for if it is over runs alone."""
+    are_folds = is_of_whole_episodes(metric, design.runs)  # for all that we know
+    return "these test sets only" if are_folds else "this test set only"
 
 
 def lost_answers(tests: Iterable[Findings]) -> list[Caution]:

@@ -7,7 +7,9 @@ import pandas as pd
 
 from episodic_cm.core import Array, Positions
 from episodic_cm.core.classes import Classes
+from episodic_cm.core.columns import PRED, QUERY_IDS, TRUE, value_column
 from episodic_cm.core.limits import check_dense
+from episodic_cm.core.queries import queries_of
 from episodic_cm.core.repeats import copies_among
 from episodic_cm.core.run import Kind, Run, cached_on_run, count_matrix
 from episodic_cm.inputs.arrays import as_int
@@ -21,6 +23,7 @@ from episodic_cm.stats.inference.design import (
 from episodic_cm.stats.inference.draws import count_answers
 from episodic_cm.stats.inference.intervals import error_level
 from episodic_cm.stats.inference.rate_intervals import Rates, rates_of, recalls_of
+from episodic_cm.stats.metrics.means import measured, value_metric
 from episodic_cm.stats.pairs.confusions import (
     lowest_rates,
     prior_of,
@@ -38,6 +41,7 @@ from episodic_cm.stats.rates import (
     ratio,
     specificities,
 )
+from episodic_cm.stats.samples.mistakes import answer_ids
 
 
 def class_table(classes: Classes, columns: dict[str, Array]) -> pd.DataFrame:
@@ -185,6 +189,32 @@ def episode_table(run: Run, rows: Array | None = None) -> pd.DataFrame:
     if "supports" in run.roles:
         table.insert(2, "support", episodes.tables["supports"].sizes[rows])
     return table
+
+
+def values_of_episodes(run: Run) -> pd.DataFrame:
+    """Return each episode's own values, or the means of its queries'."""
+    found = {name: measured(run, value_metric(run, name)) for name in run.values}
+    return pd.DataFrame({name: each.of_episodes for name, each in found.items()})
+
+
+def query_table(run: Run) -> pd.DataFrame:
+    """Return a row for each query."""
+    episodes = run.episodes
+    if "queries" not in episodes.tables:
+        raise ValueError(
+            "this run keeps nothing of its queries but their counts; pass query_ids=, "
+            "or values= for each query"
+        )
+    held = queries_of(episodes)
+    columns = {"episode": episodes.tables["queries"].rows}
+    if QUERY_IDS in held:
+        columns["sample"] = run.sample_ids[held[QUERY_IDS]]
+    columns["true"] = np.array(run.classes.ids)[held[TRUE]]
+    columns["pred"] = answer_ids(run)[held[PRED]]
+    for name in run.values:
+        if (numbers := held.get(value_column(name))) is not None:
+            columns[name] = numbers.astype(float if numbers.dtype.kind == "f" else bool)
+    return pd.DataFrame(columns, copy=False)
 
 
 def per_group(

@@ -15,6 +15,8 @@ from episodic_cm.stats.inference.intervals import cautious_t_test, error_level
 from episodic_cm.stats.inference.variance import Variance, variance_of
 from episodic_cm.stats.samples.mistakes import uses_of
 
+_TINY = np.finfo(float).tiny
+
 
 class Differences(NamedTuple):
     """Some statistics of a, less those of b. Each array has shape (S,)."""
@@ -33,7 +35,9 @@ def differences_of(
     """Test some statistics, which are given for each run of a design with two sides."""
     variance = variance_of(design, statistics)
     # Equal statistics that were summed in other orders are still equal.
-    difference = np.round(variance.values[0] - variance.values[1], 14) + 0.0
+    a, b = variance.values
+    scale = np.fmax(abs(a) + abs(b), _TINY) if statistics[0].measured else 1
+    difference = np.round((a - b) / scale, 14) * scale + 0.0
     half_width, p_value = cautious_t_test(difference, variance.spreads, confidence)
     low, high = difference - half_width, difference + half_width
     is_exact = statistics[0].is_rate and has_one_answer_each(design)
@@ -78,5 +82,5 @@ def holm(p_values: Array) -> Array:
     tested = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))]
     scaled = p_values[tested] * np.arange(len(tested), 0, -1)
     adjusted = p_values.copy()
-    adjusted[tested] = np.maximum.accumulate(scaled)
+    adjusted[tested] = np.maximum.accumulate(np.minimum(scaled, 1))
     return adjusted

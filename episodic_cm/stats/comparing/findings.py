@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -23,7 +23,6 @@ from episodic_cm.stats.comparing.differences import (
     differences_of,
 )
 from episodic_cm.stats.inference import answers
-from episodic_cm.stats.inference.delta_method import statistic_of, value_of
 from episodic_cm.stats.inference.design import (
     Design,
     check_over_samples,
@@ -32,10 +31,17 @@ from episodic_cm.stats.inference.design import (
     design_of,
 )
 from episodic_cm.stats.inference.estimate import Estimate, around, between
-from episodic_cm.stats.inference.estimating import why_no_interval
+from episodic_cm.stats.inference.estimating import over_for, why_no_interval
 from episodic_cm.stats.inference.intervals import error_level
 from episodic_cm.stats.inference.moments import mean_of
-from episodic_cm.stats.metrics import Metric, metric_for
+from episodic_cm.stats.inference.statistic import (
+    episode_values,
+    is_of_whole_episodes,
+    statistic_of,
+    value_of,
+)
+from episodic_cm.stats.metrics.entry import Metric
+from episodic_cm.stats.metrics.keys import metric_for
 from episodic_cm.stats.samples.mistakes import uses_of
 
 
@@ -53,27 +59,28 @@ class Findings:
     tested: tuple[Sequence[Run], Sequence[Run]]  # the episodes that the tests read
     metric: Metric
     confidence: float
-    over: str
+    asked_over: str | None  # by the caller
     paired: bool  # the same episodes or samples; for trainings, matched in `tested`
     shares_draws: bool
+    # By what they are over. The findings on other metrics of these runs share them.
+    designs: dict[str, Design] = field(default_factory=dict)
+
+    @cached_property
+    def over(self) -> str:
+        """What the verdict is over."""
+        runs = [*self.a, *self.b]
+        return over_for(self.metric, runs, self.asked_over, choose_over(None, *runs))
 
     @cached_property
     def design(self) -> Design:
         """The draws and the units of the verdict."""
-        has_trainings = len(self.a) + len(self.b) > 2
-        return design_of(
-            *self.tested,
-            over=self.over,
-            shares_draws=self.shares_draws,
-            is_in_step=self.paired and not has_trainings,
-            pairs_trainings=self.paired and has_trainings,
-        )
+        return self._design_over(self.over)
 
     @cached_property
     def class_design(self) -> Design:
         """The same for single classes, for which new classes mean nothing."""
-        over = None if self.over == "classes" else self.over
-        return self._over(choose_over(over, *self.design.runs)).design
+        over = None if self.asked_over == "classes" else self.asked_over
+        return self._design_over(choose_over(over, *self.a, *self.b))
 
     @property
     def classes(self) -> Classes:
@@ -119,9 +126,24 @@ class Findings:
         return [np.array([value_of(r, self.metric) for r in s]) for s in self.tested]
 
     @cached_property
+    def why_untested(self) -> str:
+        """What speaks against a test of the metric before it is tried, or ""."""
+        is_of_runs = self.design.kind in Kind.FIXED and self.is_of_whole_episodes
+        if is_of_runs and self.design.has_trainings and self.largest_cut:
+            return (
+                "the runs differ in their samples, and a cut cannot change this value"
+            )
+        return why_no_interval(self.design, self.metric)
+
+    @property
+    def is_of_whole_episodes(self) -> bool:
+        """Whether the metric is a mean of one number for each episode."""
+        return is_of_whole_episodes(self.metric, self.design.runs)
+
+    @cached_property
     def overall(self) -> Differences | None:
         """The test of the metric, unless something speaks against one."""
-        if why_no_interval(self.design, self.metric):
+        if self.why_untested:
             return None
         statistics = [statistic_of(r, self.metric, self.over) for r in self.design.runs]
         return differences_of(self.design, statistics, self.confidence)
@@ -149,7 +171,9 @@ class Findings:
             if not (self.paired and design.shares_all_draws):
                 additions += _shared_draws(design)
         additions += [f"new {design.over}"] * design.has_units
-        additions += ["rare classes"] * (design.has_draws and not self.metric.is_share)
+        additions += ["rare classes"] * (
+            design.has_draws and self.metric.rare_terms > 0
+        )
         additions += ["results that agree by luck"] * test.variance.has_floor.item()
         return additions
 
@@ -158,7 +182,7 @@ class Findings:
         """The metric of a, less that of b."""
         estimate, test = self._bare_difference(), self.overall
         if test is None:
-            return replace(estimate, why_none=why_no_interval(self.design, self.metric))
+            return replace(estimate, why_none=self.why_untested)
         estimate = replace(
             estimate,
             mean=float(test.difference[0]),
@@ -167,12 +191,14 @@ class Findings:
         )
         if test.is_exact:
             return between(estimate, test.low, test.high, "McNemar")
-        return around(estimate, (test.high - test.low) / 2, self.metric.lowest)
+        if not test.variance.total.variance:  # which the floors rule out for a score
+            return replace(estimate, why_none="the difference never varies")
+        return around(estimate, (test.high - test.low) / 2, self.metric.range)
 
     @cached_property
     def over_classes(self) -> Estimate:
         """The same difference, with its interval for new classes."""
-        return self._over("classes").difference
+        return replace(self, asked_over="classes").difference
 
     @property
     def winner(self) -> int | None:
@@ -249,8 +275,17 @@ class Findings:
     def _changes(self) -> Changes:
         return changes_of(self.class_design)
 
-    def _over(self, over: str) -> "Findings":
-        return self if over == self.over else replace(self, over=over)
+    def _design_over(self, over: str) -> Design:
+        if over not in self.designs:
+            has_trainings = len(self.a) + len(self.b) > 2
+            self.designs[over] = design_of(
+                *self.tested,
+                over=over,
+                shares_draws=self.shares_draws,
+                is_in_step=self.paired and not has_trainings,
+                pairs_trainings=self.paired and has_trainings,
+            )
+        return self.designs[over]
 
     def _extent(self, design: Design) -> dict[str, Any]:
         """Return what an interval is said to be over, and how many those were."""
@@ -267,7 +302,7 @@ class Findings:
         a, b = self.values
         mean = float(a.mean() - b.mean())
         if not self.design.has_trainings:  # the observations are episodes
-            a, b = (run.episodes.accuracy for run in self.design.runs)
+            a, b = (episode_values(run, self.metric) for run in self.design.runs)
         is_known = self.design.has_trainings or self.metric.by_episode
         if np.isnan(mean) or not is_known:
             std = math.nan
@@ -276,17 +311,16 @@ class Findings:
         else:
             std = math.hypot(mean_of(a).std, mean_of(b).std)
         n = min(len(a), len(b)) if self.paired else len(a) + len(b)
-        extent = self._extent(self.design)
-        return Estimate(
-            mean, math.nan, std, n, self.confidence, is_difference=True, **extent
-        )
+        fields = self._extent(self.design)
+        fields |= {"is_difference": True, "in_percent": self.metric.in_percent}
+        return Estimate(mean, math.nan, std, n, self.confidence, **fields)
 
 
 def findings_of(
     a: Sequence[Run],
     b: Sequence[Run],
     names: tuple[str, str],
-    metric_key: str,
+    metric: Metric | str,
     over: str | None,
     paired: bool | None,
     confidence: float,
@@ -295,7 +329,8 @@ def findings_of(
     error_level(confidence)
     runs = pairing.aligned([*a, *b])
     a, b = runs[: len(a)], runs[len(a) :]
-    metric = metric_for(metric_key, *runs)
+    if not isinstance(metric, Metric):
+        metric = metric_for(metric, *runs)
     pairing.check_classes(a, b)
     pairing.check_samples(runs, "the runs")
     if paired and len(a) != len(b):
@@ -303,7 +338,7 @@ def findings_of(
             f"paired=True matches trainings by position, but there are {len(a)} "
             f"against {len(b)}"
         )
-    scope = choose_over(over, *runs, classes=True)
+    choose_over(over, *runs, classes=True)
     if paired is None and (partners := pairing.partners_of(a, b)):
         b, tested, is_paired = *partners, True
     else:
@@ -317,11 +352,11 @@ def findings_of(
         (first, second),
         metric,
         confidence,
-        scope,
+        over,
         is_paired,
         shares_draws=paired is not False,
     )
-    if len(runs) > 2:
+    if findings.over == over and len(runs) > 2:
         check_over_samples(findings.design, over)
     return findings
 

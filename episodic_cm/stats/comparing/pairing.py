@@ -31,8 +31,6 @@ def aligned(runs: Sequence[Run]) -> list[Run]:
     groups = {
         i: group for run in runs[::-1] for i, group in run.classes.group_of.items()
     }
-    classes = replace(classes, group_of=groups)
-    declared, undeclared = replace(classes, declared=True), classes
     sample_ids, parts = numbered_alike(runs, classes)
     no_answer = next((r.no_answer for r in runs if r.no_answer is not None), None)
     subject_of = common_subjects(runs)
@@ -40,7 +38,11 @@ def aligned(runs: Sequence[Run]) -> list[Run]:
         subject_of = {}  # one run has subjects, and the other has further samples
     found = []
     for run, part in zip(runs, parts, strict=True):
-        own = declared if run.classes.declared else undeclared
+        # Each seed may have split the classes into base and novel in its own way.
+        settled = run.classes.position_of if run.classes.group_of else {}
+        own_groups = {i: group for i, group in groups.items() if i not in settled}
+        own_groups |= run.classes.group_of
+        own = replace(classes, declared=run.classes.declared, group_of=own_groups)
         settings = run.classes, len(run.sample_ids), run.subject_of, run.no_answer
         # A run that needs no change keeps all that was worked out for it.
         if settings != (own, len(sample_ids), subject_of, no_answer):

@@ -12,13 +12,13 @@ from scipy.optimize import brentq
 from scipy.special import nctdtrinc, ndtri, stdtrit
 
 from episodic_cm.core.run import Kind, Run
-from episodic_cm.core.text import points
-from episodic_cm.inputs.arrays import as_fraction
+from episodic_cm.inputs.arrays import as_fraction, as_positive
 from episodic_cm.stats.comparing import mcnemar
 from episodic_cm.stats.comparing.findings import Findings
 from episodic_cm.stats.inference import answers
 from episodic_cm.stats.inference.design import Design, design_of
 from episodic_cm.stats.inference.draws import OverDraws
+from episodic_cm.stats.inference.estimate import notation_of
 from episodic_cm.stats.inference.estimating import usual_over
 from episodic_cm.stats.inference.intervals import Spread, added, error_level
 from episodic_cm.stats.inference.variance import Variance, variance_of
@@ -50,7 +50,7 @@ def draws_for_half_width(run: Run, half_width: float, confidence: float) -> int:
 
 def draws_for_gap(findings: Findings, gap: float) -> int:
     """Return the episodes, or samples, with which each run would show a true gap."""
-    gap = as_fraction(gap, "gap")
+    gap = (as_fraction if findings.metric.in_percent else as_positive)(gap, "gap")
     if findings.overall is None or math.isnan(findings.p_value):
         raise ValueError("these runs could not be tested, so they show no spread")
     if not findings.design.has_draws:
@@ -73,10 +73,9 @@ def draws_for_gap(findings: Findings, gap: float) -> int:
         remedy = f"that takes more {(limit := main_limit(findings))}"
         if limit != "runs":
             remedy += ", or over='episodes' for a verdict on this test set"
-        under = points(smallest, signed=False)
-        raise ValueError(
-            f"no length of test finds a gap under {under} points; {remedy}"
-        )
+        notation = notation_of(findings.difference)
+        under = notation.gap(smallest, signed=False) + notation.unit
+        raise ValueError(f"no length of test finds a gap under {under}; {remedy}")
     return bisect_left(range(_ENDLESS), True, lo=2, key=lambda n: gap_with(n) <= gap)
 
 
@@ -92,7 +91,7 @@ def detectable_gap(findings: Findings) -> float:
     if more_draws_help(findings) and found.observed.carriers < _FEWEST_CARRIERS:
         return math.nan
     gap = _gap_of_t_test(found, found.total, findings.confidence)
-    return gap if gap < 1 else math.nan
+    return gap if gap < findings.metric.highest else math.nan
 
 
 def _exact_gap(observed: OverDraws, alpha: float) -> float:

@@ -1,12 +1,13 @@
 """Statistics as weighted means of a score, and the answers that they average.
 
 An accuracy, a recall and a pair rate are all means of a score y over the answers to
-some queries: 1 if the answer is right, or if it is a certain class, and else 0. Put
-that way, `variance.py` needs to know nothing else about them.
+some queries: 1 if the answer is right, or if it is a certain class, and else 0. A loss
+is its own y. Put that way, `variance.py` needs to know nothing else about them.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias
 
@@ -15,10 +16,11 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from episodic_cm.core import Array, Positions
-from episodic_cm.core.ragged import Ragged, chunk_bounds, narrowed, ranges
+from episodic_cm.core.ragged import Ragged, chunk_bounds, narrowed, ranges, starts_of
 from episodic_cm.core.repeats import copies_of
 from episodic_cm.core.run import Run, cached_on_run
-from episodic_cm.stats.metrics import Steps
+from episodic_cm.stats.metrics.counts import Steps
+from episodic_cm.stats.metrics.means import Measured
 
 # From the statistic, the true class and the predicted class of some answers to their
 # y, all of one length. A predicted class of -1 is no answer.
@@ -36,6 +38,13 @@ class Statistics(NamedTuple):
     by_episode: bool = False  # whether episodes weigh alike, and not answers
     is_rate: bool = True  # whether every score is 0 or 1
     steps: Steps | None = None  # of a metric that is no share, as the only statistic
+    measured: Measured | None = None  # the y of each answer, in place of a score
+    most_freedom: float = math.inf  # that its units can give
+
+    @property
+    def is_of_whole_episodes(self) -> bool:
+        """Whether y is a number of each episode, which all its answers stand for."""
+        return self.measured is not None and self.measured.of_queries is None
 
 
 class Answers(NamedTuple):
@@ -44,7 +53,7 @@ class Answers(NamedTuple):
     statistic: Array  # counted from the first that was asked for
     episode: Array
     true: Positions
-    source: Array  # its episode, offer, cell or sample, by the function that listed it
+    source: Array  # its episode, offer, cell or query, by the function that listed it
     size: Array  # how many answers the row stands for
     weight: Array  # of each of them; 1 on average, and less if there are repeats
     y: Array  # their mean score
@@ -169,15 +178,15 @@ def _with_queries(run: Run, offers: Ragged) -> Ragged:
 
 
 def by_episode(run: Run, statistics: Statistics, start: int, stop: int) -> Answers:
-    """List the answers of an `accuracy`, with a row for each episode and no class.
+    """List the answers of a mean over episodes, with a row for each and no class.
 
     That halves the peak memory of a report on a long run.
     """
     episodes = run.episodes
     episode, zeros = np.arange(len(episodes)), np.broadcast_to(0, len(episodes))
     weight = _weights(run, statistics, episode)
-    size, y = episodes.queries, episodes.accuracy
-    return Answers(zeros, episode, zeros, episode, size, weight, y)
+    y = statistics.measured.of_episodes if statistics.measured else episodes.accuracy
+    return Answers(zeros, episode, zeros, episode, episodes.queries, weight, y)
 
 
 def by_offer(run: Run, statistics: Statistics, start: int, stop: int) -> Answers:
@@ -187,8 +196,14 @@ def by_offer(run: Run, statistics: Statistics, start: int, stop: int) -> Answers
     if statistics.score is not None and "hits" not in listed.columns:
         return by_cell(run, statistics, start, stop)
     offer, episode = listed["offer"], listed["episode"]
-    hits = listed["hits"] if statistics.score else episodes.narrow_offer_correct[offer]
     count = episodes.narrow_offer_queries[offer].astype(np.int64)
+    if statistics.measured is None:
+        y = listed["hits"] if statistics.score else episodes.narrow_offer_correct[offer]
+        y = y / count
+    elif (numbers := statistics.measured.of_queries) is None:
+        y = statistics.measured.of_episodes[episode]
+    else:
+        y = Ragged(starts_of(episodes.offer_queries), {}).sum(numbers)[offer] / count
     return Answers(
         listed.rows,
         episode,
@@ -196,7 +211,7 @@ def by_offer(run: Run, statistics: Statistics, start: int, stop: int) -> Answers
         offer,
         count,
         _weights(run, statistics, episode),
-        hits / count,
+        y,
     )
 
 
@@ -241,19 +256,28 @@ def by_cell(run: Run, statistics: Statistics, start: int, stop: int) -> Answers:
 
 
 def by_query(run: Run, statistics: Statistics, start: int, stop: int) -> Answers:
-    """List the same answers, with a row for each. The run must have query ids."""
+    """List the same answers, with a row for each. The run must keep its queries.
+
+    The source of each is its sample or, without ids, its place among the queries.
+    """
     cells = by_cell(run, statistics, start, stop)
     first_queries = run.episodes.first_queries[cells.source].astype(np.int64)
     queries = ranges(first_queries, cells.size)
     episode = cells.episode.repeat(cells.size)
+    if statistics.measured is None:
+        y = cells.y.repeat(cells.size)
+    else:
+        y = statistics.measured.numbers[
+            episode if statistics.is_of_whole_episodes else queries
+        ]
     return Answers(
         cells.statistic.repeat(cells.size),
         episode,
         cells.true.repeat(cells.size),
-        run.episodes.samples("queries")[queries],
+        run.episodes.samples("queries")[queries] if "queries" in run.roles else queries,
         np.broadcast_to(1, len(queries)),
         _weights(run, statistics, episode),
-        cells.y.repeat(cells.size),
+        y,
     )
 
 

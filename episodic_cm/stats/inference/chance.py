@@ -4,10 +4,9 @@ import numpy as np
 from scipy.special import betainc, ndtri
 
 from episodic_cm.core.run import Kind, Run
-from episodic_cm.stats.inference.estimating import estimate_of
+from episodic_cm.stats.inference.estimating import accuracy_of
 from episodic_cm.stats.inference.intervals import wilson
 from episodic_cm.stats.inference.moments import mean_of
-from episodic_cm.stats.metrics import ACCURACY
 
 _BEYOND_LUCK = 0.001  # the p-value under which an accuracy is below chance
 _FEWEST_ANSWERS = 100  # with fewer, a fair model is often near chance by luck
@@ -39,7 +38,7 @@ def is_near_chance(run: Run) -> bool:
     if correct / answers >= chance + _NEAR * (1 - chance):
         return False
     if run.kind is not Kind.MATRIX:
-        return estimate_of(run, ACCURACY, None, 0.95).low <= chance
+        return accuracy_of(run).low <= chance
     # A bare matrix has no interval, but none would be narrower than this one.
     low, _ = wilson(np.array(correct / answers), np.array(answers), ndtri(0.975))
     return bool(low <= chance)

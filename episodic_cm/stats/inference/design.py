@@ -41,7 +41,8 @@ class Part(NamedTuple):
     run: Run
     side: int  # 0 for a, and 1 for b
     drawn: str  # "episodes"; on a fixed test set "samples", or without ids "cells"
-    # The draw of each of those. Every query of a cell is a draw of its own.
+    # The draw of each of those. Every query of a cell is a draw of its own. If the run
+    # keeps its queries, each has a number too: they count up from the first cell's.
     draws: Array
 
     @property
@@ -211,7 +212,9 @@ def _parts(runs: list[tuple[Run, int]], over: str, is_in_step: bool) -> Iterator
             yield Part(run, side, "samples", samples)
         else:
             cells = next_draw + np.arange(run.episodes.cells.starts[-1])
-            next_draw += len(cells)
+            if "queries" in run.episodes.tables:  # with the end of the last cell
+                cells = next_draw + run.episodes.first_queries.astype(np.int64)
+            next_draw = int(cells[-1]) + 1
             yield Part(run, side, "cells", cells)
 
 

@@ -34,7 +34,7 @@ class DrawSums(NamedTuple):
     x: Array  # (sides, rows): their weighted score
     values: Array  # (runs, S): NaN for a run that does not count
     answers: Array  # (runs, S): how many each has
-    is_pooled_rate: bool
+    floor_share: float  # how much of the floor the variance must reach to stand
 
     def by_statistic(self, values: Array) -> Array:
         """Add up a value of each row's draws."""
@@ -75,8 +75,16 @@ def sums_by_draw(
     )
     for start, stop in list(chunk_bounds(np.asarray(rows))) or [(0, 0)]:
         listed = [_in_draws(part, own, start, stop) for part, own in pairs]
-        is_pooled_rate = statistics[0].is_rate and not statistics[0].by_episode
-        yield _summed(design, listed, stop - start, is_pooled_rate)
+        yield _summed(design, listed, stop - start, _floor_share(statistics[0]))
+
+
+def _floor_share(statistics: Statistics) -> float:
+    """Say when the floor stands, which is made for a share of right answers."""
+    if statistics.is_rate and not statistics.by_episode:
+        return 1
+    if statistics.measured and not statistics.is_rate:
+        return 0  # never, as it would not follow the scale of the numbers
+    return 1e-10  # for a mean over episodes or classes, only if all draws agree
 
 
 def _in_draws(
@@ -87,13 +95,16 @@ def _in_draws(
         lister = answers.by_episode if statistics.by_episode else answers.by_offer
         listed = lister(part.run, statistics, start, stop)
         return listed, part.draws[listed.episode]
+    if part.drawn == "cells" and statistics.measured:  # whose queries are not alike
+        listed = answers.by_query(part.run, statistics, start, stop)
+        return listed, part.draws[0] + listed.source
     lister = answers.by_query if part.drawn == "samples" else answers.by_outcome
     listed = lister(part.run, statistics, start, stop)
     return listed, part.draws[listed.source]
 
 
 def _summed(
-    design: Design, listed: list[tuple[Answers, Array]], size: int, is_pooled_rate: bool
+    design: Design, listed: list[tuple[Answers, Array]], size: int, floor_share: float
 ) -> DrawSums:
     """Sum the answers of `size` statistics, given each run's and the draw of each."""
     weights = [rows.size * rows.weight for rows, _ in listed]
@@ -127,7 +138,7 @@ def _summed(
     by_statistic = Ragged(statistic.searchsorted(np.arange(size + 1)), {})
     like_draws = copies if (copies > 1).any() else None
     return DrawSums(
-        statistic, by_statistic, like_draws, n, x, values, totals, is_pooled_rate
+        statistic, by_statistic, like_draws, n, x, values, totals, floor_share
     )
 
 
@@ -164,10 +175,8 @@ def over_draws(sums: DrawSums) -> OverDraws:
     rates = ratio(sums.x, sums.n)
     gain = np.where(is_shared, rates[0] - rates[-1], 0)
     floor = _floor(sums, total, scores, gain, kinds) * (counts > 0)
-    # A few draws can agree by luck. The floor is made for a share of queries, so a
-    # mean over episodes or over classes has it only if all draws agree.
-    tolerance = 1 if sums.is_pooled_rate else 1e-10
-    is_too_low = observed.sum(axis=0) < tolerance * floor.sum(axis=0)
+    # A few draws can agree by luck.
+    is_too_low = observed.sum(axis=0) < sums.floor_share * floor.sum(axis=0)
     variances = np.where(is_too_low, floor, observed)
     variances[:, (draws < 2).any(axis=0)] = np.nan
     spread = added(list(map(Spread, variances, np.maximum(counts - 1, 1))))

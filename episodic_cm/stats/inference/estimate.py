@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
-from episodic_cm.core.text import level, percent, points, scope_text
+from episodic_cm.core.text import Notation, level, scope_text
 from episodic_cm.stats.inference.intervals import Numbers
 
 TOO_FEW_DATA = "too few data"
@@ -40,7 +41,7 @@ class Estimate:
     with_these_supports : bool
         Whether the supports count as part of the model, so that an interval over
         samples or subjects allows only for new queries.
-    method : {"Student", "logit", "limit", "Wilson", "McNemar"}
+    method : {"Student", "logit", "log", "limit", "Wilson", "McNemar"}
         How the interval was made. "limit" is for a score of exactly 0 or 100%.
     is_difference : bool
         Whether this is one statistic less another, which prints in points.
@@ -48,6 +49,8 @@ class Estimate:
         Why there is no interval, if `half_width` is NaN.
     is_adapted : bool
         Whether the interval allows for more than the textbook's of that `method` does.
+    in_percent : bool
+        Whether it is a fraction that prints in percent, or a plain number like a loss.
 
     Examples
     --------
@@ -71,6 +74,7 @@ class Estimate:
     is_difference: bool = False
     why_none: str = TOO_FEW_DATA
     is_adapted: bool = False
+    in_percent: bool = True
 
     @property
     def low(self) -> float:
@@ -103,7 +107,11 @@ class Estimate:
         return format(self.mean, spec) if spec else str(self)
 
     def __repr__(self) -> str:
-        write, unit = (points, " points") if self.is_difference else (_percent, "")
+        notation = notation_of(self)
+        write: Callable[[float], str] = (
+            notation.gap if self.is_difference else notation.value
+        )
+        unit = notation.unit if self.is_difference else ""
         mean = write(self.mean)
         if math.isnan(self.half_width):
             return f"{mean}{unit} (no interval {self.scope}: {self.why_none})"
@@ -117,8 +125,12 @@ class Estimate:
         return tuple(value if value == value else None for value in astuple(self))
 
 
-def _percent(rate: float) -> str:
-    return percent(rate, 2)
+def notation_of(estimate: Estimate) -> Notation:
+    """Return how an estimate is written."""
+    if estimate.in_percent:
+        return Notation()
+    sides = estimate.mean - estimate.low, estimate.high - estimate.mean
+    return Notation.plain(min(sides) or max(sides), estimate.mean)
 
 
 def between(estimate: Estimate, low: Numbers, high: Numbers, method: str) -> Estimate:
@@ -130,13 +142,17 @@ def between(estimate: Estimate, low: Numbers, high: Numbers, method: str) -> Est
     return replace(estimate, half_width=half_width, bounds=ends, method=method)
 
 
-def around(estimate: Estimate, half_width: Numbers, lowest: float = 0) -> Estimate:
+def around(
+    estimate: Estimate, half_width: Numbers, limits: tuple[float, float] = (0, 1)
+) -> Estimate:
     """Return an estimate with a centred interval, whose ends stay in range.
 
-    The statistic lies between `lowest` and 1, or is a difference of two such.
+    The statistic lies between some `limits`, or is a difference of two such.
     """
     centred = replace(estimate, half_width=float(np.ravel(half_width)[0]), bounds=None)
-    least, most = (lowest - 1, 1 - lowest) if estimate.is_difference else (lowest, 1)
+    least, most = limits
+    if estimate.is_difference:
+        least, most = least - most, most - least
     if centred.low < least or centred.high > most:
         ends = max(centred.low, least), min(centred.high, most)
         return replace(centred, bounds=ends)

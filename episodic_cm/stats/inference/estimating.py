@@ -4,6 +4,7 @@ Each takes its variance from `variance.py`.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,6 @@ from episodic_cm.core import Array
 from episodic_cm.core.ragged import tally
 from episodic_cm.core.repeats import count_tasks
 from episodic_cm.core.run import Kind, Run, cached_on_run
-from episodic_cm.stats.inference.delta_method import statistic_of, value_of
 from episodic_cm.stats.inference.design import (
     Design,
     choose_over,
@@ -32,8 +32,23 @@ from episodic_cm.stats.inference.intervals import (
 from episodic_cm.stats.inference.moments import Moments, mean_of, moments_of
 from episodic_cm.stats.inference.rare_classes import class_sums
 from episodic_cm.stats.inference.rate_intervals import rates_of
+from episodic_cm.stats.inference.statistic import (
+    episode_values,
+    freedom_over_classes,
+    is_of_whole_episodes,
+    statistic_of,
+    value_of,
+)
 from episodic_cm.stats.inference.variance import Variance, variance_of
-from episodic_cm.stats.metrics import ACCURACY, Metric, metric_for, pooled_metrics
+from episodic_cm.stats.metrics.counts import (
+    ACCURACY,
+    METRICS,
+    CountMetric,
+    pooled_metrics,
+)
+from episodic_cm.stats.metrics.entry import Metric
+from episodic_cm.stats.metrics.keys import mean_metrics
+from episodic_cm.stats.metrics.means import MeanMetric, measured
 
 # With fewer draws a class, an average of ratios is too biased for an interval.
 FEWEST_DRAWS = 25
@@ -46,26 +61,55 @@ def usual_over(run: Run) -> str:
     return choose_over(None, run) if run.kind in Kind.FIXED else "episodes"
 
 
+def over_for(metric: Metric, runs: Sequence[Run], over: str | None, usual: str) -> str:
+    """Check what the caller wants a metric's interval to be over, or take the usual."""
+    chosen = usual if over is None else choose_over(over, *runs, classes=True)
+    fixed = [run for run in runs if run.kind in Kind.FIXED]
+    if len(runs) == 1 or not is_of_whole_episodes(metric, fixed):
+        return chosen
+    # With one number for each test set, only the spread over the runs can be seen.
+    if over not in (None, "episodes"):
+        raise ValueError(
+            f"{metric.name} is one number for a whole test set, so nothing shows how "
+            f"it varies over {over}; drop over=, or give it for each query"
+        )
+    return "episodes"
+
+
+def accuracy_of(run: Run, over: str | None = None) -> Estimate:
+    """Return the headline accuracy, with its 95% interval."""
+    return estimate_of(run, METRICS[ACCURACY], over, 0.95)
+
+
 @cached_on_run
-def estimate_of(run: Run, key: str, over: str | None, confidence: float) -> Estimate:
-    """Return a key of `metrics()`, with its interval."""
-    metric = metric_for(key, run)
-    over = usual_over(run) if over is None else choose_over(over, run, classes=True)
-    alpha, moments = error_level(confidence), moments_of(run.episodes)
+def estimate_of(
+    run: Run, metric: Metric, over: str | None, confidence: float
+) -> Estimate:
+    """Return a metric of one run, with its interval."""
+    alpha, count = error_level(confidence), len(run.episodes)
+    over = over_for(metric, [run], over, usual_over(run))
     is_usual = metric.by_episode and over == "episodes"  # the ± of papers
-    if is_usual and count_tasks(run.episodes) == moments.n:
+    if metric == METRICS[ACCURACY] and is_usual and count_tasks(run.episodes) == count:
         # The same as below, but to the last digit what a progress bar has shown.
-        return moments.accuracy(confidence)
-    design, mean = design_of_run(run, over), value_of(run, metric)
-    std = moments.mean().std if metric.by_episode else math.nan
+        return moments_of(run.episodes).accuracy(confidence)
+    design = design_of_run(run, over)
     estimate = Estimate(
-        mean, math.nan, std, moments.n, confidence, over, units=count_units(design)
+        value_of(run, metric),
+        half_width=math.nan,
+        std=_std_over_episodes(run, metric),
+        n=count,
+        confidence=confidence,
+        over=over,
+        units=count_units(design),
+        in_percent=metric.in_percent,
     )
     if reason := why_no_interval(design, metric):
         return replace(estimate, why_none=reason)
 
     statistic = statistic_of(run, metric, over)
-    if metric.is_share and (not metric.by_episode or _needs_rate_interval(design)):
+    if metric.is_share and (
+        not metric.by_episode or _needs_rate_interval(design, metric)
+    ):
         rates = rates_of(design, [statistic])
         are_independent = (rates.sums.draws == rates.sums.n).item()
         estimate = replace(
@@ -75,12 +119,27 @@ def estimate_of(run: Run, key: str, over: str | None, confidence: float) -> Esti
         )
         return between(estimate, *rates.bounds(alpha), "Wilson")
     found = variance_of(design, [statistic])
+    is_plain_mean = metric.by_episode and not (design.has_units or design.has_tries)
     estimate = replace(
-        estimate, with_these_supports=found.with_these_supports.item(), is_adapted=True
+        estimate,
+        with_these_supports=found.with_these_supports.item(),
+        is_adapted=not is_plain_mean,
     )
-    if is_usual or metric.lowest < 0:
-        return around(estimate, t_half_width(*found.total, confidence), metric.lowest)
-    return _between_0_and_1(estimate, found)
+    is_score = metric.is_share or metric.rare_terms > 0
+    if is_score and metric.range == (0, 1) and not is_usual:
+        return _between_0_and_1(estimate, found)
+    return with_half_width(estimate, t_half_width(*found.total, confidence), metric)
+
+
+def with_half_width(estimate: Estimate, half_width: Array, metric: Metric) -> Estimate:
+    """Give the estimate of a metric Student's interval, within the metric's range."""
+    return around(estimate, half_width, metric.range)
+
+
+def _std_over_episodes(run: Run, metric: Metric) -> float:
+    if metric == METRICS[ACCURACY]:  # again to the last digit
+        return moments_of(run.episodes).mean().std
+    return mean_of(episode_values(run, metric)).std if metric.by_episode else math.nan
 
 
 def _between_0_and_1(estimate: Estimate, found: Variance) -> Estimate:
@@ -117,10 +176,9 @@ def over_trainings(
 ) -> tuple[Estimate, Variance | None]:
     """Return the mean of a metric over the runs of one side, and its variance."""
     values = np.array([value_of(run, metric) for run in design.runs])
-    if np.isnan(values).any():
-        nothing = Estimate(math.nan, math.nan, math.nan, len(values), confidence)
-        return replace(nothing, over="trainings"), None
-    estimate = replace(mean_of(values, confidence), over="trainings")
+    estimate = replace(
+        mean_of(values, confidence), over="trainings", in_percent=metric.in_percent
+    )
     if reason := why_no_interval(design, metric):
         return replace(estimate, half_width=math.nan, why_none=reason), None
     statistics = [statistic_of(run, metric, design.over) for run in design.runs]
@@ -131,12 +189,14 @@ def over_trainings(
         is_adapted=design.has_draws or design.has_units or found.has_floor.item(),
     )
     half_width, _ = cautious_t_test(0, found.spreads, confidence)
-    is_episodic = metric.by_episode and design.kind not in Kind.FIXED
-    if is_episodic and _needs_rate_interval(design):
+    is_mean_share = (
+        metric.by_episode and metric.is_share and design.kind not in Kind.FIXED
+    )
+    if is_mean_share and _needs_rate_interval(design, metric):
         sums = rate_sums(design, statistics)
         low, high = rate_interval(sums, error_level(confidence))
         half_width = np.maximum(half_width, (high - low) / 2)
-    return around(estimate, half_width, metric.lowest), found
+    return with_half_width(estimate, half_width, metric), found
 
 
 def why_no_interval(design: Design, metric: Metric) -> str:
@@ -146,22 +206,44 @@ def why_no_interval(design: Design, metric: Metric) -> str:
             return "the metric is undefined" if len(run.episodes) else TOO_FEW_DATA
     if design.over == "classes" and any(map(_has_a_fixed_class, design.runs)):
         return "a class is on offer in every episode, so not all classes are drawn"
+    if design.over == "classes" and not all(
+        freedom_over_classes(run, metric) for run in design.runs
+    ):
+        return "the group has only one class"
+    if isinstance(metric, MeanMetric) and (reason := _why_no_spread(design, metric)):
+        return reason
     if design.has_trainings:
         return ""
     for part in design.parts:
         if part.drawn == "episodes" and len(part.draws) < 2:
             return TOO_FEW_DATA
-    if not metric.averages_classes:
+    if not (isinstance(metric, CountMetric) and metric.averages_classes):
         return ""
     for part in design.parts:
         draws = class_sums(part.run, design.over).draws
-        if (median := np.median(draws[draws > 0])) < FEWEST_DRAWS:
+        if (
+            median := np.median(draws[metric.totals(part.run).counted > 0])
+        ) < FEWEST_DRAWS:
             drawn = "episodes" if part.drawn == "episodes" else "samples"
             return (
                 f"an average over classes needs {FEWEST_DRAWS} {drawn} of the median "
                 f"class, which has {median:g}"
             )
     return ""
+
+
+def _why_no_spread(design: Design, metric: MeanMetric) -> str:
+    """Return why the numbers of some runs cannot show how their mean varies, or ""."""
+    if metric.is_share:  # whose floors allow for that
+        return ""
+    is_one_test = not design.has_trainings and design.kind in Kind.FIXED
+    if is_one_test and is_of_whole_episodes(metric, design.runs):
+        return "the value never varies within a run"
+    for side in design.sides:
+        numbers = [measured(run, metric).numbers for run in side]
+        if min(map(np.min, numbers)) < max(map(np.max, numbers)):
+            return ""
+    return "the value never varies"
 
 
 def _has_a_fixed_class(run: Run) -> bool:
@@ -177,23 +259,23 @@ def _has_a_fixed_class(run: Run) -> bool:
     return bool(classes * np.prod(episodes.ways / classes) < _BEYOND_LUCK)
 
 
-def _needs_rate_interval(design: Design) -> bool:
-    """Tell whether an accuracy is too near 100%, or too even, for Student's t."""
+def _needs_rate_interval(design: Design, metric: Metric) -> bool:
+    """Tell whether a mean share is too near its limit, or too even, for Student's t."""
     if design.kind in Kind.FIXED:
         return True
     episodic = [part for part in design.parts if part.drawn == "episodes"]
     draws = np.concatenate([part.draws for part in episodic])
-    accuracy = np.concatenate([part.run.episodes.accuracy for part in episodic])
-    _, tries, sums = tally(draws, design.num_draws, accuracy)
-    return Moments().plus(sums / tries).needs_rate_interval
+    shares = np.concatenate([episode_values(part.run, metric) for part in episodic])
+    _, tries, sums = tally(draws, design.num_draws, shares)
+    # An accuracy is seldom near 0, but a user's rate may be one of rare events.
+    sides = [sums / tries, 1 - sums / tries] if metric.is_users else [sums / tries]
+    return any(Moments().plus(each).needs_rate_interval for each in sides)
 
 
 def all_metrics(run: Run) -> dict[str, float]:
-    """Return what ``metrics()`` does: with episodes, their mean accuracy too."""
+    """Return what ``metrics()`` does: with episodes, the means over them too."""
     if run.kind is Kind.MATRIX:
         return pooled_metrics(run)
-    accuracy = estimate_of(run, ACCURACY, None, 0.95)
-    return pooled_metrics(run) | {
-        ACCURACY: accuracy.mean,
-        f"{ACCURACY}_ci95": accuracy.half_width,
-    }
+    accuracy = accuracy_of(run)
+    headline = {ACCURACY: accuracy.mean, f"{ACCURACY}_ci95": accuracy.half_width}
+    return pooled_metrics(run) | headline | mean_metrics(run)

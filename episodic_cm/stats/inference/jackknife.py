@@ -1,7 +1,7 @@
 """The variance that new samples, subjects or classes add (docs/methods.md).
 
 A *unit* is a sample, a subject or a class. It *touches* its own answers, and all those
-of a draw that shares it as a support or as a class on offer. This jackknife deletes one
+of a draw that shares it, such as by having it as a support. This jackknife deletes one
 unit at a time, with the answers that it touches. It leaves out the products within one
 draw, which the variance over draws holds already.
 
@@ -54,7 +54,7 @@ class Jackknife:
     size : int
         The number of statistics.
     shared : csr_array of shape (draws, units)
-        True where all answers of a draw depend on a unit.
+        True wherever `spread` may be told that all answers of a draw depend on a unit.
     stratum : ndarray of shape (units,)
         Units are compared within their stratum, which holds whole classes.
     """
@@ -64,17 +64,17 @@ class Jackknife:
     ) -> None:
         self._size = size
         statistic = answers.statistic
-        draw_statistic, draws, self._draw = _nested(statistic, answers.draw)
-        sharing = shared[draws]
+        draw_statistic, self._draws, self._draw = _nested(statistic, answers.draw)
+        sharing = shared[self._draws]
         sharing_statistic = draw_statistic.repeat(np.diff(sharing.indptr))
         unit_statistic, units, unit = _nested(
             np.concatenate([statistic, sharing_statistic]),
             np.concatenate([answers.unit, sharing.indices]),
         )
         self._unit = unit[: len(statistic)]
-        self._shared = Ragged(sharing.indptr, {}).sparse(
-            np.ones(sharing.nnz), unit[len(statistic) :], len(units)
-        )
+        # Each link of a draw to a unit: as `shared` has it, and in our own numbers.
+        self._links = sharing, unit[len(statistic) :]
+        self._num_units = len(units)
         self._stratum_statistic, _, self._stratum = _nested(
             unit_statistic, stratum[units]
         )
@@ -88,16 +88,20 @@ class Jackknife:
         # Each unit with each class that it has answers of, and each answer's pair.
         self._pairs = _nested(self._unit, self._class)
 
-    def without_sharing(self) -> tuple[Array, Array]:
-        """Return the variance and the freedom if units touch only their own answers."""
-        return self._spread(csr_array(self._shared.shape))
-
-    def with_sharing(self) -> tuple[Array, Array]:
-        """Return the variance and the degrees of freedom of each statistic.
+    def spread(self, shared: csr_array) -> tuple[Array, Array]:
+        """Return the variance and the freedom, given some or all of the shared units.
 
         The variance may be negative, and is NaN where the units are too few.
         """
-        return self._spread(self._shared)
+        sharing, units = self._links
+        links = Ragged(sharing.indptr, {"unit": units})
+        if (own := shared[self._draws]).nnz < sharing.nnz:
+            is_kept = np.zeros(len(units), bool)
+            if own.nnz:
+                is_kept = np.ravel(own[links.rows, sharing.indices])
+            links = links.where(is_kept)
+        units = links.columns["unit"]
+        return self._spread(links.sparse(np.ones(len(units)), units, self._num_units))
 
     def _spread(self, shared: csr_array) -> tuple[Array, Array]:
         """Return the variance and the freedom, each of shape (size,).

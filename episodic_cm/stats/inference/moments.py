@@ -87,7 +87,14 @@ def is_near_ceiling(draws: int, perfect: int) -> bool:
 
 def mean_of(values: Array, confidence: float = 0.95) -> Estimate:
     """Return the mean of a value of each episode, and its interval."""
-    return Moments().plus(values).mean(confidence)
+    # Not by `Moments`, whose fixed point suits only values near 1.
+    n, mean, std = len(values), math.nan, math.nan
+    if n:
+        mean = math.fsum(values) / n if np.ptp(values) else float(values[0])
+    if n > 1:
+        std = math.sqrt(math.fsum((values - mean) ** 2) / (n - 1))
+    half_width = t_half_width(std**2 / max(n, 1), n - 1, confidence)
+    return Estimate(mean, float(half_width), std, n, confidence)
 
 
 def moments_of(episodes: Episodes) -> Moments:

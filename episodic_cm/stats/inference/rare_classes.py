@@ -18,7 +18,7 @@ from episodic_cm.stats.inference.answers import Statistics
 from episodic_cm.stats.inference.design import Design, design_of_run
 from episodic_cm.stats.inference.intervals import RateSums
 from episodic_cm.stats.inference.rate_intervals import rates_of, recalls_of
-from episodic_cm.stats.metrics import Steps
+from episodic_cm.stats.metrics.counts import Steps
 
 
 class RareTerms(NamedTuple):

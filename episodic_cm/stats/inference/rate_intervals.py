@@ -81,6 +81,7 @@ def rates_of(design: Design, statistics: Sequence[Statistics]) -> Rates:
     share = ((units - 1) * share + 2 * usual) / (units + 1)
     # Student's t for subjects with many samples, and the normal for those with one.
     freedom = (units - 1) / np.maximum(1 - ratio(units, samples), 1e-3) ** 2
+    freedom = np.minimum(freedom, statistics[0].most_freedom)
     return Rates(sums, with_these_supports, share, freedom)
 
 

@@ -6,13 +6,14 @@ This finds the units of a design, and lists the answers for `jackknife.py`.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from episodic_cm.core import Array
-from episodic_cm.core.columns import SUPPORT_IDS
-from episodic_cm.core.ragged import Ragged, chunk_bounds
+from episodic_cm.core.columns import QUERY_IDS, SUPPORT_IDS
+from episodic_cm.core.ragged import chunk_bounds
 from episodic_cm.core.repeats import copies_of
 from episodic_cm.core.run import Run
 from episodic_cm.stats.inference import answers
@@ -59,16 +60,25 @@ def over_units(
                 design.over, stack, stop - start, shared, stratum
             )
     variance, freedom, lost_supports = found
+    freedom = np.minimum(freedom, min(each.most_freedom for each in statistics))
     return Spread(variance, freedom), with_these_supports | (lost_supports == 1)
 
 
+class _Shared(NamedTuple):
+    """The units on which all answers of each draw depend, as (draws, units)."""
+
+    by_queries: csr_array  # if the score is a number of the whole episode
+    by_all: csr_array  # those, and its supports or classes
+
+
 def _jackknife(
-    over: str, stack: Stack, size: int, shared: csr_array, stratum: Array
+    over: str, stack: Stack, size: int, shared: _Shared, stratum: Array
 ) -> Array:
     """Return the variance, the freedom, and whether supports were left out: (3, S)."""
-    jackknife = Jackknife(stack, size, shared, stratum)
-    alone = jackknife.without_sharing()
-    both = jackknife.with_sharing() if shared.nnz else alone
+    jackknife = Jackknife(stack, size, shared.by_all, stratum)
+    alone = both = jackknife.spread(shared.by_queries)
+    if shared.by_all.nnz > shared.by_queries.nnz:
+        both = jackknife.spread(shared.by_all)
     # Supports that hold nearly all units cannot be varied, so they are the model's.
     lost_supports = np.isnan(both[0]) & (over != "classes")
     variance, freedom = np.where(lost_supports, alone, both)
@@ -167,27 +177,38 @@ def _units(design: Design) -> tuple[Array, Array]:
 
 def _shared_units(
     design: Design, pairs: list[tuple[Part, Statistics]], units: Array
-) -> csr_array:
-    """Return the units on which each draw that is read depends, as (draws, units)."""
-    draws, shared = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
+) -> _Shared:
+    """Return the units on which each draw that is read depends."""
+    is_whole = any(statistics.is_of_whole_episodes for _, statistics in pairs)
+    of_queries, others = [], []
     for part, statistics in pairs:
-        run = part.run
+        run, tables = part.run, part.run.episodes.tables
         is_read = np.zeros(len(run.episodes), bool)
         is_read[statistics.offers.columns["episode"]] = True
+        if part.drawn != "episodes":
+            continue
+        draws = part.draws[is_read]
         if design.over == "classes":
-            table: Ragged = run.episodes.offers.only(is_read)
-            shared.append(table["classes"])
-        elif "supports" in run.roles and part.drawn == "episodes":
-            table = run.episodes.tables["supports"].only(is_read)
+            table = tables["offers"].only(is_read)
+            others.append((table.spread(draws), table["classes"]))
+            continue
+        if is_whole:
+            table = tables["queries"].only(is_read)
+            of_queries.append((table.spread(draws), units[table.columns[QUERY_IDS]]))
+        if "supports" in run.roles:
+            table = tables["supports"].only(is_read)
             is_fixed = has_fixed_supports(run)[run.sample_classes]
             table = table.where(~is_fixed[table.columns[SUPPORT_IDS]])
-            shared.append(units[table.columns[SUPPORT_IDS]])
-        else:
-            continue
-        draws.append(table.spread(part.draws[is_read]))
-    ends = np.concatenate(draws), np.concatenate(shared)
-    shape = design.num_draws, int(ends[1].max(initial=0)) + 1
-    return csr_array((np.ones(len(ends[0]), bool), ends), shape=shape)
+            others.append((table.spread(draws), units[table.columns[SUPPORT_IDS]]))
+
+    num_units = max(len(design.runs[0].classes), int(units.max(initial=0)) + 1)
+
+    def as_matrix(links: list[tuple[Array, Array]]) -> csr_array:
+        rows, columns = np.hstack([np.zeros((2, 0), np.int64), *links])
+        shape = design.num_draws, num_units
+        return csr_array((np.ones(len(rows), bool), (rows, columns)), shape=shape)
+
+    return _Shared(as_matrix(of_queries), as_matrix(of_queries + others))
 
 
 def _has_fixed_supports(over: str, pairs: list[tuple[Part, Statistics]]) -> Array:

@@ -111,7 +111,8 @@ def variance_of(design: Design, statistics: Sequence[Statistics]) -> Variance:
         variance, freedom = observed.variance + sum(rare), observed.freedom
 
     units, with_these_supports = over_units(design, statistics)
-    on_test_data = Spread(variance + units.variance, np.minimum(freedom, units.freedom))
+    freedom = np.minimum(freedom, units.freedom)
+    on_test_data = Spread(variance + units.variance, freedom)
 
     side_of = np.array([part.side for part in design.parts])
     sides = [side_of == side for side in range(len(design.sides))]
@@ -140,8 +141,11 @@ def variance_of(design: Design, statistics: Sequence[Statistics]) -> Variance:
 
 def _one_answer(statistics: Sequence[Statistics], answered: Array, own: Array) -> Array:
     """Return how far one answer moves each statistic, in the runs under a mask."""
-    steps = [each.steps.size.max() for each in compress(statistics, own) if each.steps]
-    return np.mean(steps, keepdims=True) if steps else ratio(1, answered[own].mean(0))
+    runs, answers = list(compress(statistics, own)), answered[own].mean(axis=0)
+    if steps := [each.steps.size.max() for each in runs if each.steps]:
+        return np.asarray(np.mean(steps, keepdims=True))
+    stds = [e.measured.numbers.std() for e in runs if e.measured and not e.is_rate]
+    return ratio(float(np.mean(stds)) if stds else 1, answers)
 
 
 def _mean(values: Array) -> Array:

@@ -242,22 +242,24 @@ def mistakes(run: Run, true: object, pred: object) -> pd.DataFrame:
     """Return the wrong queries of a cell, a class, or the whole run."""
     found = chosen_mistakes(run, true, pred)
     class_ids, class_of = np.array(run.classes.ids), run.episodes.offers["classes"]
-    answers = class_ids
-    if run.no_answer is not None:
-        is_alike = all(type(i) is type(run.no_answer) for i in run.classes.ids[:1])
-        answers = np.array(
-            [*run.classes.ids, run.no_answer], None if is_alike else object
-        )
     return pd.DataFrame(
         {
             "episode": found.episode,
             "sample": run.sample_ids[found.sample],
             "true": class_ids[class_of[found.true_offer]],
-            "pred": answers[found.pred],
+            "pred": answer_ids(run)[found.pred],
             "true_support": _support_lists(run, found.true_offer),
             "pred_support": _support_lists(run, answer_offers(found)),
         }
     )
+
+
+def answer_ids(run: Run) -> Array:
+    """Return the id of each class and, as the last, any value for no answer."""
+    if run.no_answer is None:
+        return np.array(run.classes.ids)
+    is_alike = all(type(i) is type(run.no_answer) for i in run.classes.ids[:1])
+    return np.array([*run.classes.ids, run.no_answer], None if is_alike else object)
 
 
 def chosen_mistakes(run: Run, true: object, pred: object) -> Mistakes:

@@ -19,10 +19,10 @@ from scipy.sparse.csgraph import connected_components
 from episodic_cm.core import Array
 from episodic_cm.stats.comparing.findings import Findings
 from episodic_cm.stats.inference.design import Design
-from episodic_cm.stats.inference.estimate import Estimate, around
+from episodic_cm.stats.inference.estimate import Estimate
+from episodic_cm.stats.inference.estimating import with_half_width
 from episodic_cm.stats.inference.intervals import Spread, added, cautious_t_test
 from episodic_cm.stats.inference.variance import Trainings, Variance
-from episodic_cm.stats.metrics import METRICS
 from episodic_cm.stats.studies.cells import Cell, RunsCell, TableSpec, key_of
 
 AVERAGE = "Average"
@@ -85,7 +85,7 @@ def _average(parts: list[RunsCell], key: str, spec: TableSpec) -> AverageCell:
         is_linked = (overlaps[:, i] & overlaps[:, j]).any()
         overlaps[i, j] = is_linked or first.footprint.shares_data(second.footprint)
 
-    estimates = [part.estimate for part in parts]
+    metric, estimates = parts[0].metric, [part.estimate for part in parts]
     scopes = dict.fromkeys(each.over for each in estimates)
     estimate = Estimate(
         math.fsum(each.mean for each in estimates) / len(parts),
@@ -96,19 +96,20 @@ def _average(parts: list[RunsCell], key: str, spec: TableSpec) -> AverageCell:
         over=" and ".join(scopes),
         with_these_supports=any(each.with_these_supports for each in estimates),
         is_adapted=True,
+        in_percent=metric.in_percent,
     )
     found = [(part.design, part.variance) for part in parts if part.variance]
     if len(found) < len(parts):
-        return AverageCell(place, estimate, math.nan, averaged, overlaps)
+        return AverageCell(place, metric, estimate, math.nan, averaged, overlaps)
 
     spreads = _spreads_of_mean(found, overlaps, spec)
     half_width, _ = cautious_t_test(0, spreads, spec.confidence)
-    estimate = around(estimate, half_width, METRICS[spec.metric].lowest)
+    estimate = with_half_width(estimate, half_width, metric)
     sums, std = list(_summed_trainings(found, spec).values()), math.nan
     if len(sums) == 1 and list(scopes) == ["trainings"]:  # each seed has an average
         std = math.sqrt(sums[0].observed.item()) / len(parts)
         estimate = replace(estimate, n=len(sums[0].values))
-    return AverageCell(place, estimate, std, averaged, overlaps)
+    return AverageCell(place, metric, estimate, std, averaged, overlaps)
 
 
 def _spreads_of_mean(

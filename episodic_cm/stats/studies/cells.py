@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from episodic_cm.collecting.pooling import pooled
@@ -13,40 +13,48 @@ from episodic_cm.core.keys import settings_text, varying_keys
 from episodic_cm.core.run import Run
 from episodic_cm.core.text import preview
 from episodic_cm.stats.comparing import pairing
-from episodic_cm.stats.inference.delta_method import statistic_of
 from episodic_cm.stats.inference.design import (
     Design,
     check_over_samples,
-    choose_over,
     design_of,
     design_of_run,
 )
 from episodic_cm.stats.inference.estimate import Estimate
-from episodic_cm.stats.inference.estimating import estimate_of, over_trainings
+from episodic_cm.stats.inference.estimating import estimate_of, over_for, over_trainings
+from episodic_cm.stats.inference.statistic import statistic_of
 from episodic_cm.stats.inference.variance import Variance, variance_of
-from episodic_cm.stats.metrics import METRICS, metric_for
+from episodic_cm.stats.metrics.entry import Metric
 from episodic_cm.stats.studies.footprints import Footprint
+
+MEASURE = "measure"  # the key that tells the metrics of a table apart
 
 
 class TableSpec(NamedTuple):
     """The arguments of `table`, with each set of metadata keys as a list."""
 
     rows: list[str]
-    columns: list[str]
+    columns: list[str]  # the last is `MEASURE`, if the table `has_measures`
     across: list[str]
     pool: list[str]
     compete: list[str]
     average: str | None
     spread: str
-    metric: str
+    metrics: dict[str, str]  # their keys, by the value of `MEASURE` that each gets
     confidence: float
     over: str | None
     paired: bool | None
+    has_measures: bool  # whether it was given a list of metrics, or a dict
+    has_headings: bool  # whether it was a dict
 
     @property
     def keys(self) -> list[str]:
         """The keys that place a cell."""
         return self.rows + self.columns
+
+    @property
+    def metadata_keys(self) -> list[str]:
+        """Those that place a run."""
+        return self.keys[:-1] if self.has_measures else self.keys
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +62,7 @@ class Cell:
     """What a table shows at one row and column."""
 
     place: dict[str, Any]  # the value of each row key and column key
+    metric: Metric
     estimate: Estimate
     std: float  # over the runs that differ in the `across` keys; NaN for one run
 
@@ -82,16 +91,12 @@ class RunsCell(Cell):
 
     design: Design  # of the estimate; its runs are aligned, and sorted by those keys
     variance: Variance | None  # of the estimate, if it has an interval and is needed
+    footprint: Footprint  # the same object in the cells of all metrics of these runs
 
     @property
     def parts(self) -> Sequence[RunsCell]:
         """The cell itself."""
         return [self]
-
-    @cached_property
-    def footprint(self) -> Footprint:
-        """What the cell was tested on."""
-        return Footprint(self.design.runs)
 
 
 def key_of(metadata: Mapping[str, Any], keys: Sequence[str]) -> tuple[str, ...]:
@@ -99,12 +104,32 @@ def key_of(metadata: Mapping[str, Any], keys: Sequence[str]) -> tuple[str, ...]:
     return tuple(str(metadata[key]) for key in keys)
 
 
-def cells_of(runs: Sequence[Run], spec: TableSpec) -> list[RunsCell]:
-    """Return the cells of some runs, in their order of appearance."""
+def cells_of(
+    runs: Sequence[Run], metrics: Mapping[str, Metric], spec: TableSpec
+) -> list[RunsCell]:
+    """Return the cells of some runs in their order of appearance, metric by metric."""
     if spec.pool:
-        groups = _grouped(runs, spec.keys + spec.across)
+        groups = _grouped(runs, spec.metadata_keys + spec.across)
         runs = [pooled(group, spec.pool) for group in groups]
-    return [_cell(group, spec) for group in _grouped(runs, spec.keys)]
+    cells = []
+    for group in _grouped(runs, spec.metadata_keys):
+        place = {key: group[0].metadata[key] for key in spec.metadata_keys}
+        own = _trainings(group, spec) if len(group) > 1 else group
+        footprint, design_over = Footprint(own), cache(partial(design_of, own))
+        for measure, metric in metrics.items():
+            if len(own) > 1:
+                over = over_for(metric, own, spec.over, "episodes")
+                design = design_over(over=over)
+                check_over_samples(design, spec.over)
+                estimate, variance = over_trainings(design, metric, spec.confidence)
+            else:
+                estimate, design, variance = _of_one_run(own[0], metric, spec)
+            at = place | {MEASURE: measure} if spec.has_measures else place
+            std = estimate.std if len(own) > 1 else math.nan
+            cells.append(
+                RunsCell(at, metric, estimate, std, design, variance, footprint)
+            )
+    return cells
 
 
 def _grouped(runs: Sequence[Run], keys: list[str]) -> list[list[Run]]:
@@ -114,27 +139,19 @@ def _grouped(runs: Sequence[Run], keys: list[str]) -> list[list[Run]]:
     return list(groups.values())
 
 
-def _cell(runs: list[Run], spec: TableSpec) -> RunsCell:
-    place = {key: runs[0].metadata[key] for key in spec.keys}
-    if len(runs) > 1:
-        runs = _trainings(runs, spec)
-        over = choose_over(spec.over or "episodes", *runs, classes=True)
-        design, metric = design_of(runs, over=over), metric_for(spec.metric, *runs)
-        check_over_samples(design, spec.over)
-        estimate, variance = over_trainings(design, metric, spec.confidence)
-        return RunsCell(place, estimate, estimate.std, design, variance)
-
-    estimate = estimate_of(runs[0], spec.metric, spec.over, spec.confidence)
-    design, variance = design_of_run(runs[0], estimate.over), None
+def _of_one_run(
+    run: Run, metric: Metric, spec: TableSpec
+) -> tuple[Estimate, Design, Variance | None]:
+    estimate = estimate_of(run, metric, spec.over, spec.confidence)
+    design, variance = design_of_run(run, estimate.over), None
     if spec.average and not math.isnan(estimate.half_width):
-        statistic = statistic_of(runs[0], METRICS[spec.metric], design.over)
-        variance = variance_of(design, [statistic])
-    return RunsCell(place, estimate, math.nan, design, variance)
+        variance = variance_of(design, [statistic_of(run, metric, design.over)])
+    return estimate, design, variance
 
 
 def _trainings(runs: list[Run], spec: TableSpec) -> list[Run]:
     """Sort and align the runs of a cell, which may differ in the `across` keys only."""
-    name = f"the runs of the cell {settings_text(runs[0].metadata, spec.keys)}"
+    name = f"the runs of the cell {settings_text(runs[0].metadata, spec.metadata_keys)}"
     for key in varying_keys(runs):
         if key not in spec.across:
             values = preview([run.metadata.get(key) for run in runs])

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations, compress, starmap
+from operator import itemgetter
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -16,9 +17,10 @@ from episodic_cm.stats.comparing import pairing
 from episodic_cm.stats.comparing.differences import holm
 from episodic_cm.stats.comparing.findings import Findings, findings_of
 from episodic_cm.stats.inference.intervals import error_level
-from episodic_cm.stats.metrics import METRICS
+from episodic_cm.stats.metrics.entry import Metric
 from episodic_cm.stats.studies.averages import AverageCell, p_value_of_averages
 from episodic_cm.stats.studies.cells import Cell, RunsCell, TableSpec, key_of
+from episodic_cm.stats.studies.footprints import Footprint
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +33,10 @@ class Match:
     spec: TableSpec
 
     @property
-    def gap(self) -> float:
-        """The first cell less the second, on the data that they share."""
+    def lead(self) -> float:
+        """How much better the first cell is, on the data that the two share."""
         gaps = [test.values[0].mean() - test.values[1].mean() for test in self.tests]
-        return float(np.mean(gaps))
+        return _sign(self.a) * float(np.mean(gaps))
 
     @cached_property
     def p_value(self) -> float:
@@ -51,11 +53,12 @@ class Contests:
 
     def __init__(self, cells: Sequence[Cell], spec: TableSpec) -> None:
         self._spec, self._alpha = spec, error_level(spec.confidence)
-        self._sign = -1 if METRICS[spec.metric].lower_is_better else 1
-        self._findings: dict[tuple[Cell, Cell], Findings] = {}
+        self._findings: dict[tuple[Footprint, Footprint], dict[Metric, Findings]] = {}
         self.matches: list[Match] = []  # those that were tested, and gave a p-value
         self.bold: set[Cell] = set()
         self.tops: set[Cell] = set()  # the bold ones that have no better bold rival
+        # The p-value that decided a cell's bold, after Holm's correction.
+        self.p_adjusted: dict[Cell, float] = {}
         self.untested: set[Cell] = set(cells)  # those without a tested rival
 
         fixed = [key for key in spec.keys if key not in spec.compete]
@@ -78,7 +81,7 @@ class Contests:
     def _rank(self, cell: Cell) -> tuple[float, tuple[str, ...]]:
         # A tie goes by the values of the keys, so that no order of the runs matters.
         mean = np.nan_to_num(cell.estimate.mean)
-        return -self._sign * mean, cell.key_by(sorted(self._spec.keys))
+        return -_sign(cell) * mean, cell.key_by(sorted(self._spec.keys))
 
     def _test_against_tops(self, ranked: list[Cell]) -> None:
         """Test each cell against the top one among its own rivals."""
@@ -90,8 +93,9 @@ class Contests:
             others = [cell for cell in cells if cell is not top]
             for match, p_value in self._tested([self._match(top, c) for c in others]):
                 self.untested.remove(match.b)
+                self.p_adjusted[match.b] = p_value
                 # A run that stopped early can be on top by its easier samples.
-                if self._sign * match.gap < 0 or p_value >= self._alpha:
+                if match.lead < 0 or p_value >= self._alpha:
                     self.bold.add(match.b)
             if top in cells and self._has_tested_rival(top, [*others, *ranked]):
                 self.untested.remove(top)
@@ -104,9 +108,11 @@ class Contests:
         matches = list(starmap(self._match, pairs))
         if not any(test.largest_cut for match in matches for test in match.tests):
             return
-        for match, p_value in self._tested(matches):
-            if p_value < self._alpha:
-                self.bold.discard(match.b if self._sign * match.gap > 0 else match.a)
+        for match, p_value in sorted(self._tested(matches), key=itemgetter(1)):
+            loser = match.b if match.lead > 0 else match.a
+            if p_value < self._alpha and loser in self.bold:
+                self.bold.remove(loser)
+                self.p_adjusted[loser] = p_value
         left = [cell for cell in bold if cell in self.bold]
         self.tops.difference_update(bold)
         self.tops.update(cell for cell in left if _top_rival(cell, left) is cell)
@@ -123,11 +129,24 @@ class Contests:
         return any(self._tested([self._match(top, cell)]) for cell in rivals)
 
     def _match(self, a: Cell, b: Cell) -> Match:
-        pairs = list(zip(a.parts, b.parts, strict=True))
-        for pair in pairs:
-            if pair not in self._findings:
-                self._findings[pair] = _compared(*pair, self._spec)
-        return Match(a, b, [self._findings[pair] for pair in pairs], self._spec)
+        tests = list(map(self._test, a.parts, b.parts))
+        return Match(a, b, tests, self._spec)
+
+    def _test(self, a: RunsCell, b: RunsCell) -> Findings:
+        """Return what `compare` finds. The runs are paired once for all metrics."""
+        known = self._findings.setdefault((a.footprint, b.footprint), {})
+        if a.metric not in known:
+            other = next(iter(known.values()), None)
+            known[a.metric] = (
+                replace(other, metric=a.metric)
+                if other
+                else _compared(a, b, self._spec)
+            )
+        return known[a.metric]
+
+
+def _sign(cell: Cell) -> int:
+    return -1 if cell.metric.lower_is_better else 1
 
 
 def _top_rival(cell: Cell, ranked: list[Cell]) -> Cell:
@@ -159,7 +178,6 @@ def _averaged_values(cell: Cell) -> list[str]:
 
 
 def _compared(a: RunsCell, b: RunsCell, spec: TableSpec) -> Findings:
-    """Return what `compare` finds."""
     first, second, paired = a.design.runs, b.design.runs, spec.paired
     try:
         pairing.check_ways(first[0], second[0], a.name, b.name)
@@ -174,7 +192,7 @@ def _compared(a: RunsCell, b: RunsCell, spec: TableSpec) -> Findings:
             _check_partners(a, b, spec)
     names = a.name, b.name
     return findings_of(
-        first, second, names, spec.metric, spec.over, paired, spec.confidence
+        first, second, names, a.metric, spec.over, paired, spec.confidence
     )
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from episodic_cm.core.keys import label_of
 from episodic_cm.core.run import Run
-from episodic_cm.stats.metrics import metric_for
+from episodic_cm.stats.metrics.keys import metric_for
 from episodic_cm.stats.studies.averages import AVERAGE, averages_of
-from episodic_cm.stats.studies.cells import Cell, TableSpec, cells_of, key_of
+from episodic_cm.stats.studies.cells import MEASURE, Cell, TableSpec, cells_of, key_of
 from episodic_cm.stats.studies.contests import Contests
 
 
@@ -16,11 +17,18 @@ class Study:
     """Runs that are arranged by their metadata."""
 
     def __init__(self, runs: Sequence[Run], spec: TableSpec) -> None:
-        self.spec, self.metric = spec, metric_for(spec.metric)
-        self.runs_cells = cells_of(runs, spec)
+        self.spec = spec
+        # By the value of `MEASURE`, as in the spec.
+        self.metrics = {m: metric_for(key, *runs) for m, key in spec.metrics.items()}
+        self.runs_cells = cells_of(runs, self.metrics, spec)
         self.averages = averages_of(self.runs_cells, spec) if spec.average else []
         self.cells: list[Cell] = [*self.runs_cells, *self.averages]
         self.contests = Contests(self.cells, spec)
+
+    @property
+    def runs_of_cells(self) -> list[list[Run]]:
+        """The runs at each place, once for all metrics."""
+        return [cell.design.runs for cell in self.runs_cells[:: len(self.metrics)]]
 
     @property
     def rows(self) -> list[dict[str, Any]]:
@@ -42,6 +50,19 @@ class Study:
             end = len(columns) - in_group[::-1].index(True)
             columns.insert(end, {each: others.get(each, AVERAGE) for each in keys})
         return columns
+
+    def label_of(self, key: str, value: Any) -> str:
+        """Name a column, a line or a panel by its value of a key."""
+        is_measure = self.spec.has_measures and key == MEASURE
+        return self.heading_of(value) if is_measure else label_of(key, value)
+
+    def heading_of(self, measure: str) -> str:
+        """Return the user's heading of a metric, or else its title or its key."""
+        metric, heading = self.metrics[measure], measure
+        titles = [each.title for each in self.metrics.values()]
+        if not self.spec.has_headings and titles.count(metric.title) == 1:
+            heading = metric.title
+        return f"{heading} ↓" if metric.lower_is_better else heading
 
     def ends_of(self, cell: Cell) -> tuple[float, float]:
         """Return the ends of a cell's ±, which are NaN if it has none."""

@@ -1,26 +1,28 @@
-"""The table of metrics, which is all that the library knows about each.
+"""The metrics that follow from the counts of a confusion matrix.
 
-A metric is a function of four totals of each class. Its interval comes from its
-gradient in those totals. docs/development.md says how to add one.
+Each is a function of four totals of each class. Its interval comes from its gradient in
+those totals.
 
 Cohen (1960), "A coefficient of agreement for nominal scales", Educational and
     Psychological Measurement 20.
 Gorodkin (2004), "Comparing two K-category assignments by a K-category correlation
     coefficient", Computational Biology and Chemistry 28.
+Xian, Schiele and Akata (2017), "Zero-shot learning: the good, the bad and the ugly",
+    CVPR.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from episodic_cm.core import Array
 from episodic_cm.core.run import Kind, Run, cached_on_run
+from episodic_cm.stats.metrics.entry import Metric
 from episodic_cm.stats.rates import NO_GROUP, TRIALS, groups_of, ratio
 
 ACCURACY = "episode_accuracy"  # the default metric
-_RIGHT_SHARE = "the share of queries that a model got right"
 _RATES_IN_WORDS = {
     "precision": "share of right answers among those that named it",
     "recall": "share of its queries that a model got right",
@@ -61,48 +63,60 @@ class Steps(NamedTuple):
     rates_per_error: int = 1  # how many of the rates fall with one error
 
 
-def _always_applies(_: Run) -> str:
-    return ""
+@dataclass(frozen=True, kw_only=True)
+class CountMetric(Metric):
+    """A metric that is a function of the `Totals`."""
 
-
-@dataclass(frozen=True)
-class Metric:
-    """An entry of the table."""
-
-    name: str  # as it stands within a sentence
-    meaning: str  # for a reader who is new to it; it follows "<the_name> is"
     value: Callable[[Totals], float]  # NaN if it is undefined
     gradient: Callable[[Totals], Gradient]
     # None for a plain share of the queries, whose interval allows for few answers.
-    steps: Callable[[Totals], Steps] | None
-    averages_classes: bool = False  # whether it is a mean of the classes' own rates
+    steps: Callable[[Totals], Steps] | None = None
     is_mean_of_rates: bool = False  # of classes or groups, so that `steps` has rates
-    by_episode: bool = False  # whether a run's value is the mean of its episodes'
-    lower_is_better: bool = False
-    lowest: float = 0  # the highest value is always 1
-    why_not: Callable[[Run], str] = _always_applies  # or why it does not apply to a run
+    averages_classes: bool = False  # whether those are the classes' own
     needs_no_answer: bool = False  # to be listed in metrics()
-    article: str = "the "
+    takes_group: bool = False  # whether it can be of the classes of one group
+    group: str | None = None  # that group
 
     @property
-    def the_name(self) -> str:
-        """Its name with any article: "the accuracy", but "Cohen's kappa"."""
-        return self.article + self.name
+    def rare_terms(self) -> int:
+        """How many terms for rare classes its variance has."""
+        return 0 if self.is_share else 1 + self.is_mean_of_rates
 
-    @property
-    def is_share(self) -> bool:
-        """Whether it is a plain share of the queries."""
-        return self.steps is None
+    def totals(self, run: Run) -> Totals:
+        """Return the totals of a run, in which only the classes of any group count."""
+        totals = _totals_of(run)
+        if self.group is None:
+            return totals
+        return totals._replace(counted=totals.counted * members_of(run, self.group))
+
+
+def members_of(run: Run, group: str) -> Array:
+    """Mark the classes of a group."""
+    return np.asarray(np.array(run.classes.groups, object) == group)
 
 
 def accuracy(totals: Totals) -> float:
-    """Return the share of the queries that got their own class."""
-    return float(ratio(totals.right.sum(), totals.true.sum()))
+    """Return the share of the counted classes' queries that got their own class."""
+    is_counted = totals.counted > 0
+    return float(ratio(totals.right @ is_counted, totals.true @ is_counted))
 
 
 def _accuracy_gradient(totals: Totals) -> Gradient:
-    queries = totals.true.sum()
-    return Gradient(right=1 / queries, true=-accuracy(totals) / queries)
+    is_counted = totals.counted > 0
+    per_answer = is_counted / (totals.true @ is_counted)
+    return Gradient(right=per_answer, true=-accuracy(totals) * per_answer)
+
+
+def _share(name: str, **fields: Any) -> CountMetric:
+    """Return an entry for the share of right answers."""
+    return CountMetric(
+        name=name,
+        meaning="the share of queries that a model got right",
+        value=accuracy,
+        gradient=_accuracy_gradient,
+        is_share=True,
+        **fields,
+    )
 
 
 def _no_answer_rate(totals: Totals) -> float:
@@ -122,14 +136,19 @@ class _Average:
     rate: str  # a key of TRIALS
     weight: str  # the field of Totals by which the classes are weighted
 
-    def entry(self, name: str) -> Metric:
+    def entry(self, name: str) -> CountMetric:
         mean = (
             "plain mean" if self.weight == "counted" else "mean, weighted by queries,"
         )
-        meaning = f"the {mean} of each class's {_RATES_IN_WORDS[self.rate]}"
-        functions = self.value, self.gradient, self.steps
-        return Metric(
-            name, meaning, *functions, averages_classes=True, is_mean_of_rates=True
+        return CountMetric(
+            name=name,
+            meaning=f"the {mean} of each class's {_RATES_IN_WORDS[self.rate]}",
+            value=self.value,
+            gradient=self.gradient,
+            steps=self.steps,
+            is_mean_of_rates=True,
+            averages_classes=True,
+            takes_group=self.weight == "counted",
         )
 
     def value(self, totals: Totals) -> float:
@@ -165,21 +184,70 @@ class _Average:
         return np.nan_to_num(ratio(totals.right, self._trials(totals)))
 
 
-def _group_recalls(totals: Totals) -> tuple[Array, Array]:
-    """Return the queries and the recall of each group."""
-    has_group = totals.group >= 0
-    right, queries = (
-        np.bincount(totals.group[has_group], counts[has_group])
-        for counts in (totals.right, totals.true)
-    )
-    return queries, right / queries
+@dataclass(frozen=True)
+class _Harmonic:
+    """The harmonic mean over the groups of a mean of their classes' recalls."""
+
+    weight: str  # the field of Totals by which the classes of a group are weighted
+
+    def entry(self, name: str) -> CountMetric:
+        return CountMetric(
+            name=name,
+            meaning="high only if a model does well on every group of classes",
+            value=self.value,
+            gradient=self.gradient,
+            steps=self.steps,
+            is_mean_of_rates=True,
+            averages_classes=self.weight == "counted",
+            why_not=needs_groups,
+        )
+
+    def value(self, totals: Totals) -> float:
+        _, means = self._of_groups(totals)
+        if len(means) < 2:
+            return np.nan
+        return float(len(means) / np.sum(1 / means)) if means.all() else 0.0
+
+    def gradient(self, totals: Totals) -> Gradient:
+        of_weight, means = self._of_classes(totals)
+        recalls, weights = _recalls(totals), getattr(totals, self.weight)
+        per_answer = of_weight * weights / np.maximum(totals.true, 1)
+        of_totals = {"right": per_answer, "true": -per_answer * recalls}
+        # A class that gains weight pulls its group's mean toward its own recall.
+        pull = of_weight * (recalls - means)
+        of_totals[self.weight] = of_totals.get(self.weight, 0) + pull
+        return Gradient(**of_totals)
+
+    def steps(self, totals: Totals) -> Steps:
+        if self.weight == "true":  # a group's queries are pooled, as those of one class
+            queries, means = self._of_groups(totals)
+            return Steps(
+                _harmonic_weights(means) / queries, queries, means, totals.group
+            )
+        trials = np.maximum(totals.true, 1)
+        return Steps(np.asarray(self.gradient(totals).right), trials, _recalls(totals))
+
+    def _of_groups(self, totals: Totals) -> tuple[Array, Array]:
+        """Return the weight and the mean recall of each group."""
+        has_group, weights = totals.group >= 0, getattr(totals, self.weight)
+        total, right = (
+            np.bincount(totals.group[has_group], each[has_group])
+            for each in (weights, weights * _recalls(totals))
+        )
+        return total, right / total
+
+    def _of_classes(self, totals: Totals) -> tuple[Array, Array]:
+        """Return the derivative in a class's weighted recall, and its group's mean."""
+        total, means = self._of_groups(totals)
+        derivatives = _harmonic_weights(means) / total
+        # The zero at the end is for group -1.
+        return np.append(derivatives, 0)[totals.group], np.append(means, 0)[
+            totals.group
+        ]
 
 
-def _harmonic_mean(totals: Totals) -> float:
-    _, recalls = _group_recalls(totals)
-    if len(recalls) < 2:
-        return np.nan
-    return float(len(recalls) / np.sum(1 / recalls)) if recalls.all() else 0.0
+def _recalls(totals: Totals) -> Array:
+    return np.nan_to_num(ratio(totals.right, totals.true))
 
 
 def _harmonic_weights(recalls: Array) -> Array:
@@ -187,21 +255,6 @@ def _harmonic_weights(recalls: Array) -> Array:
     if not recalls.all():  # the limit, as the recalls that are zero rise together
         return np.asarray((recalls == 0) * len(recalls) / np.sum(recalls == 0))
     return np.asarray(len(recalls) / (recalls * np.sum(1 / recalls)) ** 2)
-
-
-def _harmonic_gradient(totals: Totals) -> Gradient:
-    queries, recalls = _group_recalls(totals)
-    per_answer = _harmonic_weights(recalls) / queries
-    # The zero at the end is for group -1.
-    return Gradient(
-        right=np.append(per_answer, 0)[totals.group],
-        true=np.append(-per_answer * recalls, 0)[totals.group],
-    )
-
-
-def _harmonic_steps(totals: Totals) -> Steps:
-    queries, recalls = _group_recalls(totals)
-    return Steps(_harmonic_weights(recalls) / queries, queries, recalls, totals.group)
 
 
 @dataclass(frozen=True)
@@ -216,13 +269,13 @@ class _BeyondChance:
     ]  # the denominator, and its gradient
     if_undefined: float  # as in scikit-learn
 
-    def entry(self, name: str, article: str = "the ") -> Metric:
-        return Metric(
-            name,
-            "the agreement with the truth: 100% if perfect, and 0% for guessing",
-            self.value,
-            self.gradient,
-            self.steps,
+    def entry(self, name: str, article: str = "the ") -> CountMetric:
+        return CountMetric(
+            name=name,
+            meaning="the agreement with the truth: 100% if perfect, 0% for guessing",
+            value=self.value,
+            gradient=self.gradient,
+            steps=self.steps,
             lowest=-1,
             why_not=_needs_all_on_offer,
             article=article,
@@ -288,7 +341,8 @@ def _needs_all_on_offer(run: Run) -> str:
     )
 
 
-def _needs_groups(run: Run) -> str:
+def needs_groups(run: Run) -> str:
+    """Say so if a run has no groups."""
     return "it needs groups; assign class_groups first" * (run.classes.groups is None)
 
 
@@ -301,66 +355,41 @@ def _needs_episodes(run: Run) -> str:
 
 
 METRICS = {
-    "accuracy": Metric(
-        "accuracy", _RIGHT_SHARE, accuracy, _accuracy_gradient, steps=None
-    ),
+    "accuracy": _share("accuracy", takes_group=True),
     "macro_precision": _Average("precision", "counted").entry("macro precision"),
     "macro_recall": _Average("recall", "counted").entry("macro recall"),
     "macro_f1": _Average("f1", "counted").entry("macro F1"),
     "macro_iou": _Average("iou", "counted").entry("macro IoU"),
     "weighted_precision": _Average("precision", "true").entry("weighted precision"),
     # The weights cancel the trials, which leaves the accuracy.
-    "weighted_recall": Metric(
-        "weighted recall", _RIGHT_SHARE, accuracy, _accuracy_gradient, steps=None
-    ),
+    "weighted_recall": _share("weighted recall"),
     "weighted_f1": _Average("f1", "true").entry("weighted F1"),
     "kappa": _BeyondChance(_most_for_kappa, np.nan).entry("Cohen's kappa", article=""),
     "mcc": _BeyondChance(_most_for_mcc, 0.0).entry("Matthews correlation"),
-    "no_answer_rate": Metric(
-        "no-answer rate",
-        "the share of queries for which a model named no class",
-        _no_answer_rate,
-        _no_answer_gradient,
-        steps=None,
+    "no_answer_rate": CountMetric(
+        name="no-answer rate",
+        meaning="the share of queries for which a model named no class",
+        value=_no_answer_rate,
+        gradient=_no_answer_gradient,
+        is_share=True,
         lower_is_better=True,
         needs_no_answer=True,
     ),
-    "harmonic_group_recall": Metric(
-        "harmonic mean of the groups' recalls",
-        "high only if a model does well on every group of classes",
-        _harmonic_mean,
-        _harmonic_gradient,
-        _harmonic_steps,
-        is_mean_of_rates=True,
-        why_not=_needs_groups,
+    "harmonic_group_recall": _Harmonic("true").entry(
+        "harmonic mean of the groups' recalls"
     ),
-    ACCURACY: Metric(
-        "accuracy",
-        _RIGHT_SHARE,
-        accuracy,
-        _accuracy_gradient,
-        steps=None,
-        by_episode=True,
-        why_not=_needs_episodes,
+    # That of Xian et al. (2017).
+    "harmonic_group_macro_recall": _Harmonic("counted").entry(
+        "harmonic mean of the groups' macro recalls"
     ),
+    ACCURACY: _share("accuracy", by_episode=True, why_not=_needs_episodes),
 }
-
-
-def metric_for(key: str, *runs: Run) -> Metric:
-    """Return the entry that a user asked for, unless it does not apply to some runs."""
-    if not isinstance(key, str) or key not in METRICS:
-        known = ", ".join([ACCURACY, *sorted(METRICS.keys() - {ACCURACY})])
-        raise ValueError(f"metric must be one of {known}, not {key!r}")
-    for run in runs:
-        if reason := METRICS[key].why_not(run):
-            raise ValueError(f"{key} does not apply here: {reason}")
-    return METRICS[key]
 
 
 def pooled_metrics(run: Run) -> dict[str, float]:
     """Return every metric of a run that follows from its summed matrix."""
     return {
-        key: metric.value(totals_of(run))
+        key: metric.value(metric.totals(run))
         for key, metric in METRICS.items()
         if not (metric.by_episode or metric.why_not(run))
         and not (metric.needs_no_answer and run.no_answer is None)
@@ -368,7 +397,7 @@ def pooled_metrics(run: Run) -> dict[str, float]:
 
 
 @cached_on_run
-def totals_of(run: Run) -> Totals:
+def _totals_of(run: Run) -> Totals:
     """Return the totals of each class of a run."""
     counts = run.correct_totals, run.true_totals, run.pred_totals
     right, true, named = np.array(counts, float)
