@@ -14,7 +14,8 @@ from episodic_cm.core.classes import Classes, check_no_answer
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.run import Kind, Run
 from episodic_cm.core.text import counted
-from episodic_cm.inputs.arrays import as_id, as_int, is_pandas
+from episodic_cm.inputs import probabilities
+from episodic_cm.inputs.arrays import as_id, as_int, check_choice, is_pandas
 from episodic_cm.inputs.calls import (
     episode_call,
     meta_batch_call,
@@ -45,6 +46,7 @@ from episodic_cm.stats.metrics.keys import check_value_names, metric_for
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
 LabelSpace: TypeAlias = Literal["local", "global"]
 Subjects: TypeAlias = Mapping[Any, Id] | ArrayLike
@@ -79,6 +81,10 @@ class EpisodeAggregator(Results):
     values : dict, optional
         Numbers of your own that every call will give, each with the way that is
         better: ``{"auroc": "max", "loss": "min"}``. Each name is then a metric.
+    scores : {"logits", "probabilities"}, optional
+        What the rows of `pred` are, which must then be scores in every call. Logits
+        are any scores whose softmax gives the probabilities. The run keeps four numbers
+        of each row, for top-k accuracies, losses and the calibration.
 
     Examples
     --------
@@ -104,7 +110,9 @@ class EpisodeAggregator(Results):
         metadata: Mapping[str, Any] | None = None,
         subjects: Subjects | None = None,
         values: Mapping[str, Literal["max", "min"]] | None = None,
+        scores: Literal["logits", "probabilities"] | None = None,
     ) -> None:
+        check_choice(scores, "scores", *probabilities.KINDS)
         directions = declare_values(values)
         check_value_names(directions)
         classes = declare(num_classes, class_ids, class_names, class_groups)
@@ -122,6 +130,7 @@ class EpisodeAggregator(Results):
                 subject_of=as_subjects(subjects),
                 no_answer=no_answer,
                 values=directions,
+                scores=scores,
             )
         )
 
@@ -433,7 +442,8 @@ class EpisodeAggregator(Results):
         metric : str
             Any key of `metrics` but ``episode_accuracy_ci95``, so one of your own
             `values` too. ``accuracy`` and the macro scores also take one of the
-            `class_groups`, as in ``"macro_iou[foreground]"``.
+            `class_groups`, as in ``"macro_iou[foreground]"``. With `scores`, there are
+            also ``"top2_accuracy"``, ``"top3_accuracy"`` and so on.
         confidence : float
             The level of the interval.
         over : {"episodes", "samples", "subjects", "classes"}, optional
@@ -527,8 +537,10 @@ class EpisodeAggregator(Results):
         -------
         DataFrame
             ``episode`` (its position in the run), ``sample`` if there are query ids,
-            and the class ids ``true`` and ``pred``. Each of the `values` follows that
-            was given for each query.
+            and the class ids ``true`` and ``pred``. With `scores`, ``p_pred`` and
+            ``p_true`` are the probabilities of those two, ``rank`` is the true class's
+            from 1, and ``log_loss`` and ``brier_score`` are the query's losses. Each of
+            the `values` follows that was given for each query.
 
         Raises
         ------
@@ -554,6 +566,9 @@ class EpisodeAggregator(Results):
         They may be mislabelled, or just hard. Samples with equal counts come in the
         order of their ids, as do all mistakes on a test set that asks each sample once.
         This needs `query_ids`.
+
+        With `scores`, there is also ``p_true``, the mean probability that the sample's
+        own class got. The lowest then comes first, which finds far more wrong labels.
 
         Returns
         -------
@@ -616,6 +631,7 @@ class EpisodeAggregator(Results):
             A row for each wrong query: ``episode`` (its position in the run),
             ``sample``, the class ids ``true`` and ``pred``, and ``true_support`` and
             ``pred_support``, the ids of those classes' supports if they are known.
+            With `scores`, ``p_pred`` and ``p_true`` are the two classes' probabilities.
 
         Examples
         --------
@@ -648,8 +664,9 @@ class EpisodeAggregator(Results):
         k : int
             The most samples to show. Those that were never wrong are left out.
         true, pred : class id or name, optional
-            With neither, show the samples that were wrong most often, as `per_sample`
-            lists them. With one, show those of that row or column. With both, show
+            With neither, show the first samples of `per_sample`: those that were wrong
+            most often or, with `scores`, the most suspect.
+            With one, show those of that row or column. With both, show
             each beside the supports of `pred` that drew it most often.
         width : float, optional
             The width of the whole figure, in inches.
@@ -669,6 +686,37 @@ class EpisodeAggregator(Results):
         from episodic_cm.plots import gallery
 
         return gallery.draw(self._run, show, k, true, pred, width)
+
+    def plot_calibration(
+        self, *, width: float | None = None, ax: Axes | None = None
+    ) -> Axes:
+        """Draw the reliability diagram, which shows if the probabilities hold.
+
+        The queries are put into 15 bins by the probability of their answer. Each bin's
+        accuracy is drawn against its mean probability. Under the diagonal, the model
+        is overconfident. This needs `scores`.
+
+        Parameters
+        ----------
+        width : float, optional
+            The width of the whole figure in inches, such as a paper's column.
+        ax : Axes, optional
+            Draw here, instead of in a new figure.
+
+        Returns
+        -------
+        Axes
+
+        Examples
+        --------
+        >>> agg = ecm.EpisodeAggregator(scores="logits")
+        >>> for episode in ecm.datasets.omniglot_episodes(100, with_scores=True):
+        ...     agg.add_episode(*episode)
+        >>> ax = agg.plot_calibration(width=3.3)
+        """
+        from episodic_cm.plots import reliability
+
+        return reliability.draw(self._run, width, ax)
 
     def group_rates(self) -> pd.DataFrame:
         """Return how alike the classes of two groups look, as a pooled pair rate.
@@ -896,6 +944,11 @@ def from_predictions(
     """
     if not is_pandas(frame, "DataFrame"):
         raise TypeError(f"frame must be a DataFrame, not a {type(frame).__name__}")
+    if options.get("scores") is not None:
+        raise ValueError(
+            "from_predictions reads one answer for each query, so it takes no scores=; "
+            "pass the scores to add_queries, or to add_episode"
+        )
     options["subjects"] = subjects_in(frame, options.get("subjects"), sample)
     empty = EpisodeAggregator(**options)._run
     run = read_predictions(frame, episode, true, pred, offered, sample, empty)

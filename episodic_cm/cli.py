@@ -156,7 +156,7 @@ def _samples(args: argparse.Namespace) -> None:
     if args.json:
         print(json.dumps(rows, indent=2))
     else:
-        section = run_wording.suspects(rows, Naming(run.classes, is_html=False))
+        section = run_wording.suspects(run, rows, Naming(run.classes, is_html=False))
         # An id is often a path, which is of use only if it is whole.
         text = terminal.render([section], cut_names=False)
         print(text if rows else "No sample was mistaken.")

@@ -229,8 +229,9 @@ class Results(ABC):
             `no_answer`, there is its ``no_answer_rate``. An aggregator adds
             ``episode_accuracy`` and ``episode_accuracy_ci95``, the half-width of its
             interval. If every query had all classes on offer, it also adds Cohen's
-            ``kappa`` and the Matthews correlation ``mcc``. The mean of each of its
-            `values` comes last.
+            ``kappa`` and the Matthews correlation ``mcc``. With `scores`, it adds
+            ``log_loss``, ``brier_score``, ``calibration_error`` and, if every way is
+            above five, ``top5_accuracy``. The mean of each of its `values` comes last.
 
         Examples
         --------

@@ -281,3 +281,13 @@ def test_a_value_for_the_episode_keeps_a_mask_on_its_device(
     agg.add_episode([0, 1], mask, mask, values={"dice": mask.float().mean()})
     assert sum(copied) < 100
     assert agg.episodes()[["queries", "dice"]].values.tolist() == [[50_000, 0.5]]
+
+
+def test_scores_that_are_kept_are_copied_whole(torch, device, shrink):
+    shrink(True)
+    agg = ecm.EpisodeAggregator(2, scores="probabilities")
+    for _ in range(2):
+        agg.add_queries(
+            *(torch.tensor(x, device=device) for x in ([1], [[0.75, 0.25]]))
+        )
+    assert agg.queries()["p_true"].round(6).tolist() == [0.25] * 2

@@ -53,7 +53,7 @@ def merge_runs(runs: Sequence[Run], *, are_ranks: bool = False) -> Run:
     check_no_answer(no_answer, classes.position_of)
     if runs[0].kind is Kind.MATRIX:
         return _summed(runs, classes, no_answer)
-    values = _declared(runs, "values")
+    declared = {name: _declared(runs, name) for name in ("values", "scores")}
     tested = [run for run in runs if len(run.episodes)]
     for run in tested:
         check_columns(run.episodes.columns, tested[0].episodes.columns)
@@ -65,7 +65,7 @@ def merge_runs(runs: Sequence[Run], *, are_ranks: bool = False) -> Run:
         require_ids_for_subjects(tested[0].episodes.columns)
     check_subjects(sample_ids.tolist(), subject_of)
     settings = ignore_index, metadata, sample_ids, subject_of, no_answer
-    whole = Run(classes, Episodes.empty(), *settings, values=values)
+    whole = Run(classes, Episodes.empty(), *settings, **declared)
     if tested and keeps_numbers(tested[0].episodes.columns):
         check_kept_queries(sum(int(run.episodes.queries.sum()) for run in tested))
     if tested and tested[0].kind is Kind.TEST_SET:

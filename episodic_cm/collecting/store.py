@@ -108,6 +108,7 @@ class Store:
                 run.no_answer,
                 is_first,
                 tuple(map(value_column, run.values)),
+                run.scores,
             )
         return rules
 

@@ -22,6 +22,12 @@ _LABELS = {TRUE, PRED, COUNT}
 ROLES = {"queries": "query_ids", "supports": "support_ids"}
 QUERY_IDS, SUPPORT_IDS = ROLES.values()
 
+# What a run with `scores=` keeps of each query's row of them.
+P_PRED = "p_pred"  # the probability of the answer
+LOG_P_TRUE = "log_p_true"  # that of the true class may be too small for a float32
+RANK = "rank"  # of the true class, from 1
+BRIER = "brier_score"
+
 _EACH = {"queries": "each query", "supports": "each support", "episodes": "an episode"}
 
 

@@ -35,7 +35,7 @@ def check_kept_queries(count: int) -> None:
     if count > MAX_KEPT_QUERIES:
         raise ValueError(
             f"a run keeps values or scores for at most {MAX_KEPT_QUERIES:,} queries, "
-            f"not {count:,}; give one value for each episode instead"
+            f"not {count:,}; give one value for each episode, and drop scores="
         )
 
 

@@ -57,6 +57,7 @@ class Run:
     # If a test set has ids, the order in which they came. No result depends on it.
     arrival: Array | None = None
     values: Mapping[str, str] = field(default_factory=dict)  # "max" or "min", by name
+    scores: str | None = None  # "logits" or "probabilities", if they are kept
     derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -84,7 +85,7 @@ class Run:
     def _description(self) -> tuple[object, ...]:
         labels = self.classes.ids, self.classes.names, self.classes.groups
         settings = self.ignore_index, self.no_answer, self.metadata, self.subject_of
-        return self.kind, labels, settings, self.values
+        return self.kind, labels, settings, self.values, self.scores
 
     @property
     def episodes(self) -> Episodes:

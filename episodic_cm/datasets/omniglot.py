@@ -119,6 +119,7 @@ def omniglot_episodes(
     checkpoint: Checkpoint = "final",
     seed: int = 0,
     with_ids: bool = False,
+    with_scores: bool = False,
 ) -> Iterator[tuple[Any, ...]]:
     """Run a meta-test loop that gives each query its nearest prototype.
 
@@ -135,6 +136,8 @@ def omniglot_episodes(
     with_ids : bool
         Add a fourth item: a dict of ``query_ids``, ``support_ids`` and
         ``support_labels``, to pass on with ``**``.
+    with_scores : bool
+        Give the negative squared distances as `pred`, which are logits.
 
     Returns
     -------
@@ -169,7 +172,8 @@ def omniglot_episodes(
         features = embeddings[episode_classes[:, None], chosen]
         prototypes = features[:, :shot].mean(axis=1)
         offsets = features[:, shot:].reshape(way * queries, 1, -1) - prototypes
-        pred = np.square(offsets).sum(axis=2).argmin(axis=1)
+        scores = -np.square(offsets).sum(axis=2)
+        pred = scores if with_scores else scores.argmax(axis=1)
         episode = episode_classes, np.repeat(np.arange(way), queries), pred
         if not with_ids:
             return episode

@@ -32,6 +32,7 @@ class Rules:
     no_answer: Id | None
     is_first: bool  # whether the run is still empty
     value_columns: tuple[str, ...]
+    scores: str | None  # "logits" or "probabilities", if they are to be kept
 
     def __post_init__(self) -> None:
         check_choice(self.label_space, "label_space", "local", "global")

@@ -39,12 +39,12 @@ def shrink(call: Call, rules: Rules) -> None:
     pred, axes = queries[PRED], len(call.lead) + 1
     if not _is_plain(pred) or pred.shape[: axes - 1] != call.lead:
         return
-    # A run's first scores are checked for faults in the loop, which needs them all.
+    # All scores are needed if they are kept, and to check a run's first for faults.
     has_scores = (
         pred.shape[axes:] == (call.ways[0],)
         and call.ways[0] > 1  # or else the one column holds labels
         and pred.is_floating_point()
-        and not rules.is_first
+        and not (rules.is_first or rules.scores)
     )
     if pred.ndim != axes + has_scores:
         return

@@ -61,7 +61,7 @@ def check_wiring(scores: Array, classes: Sequence[Id], name: str) -> None:
     way, ties = len(classes), (scores == scores[:, :1]).all(axis=1)
     if scores.dtype.kind == "f" and np.isinf(scores[ties, 0]).any():
         raise ValueError(f"{name} {_NO_WINNER}")
-    if len(scores) > 1 and ties.all():
+    if len(scores) > 1 and way > 1 and ties.all():
         raise ValueError(
             f"{name} gives every class the same score for each query of an episode, "
             "so no class wins; check for collapsed features or an unfilled buffer"

@@ -22,6 +22,7 @@ from episodic_cm.inputs.calls import Call, Rules, by_argument
 from episodic_cm.inputs.labels import check_labels
 from episodic_cm.inputs.masks import FEWEST_PIXELS, count_masks
 from episodic_cm.inputs.no_answers import as_answers
+from episodic_cm.inputs.probabilities import score_columns
 from episodic_cm.inputs.scores import (
     check_winners,
     check_wiring,
@@ -41,18 +42,22 @@ from episodic_cm.inputs.values import as_numbers, check_finite
 def read(call: Call, rules: Rules) -> Batch | None:
     """Check a call, and return it as a batch, or None if none of its queries counts."""
     _make_arrays(call, rules)
-    _check_shapes(call)
+    _check_shapes(call, rules)
     if call.sizes[0] >= FEWEST_PIXELS:
         count_masks(call)
     if rules.ignore_index is not None:
         _drop_ignored(call, rules.ignore_index)
     if not any(call.sizes):
         return None
-    if call.has_winners or call.queries[PRED].ndim == 2:
+    pred = call.queries[PRED]
+    if call.has_winners or pred.ndim == 2:
         _choose_answers(call, rules)
     check_labels(call, rules)
     if rules.value_columns:
         check_finite(call.queries | call.episodes, rules.value_columns)
+    if rules.scores:
+        true, best = call.queries[TRUE], call.queries[PRED]
+        call.queries |= score_columns(pred, true, best, rules.scores, rules.is_first)
     return call
 
 
@@ -119,7 +124,7 @@ def _in_class_order(pred: Any, call: Call, rules: Rules) -> Any:
     ]
 
 
-def _check_shapes(call: Call) -> None:
+def _check_shapes(call: Call, rules: Rules) -> None:
     """Check that all columns line up, and put the episodes' rows end to end."""
     queries, lead = call.queries, call.lead
     gt, pred = queries[TRUE], queries[PRED]
@@ -127,7 +132,12 @@ def _check_shapes(call: Call) -> None:
         if call.is_test_set and gt.shape[:1] == pred.shape[:1] == (0,):
             gt = pred = np.zeros(0, int)  # an empty batch records nothing
         else:
+            # One column holds labels, unless it is the scores of a one-way episode.
+            is_one_way = (
+                rules.scores and call.ways[0] == 1 and pred.ndim > len(lead) + 1
+            )
             gt, pred = query_shapes(gt, pred, lead, call.ways[0] or None)
+            pred = pred[..., None] if is_one_way else pred
         queries[TRUE], queries[PRED] = _for_each_episode(gt, lead), pred
     if len(queries) > 2 or call.episodes:
         check_further_shapes(queries, call.episodes, lead)

@@ -35,7 +35,8 @@ from episodic_cm.core.samples import (
     id_array,
     require_ids_for_subjects,
 )
-from episodic_cm.inputs.arrays import as_int
+from episodic_cm.inputs import probabilities
+from episodic_cm.inputs.arrays import as_int, check_choice
 from episodic_cm.inputs.metadata import as_metadata, as_subjects
 from episodic_cm.inputs.values import check_finite, declare_values
 from episodic_cm.io.archive import Archive, open_archive, write_archive
@@ -101,7 +102,7 @@ def from_bytes(data: bytes) -> Run:
 
 def _lowest_version(run: Run) -> int:
     """Return the first version that holds a run, so that earlier releases read it."""
-    if _listed_columns(run) or run.values:
+    if _listed_columns(run) or run.values or run.scores:
         return 5
     if run.kind is Kind.TEST_SET:
         return 4
@@ -127,7 +128,7 @@ def _write_run(run: Run, file: BinaryIO) -> None:
     if version >= 5:
         header["kind"] = _KINDS.get(run.kind, _KINDS[Kind.EPISODES])
         header["columns"] = [column._asdict() for column in columns]
-        header["values"] = dict(run.values)
+        header |= {"values": dict(run.values), "scores": run.scores}
 
     array_names = _SAMPLE_ARRAYS | _array_names(columns)
     arrays = {} if run.arrival is None else {"arrival": run.arrival}
@@ -168,6 +169,7 @@ def _read_run(archive: Archive) -> Run:
         subject_of=_subjects(header["subjects"]) if version >= 3 else {},
         no_answer=no_answer,
         values=declare_values(header["values"] if version >= 5 else None),
+        scores=header["scores"] if version >= 5 else None,
     )
     _check_declared(run)
     if run.roles or len(sample_ids):
@@ -310,12 +312,19 @@ def _check_episodes(episodes: Episodes, size: int, may_abstain: bool) -> None:
 
 def _check_declared(run: Run) -> None:
     """Check that a run has the columns which its declarations promise."""
+    check_choice(run.scores, "scores", *probabilities.KINDS)
+    if not len(run.episodes):
+        return
     tables = run.episodes.tables
     held = {c.name: tables[c.table].columns[c.name] for c in run.episodes.columns}
-    for name in map(value_column, run.values) if len(run.episodes) else ():
+    for name in map(value_column, run.values):
         check_finite(held, [name])
         if held[name].dtype.kind != "f" and held[name].max() > 1:
             raise ValueError(f"{name} is neither floats nor booleans")
+    for name, (low, high) in probabilities.RANGES.items() if run.scores else ():
+        column = tables["queries"].columns[name]
+        if column.min() < low or column.max() > high:
+            raise ValueError(f"{name} is out of range")
 
 
 def _check_samples(run: Run) -> None:

@@ -154,7 +154,7 @@ def _title(run: Run, true: object, pred: object) -> str:
         return one_line(run.classes.distinct_names[position], 60)
 
     if pred is None:
-        return suspects_heading(None if true is None else name(true))
+        return suspects_heading(run, None if true is None else name(true))
     is_answer = answer_position(run, pred) >= 0
     fate = f"taken for {name(pred)}" if is_answer else "without an answer"
     return f"{'Samples' if true is None else name(true)} {fate}"

@@ -72,7 +72,7 @@ def make_album(
     return {
         "samples": pictures.entries,
         "suspects": suspect_samples,
-        "heading_of_class": suspects_heading("this class"),
+        "heading_of_class": suspects_heading(run, "this class"),
         # The keys are written as the `data-link` of a table's row is.
         "exhibits": {
             " ".join(map(str, link)): [exhibit._asdict() for exhibit in exhibits]

@@ -19,6 +19,11 @@ MACRO = (
     "Macro scores are means over the classes that had queries. F1 is the harmonic "
     "mean of a class's precision and recall."
 )
+SCORES = (
+    "p_pred is the probability that the model gave its own answer. The calibration "
+    "error says how far that is from the accuracy. The log loss and the Brier score "
+    "are low if it gives the true class a high probability."
+)
 ACCURACY = (
     "Accuracy is the share of queries that the model got right. A 95% confidence "
     "interval (CI) allows for the luck of the draw of what it is over."

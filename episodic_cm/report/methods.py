@@ -28,7 +28,7 @@ from episodic_cm.stats.inference.estimate import Estimate, notation_of
 from episodic_cm.stats.inference.estimating import accuracy_of, estimate_of
 from episodic_cm.stats.metrics.counts import ACCURACY, METRICS, pooled_metrics
 from episodic_cm.stats.metrics.entry import Metric
-from episodic_cm.stats.metrics.keys import listed_means
+from episodic_cm.stats.metrics.means import MeanMetric, value_metrics
 from episodic_cm.stats.studies.study import Study
 
 _MOST_NAMED = 6  # of the best cells of a table
@@ -60,7 +60,7 @@ def of_run(run: Run) -> str:
         (METRICS[ACCURACY], each) for each in dict.fromkeys([usual, widest])
     ]
     reported += [
-        (m, estimate_of(run, m, None, 0.95)) for m in listed_means(run).values()
+        (m, estimate_of(run, m, None, 0.95)) for m in value_metrics(run).values()
     ]
     methods = []
     for metric, estimate in reported:
@@ -196,9 +196,11 @@ def _interval(estimate: Estimate) -> list[_Method]:
         return [_Method("the interval of a score at its limit", is_own=True)]
     if estimate.method == "logit":
         return [_Method("an adapted Student's t interval on the logit scale")]
-    if estimate.method == "Student":
+    if estimate.method in ("Student", "log"):
         name = "an adapted " * estimate.is_adapted + "Student's t interval"
-        if estimate.bounds:
+        if estimate.method == "log":
+            name += " on the log scale"
+        elif estimate.bounds:
             name += " cut to the range of the score"
         return [_Method(name)]
     name = "the score interval of Wilson (1927)"
@@ -224,6 +226,11 @@ def _of_variance(design: Design, metric: Metric) -> list[_Method]:
                 "two variance terms" if metric.rare_terms > 1 else "one variance term"
             )
             own.append(f"{terms} for rare classes")
+    if isinstance(metric, MeanMetric) and metric.bias:
+        standard.append(
+            "the expected calibration error of Guo et al. (2017), in 15 bins"
+        )
+        own.append("a variance term for the bias of the calibration error")
     if design.has_units:
         own.append(
             f"a jackknife over {design.over} (after the multiway clustering of Cameron "

@@ -39,6 +39,7 @@ def write_run_page(
         "subject": pages.subject_of(run.metadata),
         "parts": parts,
         "has_intervals": run.kind is not Kind.MATRIX,
+        "has_scores": run.scores is not None,
         "episodic": run.kind in Kind.EPISODIC,
     }
     if not summary["num_queries"]:

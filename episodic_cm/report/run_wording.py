@@ -23,9 +23,9 @@ from episodic_cm.report.sections import (
 from episodic_cm.report.summary import summarize
 from episodic_cm.stats.inference.estimate import Estimate
 from episodic_cm.stats.inference.estimating import estimate_of
-from episodic_cm.stats.metrics.means import value_metric
+from episodic_cm.stats.metrics.means import value_metrics
 from episodic_cm.stats.pairs.confusions import ENOUGH_MEETINGS, PICKING
-from episodic_cm.stats.samples.mistakes import SUSPECTS_MEANING, suspects_heading
+from episodic_cm.stats.samples.mistakes import suspects_heading, suspects_meaning
 
 _GROUPS = 5
 _METADATA_WIDTH = 150
@@ -65,7 +65,7 @@ def parts(run: Run, names: Naming) -> dict[str, Section]:
         "groups": _groups(summary, names, kind),
         "weakest": _weakest(summary, names, kind),
         "confusions": _confusions(summary, names, kind),
-        "suspects": suspects(summary.get("suspect_samples") or [], names),
+        "suspects": suspects(run, summary.get("suspect_samples") or [], names),
         "subjects": _subjects(summary.get("weakest_subjects") or [], names),
     }
     if kind is Kind.MATRIX:
@@ -100,19 +100,35 @@ def _accuracy(summary: dict[str, Any]) -> list[tuple[str, str]]:
         accuracy = str(_estimate(mean))
         if percent(mean["mean"], 2) != pooled:
             accuracy += f"; {pooled} of all queries"
+        if (confidence := summary["mean_p_pred"]) is not None:
+            accuracy += f"; mean p_pred {percent(confidence, 2)}"
         wider = [("", text) for text in _wider_intervals(summary)]
     macro = ", ".join(
         f"{name} {percent(metrics[f'macro_{name.lower()}'], 2)}"
         for name in ("precision", "recall", "F1")
     )
-    return [("Accuracy", accuracy), *wider, ("Macro", macro)]
+    return [("Accuracy", accuracy), *wider, ("Macro", macro), *_scores(metrics)]
+
+
+def _scores(metrics: dict[str, Any]) -> list[tuple[str, str]]:
+    """Give the metrics of the scores one line, if the run keeps those."""
+    if "calibration_error" not in metrics:
+        return []
+    parts = [
+        f"log loss {metrics['log_loss']:.3g}",
+        f"Brier score {metrics['brier_score']:.3g}",
+        f"calibration error {percent(metrics['calibration_error'], 2)}",
+    ]
+    if "top5_accuracy" in metrics:
+        parts.append(f"top-5 {percent(metrics['top5_accuracy'], 2)}")
+    return [("Scores", ", ".join(parts))]
 
 
 def _values(run: Run, names: Naming) -> list[tuple[str, str]]:
     """Give each of the user's own values a line."""
     texts = [
         f"{names.fit(metric.name)} {estimate_of(run, metric, None, 0.95)}"
-        for metric in (value_metric(run, name) for name in run.values)
+        for metric in value_metrics(run).values()
     ]
     return [("" if number else "Values", text) for number, text in enumerate(texts)]
 
@@ -296,7 +312,7 @@ def worst_episodes(rows: list[dict[str, Any]], names: Naming) -> Section:
     return Section.of_columns(columns, words=1, heading="Worst episodes")
 
 
-def suspects(rows: list[dict[str, Any]], names: Naming) -> Section:
+def suspects(run: Run, rows: list[dict[str, Any]], names: Naming) -> Section:
     """List samples with their errors."""
     table, links = [["sample", "class", "wrong", "most often taken for"]], []
     for row in rows:
@@ -306,9 +322,14 @@ def suspects(rows: list[dict[str, Any]], names: Naming) -> Section:
         wrong = f"{row['errors']:,}/{row['queries']:,}"
         table.append([sample, names.of(ids[0]), wrong, f"{answer} ({row['times']:,}×)"])
         links.append(names.link(*ids))
-    heading, explanation = suspects_heading(), SUSPECTS_MEANING
+    align = "<<><"
+    if run.scores:
+        chances = ["p_true", *(percent(row["p_true"], 2) for row in rows)]
+        table = [[*line, chance] for line, chance in zip(table, chances, strict=True)]
+        align += ">"
+    heading, explanation = suspects_heading(run), suspects_meaning(run)
     return Section(
-        heading, table=table, align="<<><", explanation=explanation, links=links
+        heading, table=table, align=align, explanation=explanation, links=links
     )
 
 

@@ -19,7 +19,8 @@ from episodic_cm.stats.inference.estimate import Estimate
 from episodic_cm.stats.inference.estimating import accuracy_of, estimate_of
 from episodic_cm.stats.metrics.counts import pooled_metrics
 from episodic_cm.stats.metrics.keys import mean_metrics
-from episodic_cm.stats.metrics.means import value_metric
+from episodic_cm.stats.metrics.means import value_metrics
+from episodic_cm.stats.metrics.scores import mean_confidence
 from episodic_cm.stats.pairs.confusions import survey_of
 from episodic_cm.stats.rates import class_rates
 from episodic_cm.stats.samples import mistakes
@@ -75,9 +76,10 @@ def _about_episodes(run: Run) -> dict[str, Any]:
         "episode_accuracy": _accuracy(run, None),
         "accuracy_over_classes": _accuracy(run, "classes"),
         "values": {
-            name: _numbers_of(estimate_of(run, value_metric(run, name), None, 0.95))
-            for name in run.values
+            name: _numbers_of(estimate_of(run, metric, None, 0.95))
+            for name, metric in value_metrics(run).items()
         },
+        "mean_p_pred": mean_confidence(run),
         **_about_samples(run),
         "classes_never_drawn": [classes.ids[i] for i in np.flatnonzero(drawn == 0)],
         "pairs_never_met": (pairs - met.pairs_met) / pairs if pairs else None,
@@ -102,9 +104,8 @@ def _about_samples(run: Run) -> dict[str, Any]:
     suspects = weakest = twice = None
     if "queries" in run.roles:
         suspects = suspect_records(run, _SAMPLES)
-    if (
-        run.kind is Kind.TEST_SET and suspects
-    ):  # one wrong answer of one makes no suspect
+    if run.kind is Kind.TEST_SET and suspects and not run.scores:
+        # One wrong answer of one makes no suspect.
         suspects = [row for row in suspects if row["queries"] > 1]
     if run.subject_of and len(run.episodes):
         weakest = mistakes.per_subject(run).query("errors > 0").head(_SAMPLES)

@@ -23,7 +23,8 @@ from episodic_cm.stats.inference.design import (
 from episodic_cm.stats.inference.draws import count_answers
 from episodic_cm.stats.inference.intervals import error_level
 from episodic_cm.stats.inference.rate_intervals import Rates, rates_of, recalls_of
-from episodic_cm.stats.metrics.means import measured, value_metric
+from episodic_cm.stats.metrics.means import measured, value_metrics
+from episodic_cm.stats.metrics.scores import shown_columns
 from episodic_cm.stats.pairs.confusions import (
     lowest_rates,
     prior_of,
@@ -193,7 +194,7 @@ def episode_table(run: Run, rows: Array | None = None) -> pd.DataFrame:
 
 def values_of_episodes(run: Run) -> pd.DataFrame:
     """Return each episode's own values, or the means of its queries'."""
-    found = {name: measured(run, value_metric(run, name)) for name in run.values}
+    found = {name: measured(run, metric) for name, metric in value_metrics(run).items()}
     return pd.DataFrame({name: each.of_episodes for name, each in found.items()})
 
 
@@ -203,7 +204,7 @@ def query_table(run: Run) -> pd.DataFrame:
     if "queries" not in episodes.tables:
         raise ValueError(
             "this run keeps nothing of its queries but their counts; pass query_ids=, "
-            "or values= for each query"
+            "values= for each query, or declare scores="
         )
     held = queries_of(episodes)
     columns = {"episode": episodes.tables["queries"].rows}
@@ -211,6 +212,8 @@ def query_table(run: Run) -> pd.DataFrame:
         columns["sample"] = run.sample_ids[held[QUERY_IDS]]
     columns["true"] = np.array(run.classes.ids)[held[TRUE]]
     columns["pred"] = answer_ids(run)[held[PRED]]
+    if run.scores:
+        columns |= shown_columns(run)
     for name in run.values:
         if (numbers := held.get(value_column(name))) is not None:
             columns[name] = numbers.astype(float if numbers.dtype.kind == "f" else bool)

@@ -174,6 +174,7 @@ class Findings:
         additions += ["rare classes"] * (
             design.has_draws and self.metric.rare_terms > 0
         )
+        additions += ["the metric's bias"] * bool(test.variance.biases.any())
         additions += ["results that agree by luck"] * test.variance.has_floor.item()
         return additions
 

@@ -20,7 +20,12 @@ from episodic_cm.stats.inference.design import Design, design_of
 from episodic_cm.stats.inference.draws import OverDraws
 from episodic_cm.stats.inference.estimate import notation_of
 from episodic_cm.stats.inference.estimating import usual_over
-from episodic_cm.stats.inference.intervals import Spread, added, error_level
+from episodic_cm.stats.inference.intervals import (
+    Spread,
+    added,
+    error_level,
+    with_biases,
+)
 from episodic_cm.stats.inference.variance import Variance, variance_of
 
 POWER = 0.8
@@ -148,7 +153,8 @@ def _total_at(length: int, design: Design, found: Variance) -> Spread:
     else:
         freedom = (pilot.freedom + 1) * growth - 1
     on_test_data = Spread(variance, np.maximum(freedom, 1))
-    return added([on_test_data, *(each.spread for each in found.trainings)])
+    total = added([on_test_data, *(each.spread for each in found.trainings)])
+    return with_biases(total, found.biases / math.sqrt(growth))
 
 
 def _gap_of_t_test(found: Variance, total: Spread, confidence: float) -> float:

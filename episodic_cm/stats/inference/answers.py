@@ -39,6 +39,7 @@ class Statistics(NamedTuple):
     is_rate: bool = True  # whether every score is 0 or 1
     steps: Steps | None = None  # of a metric that is no share, as the only statistic
     measured: Measured | None = None  # the y of each answer, in place of a score
+    bias: float = 0  # how much too large the only statistic may be on average
     most_freedom: float = math.inf  # that its units can give
 
     @property

@@ -12,7 +12,7 @@ from scipy.special import expit, logit, ndtri
 
 from episodic_cm.core import Array
 from episodic_cm.core.ragged import tally
-from episodic_cm.core.repeats import count_tasks
+from episodic_cm.core.repeats import count_tasks, without_repeats
 from episodic_cm.core.run import Kind, Run, cached_on_run
 from episodic_cm.stats.inference.design import (
     Design,
@@ -49,10 +49,12 @@ from episodic_cm.stats.metrics.counts import (
 from episodic_cm.stats.metrics.entry import Metric
 from episodic_cm.stats.metrics.keys import mean_metrics
 from episodic_cm.stats.metrics.means import MeanMetric, measured
+from episodic_cm.stats.samples.mistakes import uses_of
 
 # With fewer draws a class, an average of ratios is too biased for an interval.
 FEWEST_DRAWS = 25
 _BEYOND_LUCK = 0.001  # the chance under which something is no accident
+_LARGEST_EXPONENT = 100  # which keeps the end of a useless interval finite
 _ROUNDING = 1e-12  # a score that is this close to 0 or 1 is at that limit
 
 
@@ -133,7 +135,11 @@ def estimate_of(
 
 def with_half_width(estimate: Estimate, half_width: Array, metric: Metric) -> Estimate:
     """Give the estimate of a metric Student's interval, within the metric's range."""
-    return around(estimate, half_width, metric.range)
+    if not (isinstance(metric, MeanMetric) and metric.is_skewed and estimate.mean > 0):
+        return around(estimate, half_width, metric.range)
+    factor = np.exp(np.minimum(half_width / estimate.mean, _LARGEST_EXPONENT))
+    high = np.minimum(estimate.mean * factor, metric.highest)
+    return between(estimate, estimate.mean / factor, high, "log")
 
 
 def _std_over_episodes(run: Run, metric: Metric) -> float:
@@ -186,7 +192,9 @@ def over_trainings(
     estimate = replace(
         estimate,
         with_these_supports=found.with_these_supports.item(),
-        is_adapted=design.has_draws or design.has_units or found.has_floor.item(),
+        is_adapted=design.has_draws
+        or design.has_units
+        or bool(found.has_floor | found.biases.any()),
     )
     half_width, _ = cautious_t_test(0, found.spreads, confidence)
     is_mean_share = (
@@ -236,6 +244,11 @@ def _why_no_spread(design: Design, metric: MeanMetric) -> str:
     """Return why the numbers of some runs cannot show how their mean varies, or ""."""
     if metric.is_share:  # whose floors allow for that
         return ""
+    if (
+        metric.fewest_errors
+        and (errors := _count_errors(design)) < metric.fewest_errors
+    ):
+        return f"it needs {metric.fewest_errors} wrong answers, and there are {errors}"
     is_one_test = not design.has_trainings and design.kind in Kind.FIXED
     if is_one_test and is_of_whole_episodes(metric, design.runs):
         return "the value never varies within a run"
@@ -244,6 +257,18 @@ def _why_no_spread(design: Design, metric: MeanMetric) -> str:
         if min(map(np.min, numbers)) < max(map(np.max, numbers)):
             return ""
     return "the value never varies"
+
+
+def _count_errors(design: Design) -> int:
+    """Count the wrong answers of all runs. A sample, or a repeat, counts once."""
+    samples, others = np.zeros(len(design.runs[0].sample_ids), bool), 0
+    for run in design.runs:
+        if "queries" in run.roles:
+            samples |= uses_of(run).errors > 0
+        else:
+            episodes = without_repeats(run).episodes
+            others += int(episodes.queries.sum() - episodes.correct.sum())
+    return int(samples.sum()) + others
 
 
 def _has_a_fixed_class(run: Run) -> bool:

@@ -30,6 +30,11 @@ def added(spreads: Sequence[Spread]) -> Spread:
     return Spread(variance, ratio(variance**2, np.sum(noise, axis=0)))
 
 
+def with_biases(spread: Spread, biases: Array) -> Spread:
+    """Add half the square of each side's bias, which no number of runs averages out."""
+    return Spread(spread.variance + np.sum(biases**2) / 2, spread.freedom)
+
+
 def error_level(confidence: float) -> float:
     """Check a confidence level, and return its complement."""
     if not isinstance(confidence, Real):

@@ -13,10 +13,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from episodic_cm.core import Array
-from episodic_cm.core.run import Run
+from episodic_cm.core.run import Kind, Run
 from episodic_cm.stats.inference import answers
 from episodic_cm.stats.inference.answers import Statistics
+from episodic_cm.stats.inference.design import design_of_run
 from episodic_cm.stats.inference.moments import moments_of
+from episodic_cm.stats.inference.variance import variance_of
 from episodic_cm.stats.metrics.counts import CountMetric, accuracy, members_of
 from episodic_cm.stats.metrics.entry import Metric
 from episodic_cm.stats.metrics.means import MeanMetric, mean_value, measured
@@ -56,6 +58,9 @@ def statistic_of(run: Run, metric: Metric, over: str) -> Statistics:
             is_rate=metric.is_share,
             measured=measured(run, metric),
         )
+        if metric.bias:
+            effect = _design_effect(run, statistic, over)
+            statistic = statistic._replace(bias=metric.bias(run, effect))
     else:
         assert isinstance(metric, CountMetric)
         statistic = _of_counts(run, metric, over)
@@ -75,6 +80,16 @@ def freedom_over_classes(run: Run, metric: Metric) -> float:
         offered = np.count_nonzero(np.bincount(run.episodes.offers["classes"]))
         return float(offered / run.episodes.ways.mean())
     return math.inf
+
+
+def _design_effect(run: Run, statistic: Statistics, over: str) -> float:
+    """Return how many of a run's numbers are worth one independent one: at least 1."""
+    assert statistic.measured is not None
+    if run.kind in Kind.FIXED and over != "subjects":  # it has no other draws
+        over = "samples"
+    numbers = statistic.measured.numbers
+    found = variance_of(design_of_run(run, over), [statistic]).total.variance
+    return float(np.fmax(ratio(found, numbers.var() / len(numbers)), 1).item())
 
 
 def _of_counts(run: Run, metric: CountMetric, over: str) -> Statistics:

@@ -24,7 +24,7 @@ from episodic_cm.core import Array
 from episodic_cm.stats.inference.answers import Statistics
 from episodic_cm.stats.inference.design import Design
 from episodic_cm.stats.inference.draws import OverDraws, over_draws, sums_by_draw
-from episodic_cm.stats.inference.intervals import Spread, added
+from episodic_cm.stats.inference.intervals import Spread, added, with_biases
 from episodic_cm.stats.inference.rare_classes import RareTerms, rare_terms
 from episodic_cm.stats.inference.units import over_units
 from episodic_cm.stats.rates import ratio
@@ -68,6 +68,7 @@ class Variance(NamedTuple):
     of_draws: Array
     of_units: Array
     trainings: list[Trainings]  # the rest of it
+    biases: Array  # (sides,): the mean of each one's runs, for the total too
     rare: RareTerms  # two terms of the part over draws
     observed: OverDraws  # the rest of that part
     has_floor: Array  # whether a floor stands for the observed spread of any part
@@ -125,13 +126,17 @@ def variance_of(design: Design, statistics: Sequence[Statistics]) -> Variance:
         a, b = trainings
         trainings = [Trainings((0, 1), a.values - b.values, np.maximum(a.step, b.step))]
     floors = [each.observed < each.step**2 for each in trainings]
+    total = added([on_test_data, *(each.spread for each in trainings)])
+    of_each_run = np.array([each.bias for each in statistics])
+    biases = np.array([of_each_run[own].mean() for own in sides])
     return Variance(
         values=np.array([_mean(of_runs[own]) for own in sides]),
-        total=added([on_test_data, *(each.spread for each in trainings)]),
+        total=with_biases(total, biases),
         on_test_data=on_test_data,
         of_draws=variance,
         of_units=units.variance,
         trainings=trainings,
+        biases=biases,
         rare=rare,
         observed=observed,
         has_floor=np.logical_or.reduce([observed.is_floor & design.has_draws, *floors]),

@@ -8,13 +8,22 @@ from episodic_cm.core.run import Kind, Run
 from episodic_cm.core.text import printable
 from episodic_cm.stats.metrics.counts import ACCURACY, METRICS, needs_groups
 from episodic_cm.stats.metrics.entry import Metric
-from episodic_cm.stats.metrics.means import MeanMetric, mean_value, value_metric
+from episodic_cm.stats.metrics.means import (
+    MeanMetric,
+    mean_value,
+    value_metric,
+    value_metrics,
+)
+from episodic_cm.stats.metrics.scores import SCORE_METRICS, top_k_metric
 
+_ENTRIES: dict[str, Metric] = {**METRICS, **SCORE_METRICS}
+_TOP_K = re.compile(r"top([1-9][0-9]{0,8})_accuracy")
+_LISTED_K = 5
 _OF_A_GROUP = re.compile(r"([^\[]*)\[(.*)\]", re.DOTALL)
 # The columns of `episodes()` and `queries()`, beside which a value gets its own.
 _TABLE_COLUMNS = {
     *("episode_id", "way", "support", "queries", "correct", "classes", "repeat"),
-    *("episode", "sample", "true", "pred"),
+    *("episode", "sample", "true", "pred", "p_pred", "p_true", "rank"),
 }
 
 
@@ -26,8 +35,10 @@ def metric_for(key: str, *runs: Run) -> Metric:
         return _value(key, runs)
     if match := _OF_A_GROUP.fullmatch(key):
         metric = _of_group(match[1], match[2], runs)
-    elif key in METRICS:
-        metric = METRICS[key]
+    elif match := _TOP_K.fullmatch(key):
+        metric = top_k_metric(int(match[1]))
+    elif key in _ENTRIES:
+        metric = _ENTRIES[key]
     else:
         raise _unknown(key, runs)
     for run in runs:
@@ -40,7 +51,10 @@ def listed_means(run: Run) -> dict[str, MeanMetric]:
     """Return the entries of `metrics()` that need more than the counts."""
     if run.kind is Kind.MATRIX:
         return {}
-    return {name: value_metric(run, name) for name in run.values}
+    listed = dict(SCORE_METRICS) if run.scores else {}
+    if run.scores and len(run.episodes) and run.episodes.ways.min() > _LISTED_K:
+        listed[f"top{_LISTED_K}_accuracy"] = top_k_metric(_LISTED_K)
+    return listed | value_metrics(run)
 
 
 def mean_metrics(run: Run) -> dict[str, float]:
@@ -51,7 +65,7 @@ def mean_metrics(run: Run) -> dict[str, float]:
 def check_value_names(names: Iterable[str]) -> None:
     """Refuse a name for a value that already means something."""
     for name in names:
-        if name in METRICS or name == f"{ACCURACY}_ci95":
+        if name in _ENTRIES or _TOP_K.fullmatch(name) or name == f"{ACCURACY}_ci95":
             problem = "is one of our metrics"
         elif name in _TABLE_COLUMNS:
             problem = "is a column of episodes() or queries()"
@@ -93,5 +107,10 @@ def _of_group(key: str, group: str, runs: Sequence[Run]) -> Metric:
 
 def _unknown(key: object, runs: Sequence[Run]) -> ValueError:
     values = dict.fromkeys(name for run in runs for name in run.values)
-    known = ", ".join([ACCURACY, *sorted(METRICS.keys() - {ACCURACY}), *values])
+    of_scores = [*SCORE_METRICS, "top2_accuracy and so on"] * any(
+        r.scores for r in runs
+    )
+    known = ", ".join(
+        [ACCURACY, *sorted(METRICS.keys() - {ACCURACY}), *of_scores, *values]
+    )
     return ValueError(f"metric must be one of {known}, not {key!r}")

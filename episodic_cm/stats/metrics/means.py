@@ -34,6 +34,10 @@ class MeanMetric(Metric):
     """A mean of numbers. It is a share if those are booleans."""
 
     measure: Callable[[Run], Measured]
+    is_skewed: bool = False  # whether it is positive, with an interval on the log scale
+    fewest_errors: int = 0  # the wrong answers that its interval needs
+    # How much too large it may be on average, given the design effect of its numbers.
+    bias: Callable[[Run, float], float] | None = None
 
 
 @cached_on_run
@@ -55,6 +59,11 @@ def of_each_query(queries: Ragged, numbers: Array) -> Measured:
     """Return a number of each query, with the mean of each episode."""
     numbers = numbers.astype(float, copy=False)
     return Measured(numbers, queries.sum(numbers) / queries.sizes)
+
+
+def value_metrics(run: Run) -> dict[str, MeanMetric]:
+    """Return the entries of all values that a run declares."""
+    return {name: value_metric(run, name) for name in run.values}
 
 
 def value_metric(run: Run, name: str) -> MeanMetric:

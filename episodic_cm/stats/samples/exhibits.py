@@ -67,7 +67,7 @@ def suspects_of_classes(run: Run, k: int) -> dict[int, list[Exhibit]]:
     The samples, and so the classes, come in the order of `per_sample`.
     """
     uses = uses_of(run)
-    order = most_suspect_first(uses)
+    order = most_suspect_first(run)
     order = order[uses.errors[order] > 0]
     rows = pd.DataFrame({"of": run.sample_classes[order], "sample": order})
     found: dict[int, list[Exhibit]] = {}
@@ -81,7 +81,7 @@ def suspects_of_classes(run: Run, k: int) -> dict[int, list[Exhibit]]:
 def _most_suspect(run: Run, found: Mistakes, k: int) -> list[Exhibit]:
     uses, size = uses_of(run), len(run.sample_ids)
     errors = np.bincount(found.sample, minlength=size)
-    order = most_suspect_first(uses)
+    order = most_suspect_first(run)
     chosen = order[errors[order] > 0][:k]
     columns = errors, uses.queries, mode_of_groups(found.sample, found.pred, size)
     rows = np.column_stack([chosen, *(column[chosen] for column in columns)]).tolist()

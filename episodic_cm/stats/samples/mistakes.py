@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from episodic_cm.core import Array, OfferIndices, Positions
+from episodic_cm.core.columns import LOG_P_TRUE, P_PRED, QUERY_IDS
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.ragged import Ragged, ranges, starts_of, tally
 from episodic_cm.core.run import Run, cached_on_run
@@ -17,17 +18,13 @@ from episodic_cm.stats.rates import ratio
 
 # A sample's error rate leans toward the run's by this many queries.
 _PRIOR_QUERIES = 2
-# For a reader of any list under a `suspects_heading`.
-SUSPECTS_MEANING = (
-    "These samples may be mislabelled, or just hard. Those with equal counts come in "
-    "the order of their ids."
-)
 
 
 class Mistakes(NamedTuple):
     """Every wrong query, in the order of the episodes. Each field is (mistakes,)."""
 
     episode: Array
+    query: Array  # its place among the run's queries
     sample: Array
     true_offer: OfferIndices
     pred_offer: OfferIndices  # meaningless for no answer
@@ -54,7 +51,7 @@ def require_query_ids(run: Run) -> None:
 @cached_on_run
 def mistakes_of(run: Run) -> Mistakes:
     """Return the wrong queries of a run."""
-    parts, episodes_done, offers_done = [], 0, 0
+    parts, episodes_done, queries_done, offers_done = [], 0, 0, 0
     for chunk in run.episodes.chunks():
         cells = chunk.cells
         wrong = np.flatnonzero(cells.columns["true"] != cells.columns["pred"])
@@ -64,6 +61,7 @@ def mistakes_of(run: Run) -> Mistakes:
         parts.append(
             (
                 cells.rows[cell] + episodes_done,
+                queries + queries_done,
                 chunk.samples("queries")[queries].astype(np.int64),
                 chunk.offers_of("true")[cell] + offers_done,
                 chunk.offers_of("pred")[cell] + offers_done,
@@ -71,6 +69,7 @@ def mistakes_of(run: Run) -> Mistakes:
             )
         )
         episodes_done += len(chunk)
+        queries_done += count.sum()
         offers_done += chunk.offers.starts[-1]
     return Mistakes(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -101,21 +100,42 @@ def units_per_class(run: Run, over: str) -> Array:
     return np.bincount(distinct // samples, minlength=size)
 
 
-def most_suspect_first(uses: Uses) -> Array:
-    """Order the samples by their error rate, pulled toward that of the run.
+@cached_on_run
+def mean_p_true(run: Run) -> Array:
+    """Return the mean probability that each sample's own class got, or NaN."""
+    queries = run.episodes.tables["queries"]
+    chances, size = np.exp(queries[LOG_P_TRUE]), len(run.sample_ids)
+    return ratio(np.bincount(queries[QUERY_IDS], chances, size), uses_of(run).queries)
 
-    The code calls the first ones suspects. Users read `suspects_heading`, as counts
-    alone do not tell a wrong label from a hard sample.
+
+def most_suspect_first(run: Run) -> Array:
+    """Order the samples by `mean_p_true`, or without scores by their error rate.
+
+    That rate is pulled toward the run's. The code calls the first samples suspects, but
+    counts alone do not tell a wrong label from a hard sample.
     """
+    if run.scores:
+        return np.argsort(mean_p_true(run), kind="stable")
+    uses = uses_of(run)
     overall = uses.errors.sum() / uses.queries.sum()
     score = (uses.errors + _PRIOR_QUERIES * overall) / (uses.queries + _PRIOR_QUERIES)
     return np.argsort(-score, kind="stable")
 
 
-def suspects_heading(class_name: str | None = None) -> str:
+def suspects_heading(run: Run, class_name: str | None = None) -> str:
     """Say what a list in that order holds, of all classes or of one."""
     whose = "" if class_name is None else f" of {class_name}"
+    if run.scores:
+        return f"Most suspect samples{whose}"
     return f"Samples{whose} that were wrong most often"
+
+
+def suspects_meaning(run: Run) -> str:
+    """Explain such a list to its reader."""
+    order = "Those with equal counts come in the order of their ids."
+    if run.scores:
+        order = "The model gave their own class the lowest mean probability, p_true."
+    return f"These samples may be mislabelled, or just hard. {order}"
 
 
 def mode_of_groups(groups: Array, values: Array, size: int) -> Array:
@@ -168,7 +188,7 @@ def _histogram(values: Array, size: int) -> Array:
 def per_sample(run: Run) -> pd.DataFrame:
     """Return every sample, those that were wrong most often first."""
     require_query_ids(run)
-    order = most_suspect_first(uses_of(run))
+    order = most_suspect_first(run)
     table = _sample_table(run, order)
     table["support_effect"] = support_effects(run)[order]
     return table
@@ -226,7 +246,7 @@ def suspects(run: Run, k: int) -> pd.DataFrame:
     """Return the k samples that were wrong most often, and each one's usual error."""
     require_query_ids(run)
     uses = uses_of(run)
-    order = most_suspect_first(uses)
+    order = most_suspect_first(run)
     chosen = order[uses.errors[order] > 0][:k]
     table, found = _sample_table(run, chosen), mistakes_of(run)
     # Here no answer may be the commonest error, and is then None.
@@ -242,7 +262,7 @@ def mistakes(run: Run, true: object, pred: object) -> pd.DataFrame:
     """Return the wrong queries of a cell, a class, or the whole run."""
     found = chosen_mistakes(run, true, pred)
     class_ids, class_of = np.array(run.classes.ids), run.episodes.offers["classes"]
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "episode": found.episode,
             "sample": run.sample_ids[found.sample],
@@ -252,6 +272,11 @@ def mistakes(run: Run, true: object, pred: object) -> pd.DataFrame:
             "pred_support": _support_lists(run, answer_offers(found)),
         }
     )
+    if run.scores:
+        kept = run.episodes.tables["queries"].columns
+        table["p_pred"] = kept[P_PRED][found.query].astype(float)
+        table["p_true"] = np.exp(kept[LOG_P_TRUE][found.query], dtype=float)
+    return table
 
 
 def answer_ids(run: Run) -> Array:
@@ -323,7 +348,7 @@ def _sample_table(run: Run, chosen: Array) -> pd.DataFrame:
     ]
     index = pd.Index(run.sample_ids[chosen], name="id")
     class_of = run.sample_classes[chosen]
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "class_id": np.array(classes.ids)[class_of],
             "name": np.array(classes.names, object)[class_of],
@@ -338,6 +363,9 @@ def _sample_table(run: Run, chosen: Array) -> pd.DataFrame:
         },
         index,
     )
+    if run.scores:
+        table.insert(5, "p_true", mean_p_true(run)[chosen])
+    return table
 
 
 def counts_by_episode(table: Ragged, values: Array, size: int) -> csr_array:

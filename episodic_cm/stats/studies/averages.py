@@ -21,7 +21,12 @@ from episodic_cm.stats.comparing.findings import Findings
 from episodic_cm.stats.inference.design import Design
 from episodic_cm.stats.inference.estimate import Estimate
 from episodic_cm.stats.inference.estimating import with_half_width
-from episodic_cm.stats.inference.intervals import Spread, added, cautious_t_test
+from episodic_cm.stats.inference.intervals import (
+    Spread,
+    added,
+    cautious_t_test,
+    with_biases,
+)
 from episodic_cm.stats.inference.variance import Trainings, Variance
 from episodic_cm.stats.studies.cells import Cell, RunsCell, TableSpec, key_of
 
@@ -125,10 +130,12 @@ def _spreads_of_mean(
         floored = _independent([t.spread for t in trainings.values()], share_a_run)
         plain = _independent([t.plain_spread for t in trainings.values()], share_a_run)
         sums = [of_data + floored, floored, plain]
-    return [
+    total, *over_runs = (
         Spread(variance / len(found) ** 2, freedom)
         for variance, freedom in map(added, sums)
-    ]
+    )
+    biases = np.mean([variance.biases for _, variance in found], axis=0)
+    return [with_biases(total, biases), *over_runs]
 
 
 def _summed_trainings(
