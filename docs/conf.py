@@ -46,6 +46,7 @@ html_sidebars = {"README": [], "CHANGELOG": [], "docs/[!an]*": [], "episodic_cm/
 # Tables of contents are added here, since they would be noise in the Markdown.
 CONTENTS = {
     "README": [
+        "Questions <docs/questions>",
         "Recipes <docs/recipes>",
         "Notebooks <docs/notebooks>",
         "Statistics <docs/statistics>",
@@ -79,7 +80,7 @@ def add_contents(app, page, source):
         source[0] += f"\n```{{toctree}}\n:hidden:\n:glob:\n\n{entries}\n```\n"
 
 
-# In the README, the names that stand for our objects.
+# In the README and the page of questions, the names that stand for our objects.
 OWNERS = {
     "ecm": "episodic_cm",
     "agg": "episodic_cm.EpisodeAggregator",
@@ -89,12 +90,12 @@ CALL = re.compile(rf"(?<![`\[])`(?P<text>({'|'.join(OWNERS)})\.(\w+)[^`]*)`(?!\]
 
 
 def link_calls(app, page, source):
-    """Link the front page's calls to the API, whose pages exist only on the site."""
+    """Link the calls that answer questions to the API, which is only on the site."""
 
     def linked(call):
         return f"{{py:obj}}`{call['text']} <{OWNERS[call[2]]}.{call[3]}>`"
 
-    if page == "README":
+    if page in ("README", "docs/questions"):
         source[0] = CALL.sub(linked, source[0])
 
 

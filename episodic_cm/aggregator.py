@@ -766,6 +766,8 @@ class EpisodeAggregator(Results):
     def to_matrix(self) -> ConfusionMatrix:
         """Return the counts and classes, without the episodes.
 
+        Its heatmaps still show the pairs of classes that never met in grey.
+
         Returns
         -------
         ConfusionMatrix

@@ -591,7 +591,8 @@ class Results(ABC):
         path : str or path
             ``.csv`` and ``.tsv`` give a labelled table for spreadsheets. Any other
             text suffix gives rows of integers under a ``#`` header with the ids,
-            names and groups, which ``np.loadtxt(path, dtype=int)`` reads too.
+            names and groups, and the pairs of classes that never met.
+            ``np.loadtxt(path, dtype=int)`` reads that too.
 
         Examples
         --------

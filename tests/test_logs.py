@@ -364,7 +364,7 @@ def test_a_text_log_is_ascii_for_loadtxt_and_keeps_everything():
         (text[:-6], "cut or edited.*delete line 1"),
         (text * 2, "cut or edited"),
         (text.replace("9 0 4", "9 4 0"), "checksum"),
-        (text.replace('"version": 1', '"version": 3'), "version 3.*upgrade"),
+        (text.replace('"version": 1', '"version": 4'), "version 4.*upgrade"),
     ]:
         with pytest.raises(ValueError, match=message):
             load(changed)

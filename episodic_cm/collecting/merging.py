@@ -20,6 +20,7 @@ from episodic_cm.core.columns import (
     keeps_numbers,
     rows_of,
 )
+from episodic_cm.core.encounters import Encounters
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.fingerprints import hashed, result_fingerprints
 from episodic_cm.core.limits import check_class_count, check_kept_queries, check_total
@@ -211,7 +212,19 @@ def _summed(runs: Sequence[Run], classes: Classes, no_answer: Id | None) -> Run:
         parts.append((positions[cells.row], positions[cells.col], cells.data))
     true, pred, count = (np.concatenate(column) for column in zip(*parts, strict=True))
     counts = count_matrix(true, pred, count, len(classes))
-    return bare_run(classes, counts, no_answer, missing)
+    return bare_run(classes, counts, no_answer, missing, _encounters(runs, classes))
+
+
+def _encounters(runs: Sequence[Run], classes: Classes) -> Encounters | None:
+    """Return which classes met in any part. In one that cannot say, all may have."""
+    if all(run.encounters is None for run in runs):
+        return None
+    parts = []
+    for run in runs:
+        own = run.encounters or Encounters.of_all(run.true_totals > 0)
+        positions = classes.positions(run.classes.ids, "a part")
+        parts.append(own.renumbered(positions, len(classes)))
+    return Encounters.joined(parts)
 
 
 def positions_by_id(episodes: Episodes, offset: int = 0) -> dict[Id | None, int]:

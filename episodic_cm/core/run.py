@@ -13,6 +13,7 @@ import numpy as np
 
 from episodic_cm.core import Array, Id, Positions
 from episodic_cm.core.classes import Classes, check_no_answer
+from episodic_cm.core.encounters import Encounters
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.limits import check_dense
 from episodic_cm.core.samples import id_array, sample_classes
@@ -53,6 +54,7 @@ class Run:
     subject_of: Mapping[Id, Id] = field(default_factory=dict)  # by sample id
     no_answer: Id | None = None  # the `pred` that stands for none
     bare_no_answers: Array | None = None  # of each class, if there are no episodes
+    bare_encounters: Encounters | None = None  # likewise, if they are known
     kind: Kind = Kind.EPISODES  # only a test set must say so: `source` shows the others
     # If a test set has ids, the order in which they came. No result depends on it.
     arrival: Array | None = None
@@ -196,9 +198,24 @@ class Run:
             return
         yield from map(_answered_cells, self.episodes.chunks())
 
+    @cached_property
+    def encounters(self) -> Encounters | None:
+        """Which classes met. A matrix may not know."""
+        if self.kind is Kind.MATRIX:
+            return self.bare_encounters
+        return Encounters.of_episodes(self.episodes, len(self.classes))
+
+    @property
+    def has_unmet_pairs(self) -> bool:
+        """Whether some pairs of classes are known never to have met."""
+        return self.encounters is not None and self.encounters.have_gaps
+
     def as_matrix(self) -> Run:
-        """Return the counts and classes, without the episodes."""
-        return bare_run(self.classes, self.counts, self.no_answer, self.no_answers)
+        """Return the counts, the classes and which of those met, but no episodes."""
+        # The undeclared classes of a test set need not be all that were on offer.
+        encounters = self.encounters if self.kind in Kind.EPISODIC else None
+        counts = self.counts, self.no_answer, self.no_answers
+        return bare_run(self.classes, *counts, encounters)
 
     def take(self, positions: Array) -> Run:
         """Return some episodes, less the samples and undeclared classes of others."""
@@ -231,13 +248,21 @@ def sparse_counts(counts: Array) -> Any:
 
 
 def bare_run(
-    classes: Classes, counts: csr_array[np.int64], no_answer: Id | None, missing: Array
+    classes: Classes,
+    counts: csr_array[np.int64],
+    no_answer: Id | None,
+    missing: Array | None,
+    encounters: Encounters | None = None,
 ) -> Run:
     """Return a run without episodes, in which each class had `missing` answers."""
-    if no_answer is None:
-        return Run(classes, counts)
     check_no_answer(no_answer, classes.ids)
-    return Run(classes, counts, no_answer=no_answer, bare_no_answers=missing)
+    return Run(
+        classes,
+        counts,
+        no_answer=no_answer,
+        bare_no_answers=None if no_answer is None else missing,
+        bare_encounters=encounters,
+    )
 
 
 def _answered_cells(episodes: Episodes) -> tuple[Positions, Positions, Array]:

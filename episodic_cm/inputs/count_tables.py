@@ -149,7 +149,9 @@ def _rearranged(run: Run, classes: Classes, labels: list[str]) -> Run:
     group_of = {classes.ids[p]: g for p, g in zip(places, groups, strict=False) if g}
     missing = np.zeros(len(classes), np.int64)
     missing[places] = run.no_answers
-    return bare_run(replace(classes, group_of=group_of), counts, run.no_answer, missing)
+    met = run.encounters and run.encounters.renumbered(places, len(classes))
+    classes = replace(classes, group_of=group_of)
+    return bare_run(classes, counts, run.no_answer, missing, met)
 
 
 def _read_frame(frame: Any) -> Run:

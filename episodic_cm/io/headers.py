@@ -7,6 +7,7 @@ import numpy as np
 
 from episodic_cm.core import Id
 from episodic_cm.core.classes import Classes, check_no_answer
+from episodic_cm.core.encounters import Encounters
 from episodic_cm.core.limits import check_total
 from episodic_cm.core.run import Run, bare_run
 from episodic_cm.inputs.arrays import as_id
@@ -43,23 +44,31 @@ def read_header(header: dict[str, Any], kind: str, newest: int) -> Classes:
 
 
 def matrix_header(kind: str, run: Run) -> dict[str, Any]:
-    """Return the header of a bare matrix: version 2 only if answers may be missing."""
-    if run.no_answer is None:
-        return make_header(kind, 1, run.classes)
-    missing = {"no_answer": run.no_answer, "no_answers": run.no_answers.tolist()}
-    return make_header(kind, 2, run.classes) | missing
+    """Return the header of a bare matrix, in the lowest version that can hold it.
+
+    Version 2 adds the missing answers. With version 3, the caller adds which pairs met.
+    """
+    version = 3 if run.has_unmet_pairs else 1 if run.no_answer is None else 2
+    header = make_header(kind, version, run.classes)
+    if version >= 2:
+        header["no_answer"] = run.no_answer
+    if run.no_answer is not None:
+        header["no_answers"] = run.no_answers.tolist()
+    return header
 
 
-def read_bare_run(header: dict[str, Any], classes: Classes, counts: Any) -> Run:
+def read_bare_run(
+    header: dict[str, Any], classes: Classes, counts: Any, encounters: Encounters | None
+) -> Run:
     """Return a sparse matrix as a run, with what `matrix_header` said of it."""
-    if header["version"] < 2:
-        return Run(classes, counts)
-    no_answer = read_no_answer(header, classes)
-    missing = as_counts(header["no_answers"], "no_answers")
-    if no_answer is None or missing.shape != (len(classes),):
-        raise ValueError("no_answers is not one count for each class")
-    check_total(np.append(counts.data, missing), "the matrix")
-    return bare_run(classes, counts, no_answer, missing)
+    version, missing = header["version"], None
+    no_answer = read_no_answer(header, classes) if version >= 2 else None
+    if no_answer is not None or version == 2:
+        missing = as_counts(header["no_answers"], "no_answers")
+        if no_answer is None or missing.shape != (len(classes),):
+            raise ValueError("no_answers is not one count for each class")
+        check_total(np.append(counts.data, missing), "the matrix")
+    return bare_run(classes, counts, no_answer, missing, encounters)
 
 
 def read_no_answer(header: dict[str, Any], classes: Classes) -> Id | None:

@@ -1,5 +1,6 @@
 """Write and read the matrix as text. Our own log is here too (docs/files.md)."""
 
+import base64
 import json
 import re
 import zlib
@@ -8,7 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from episodic_cm.core import Array, PathLike
+from episodic_cm.core.encounters import Encounters
 from episodic_cm.core.limits import MAX_DENSE_CLASSES
 from episodic_cm.core.run import Run, sparse_counts
 from episodic_cm.inputs.class_lists import with_names
@@ -24,7 +28,7 @@ from episodic_cm.io.spreadsheet import as_written, read_spreadsheet, spreadsheet
 from episodic_cm.io.text_cells import read_counts, refuse_wide_start, split_lines
 from episodic_cm.io.text_tables import find_table
 
-_FORMAT, _VERSION = "episodic_cm log", 2
+_FORMAT, _VERSION = "episodic_cm log", 3
 # Two marks, so that a header with a fault in one cannot pass for a comment.
 _HEADER_MARK = re.compile(f'"format": "{_FORMAT}"|"crc32": ')
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
@@ -88,10 +92,37 @@ def read_text(path: PathLike, encoding: str, size: int = -1) -> str:
 
 def _log_lines(run: Run, counts: Array) -> Iterator[str]:
     header = matrix_header(_FORMAT, run) | {"total": int(counts.sum())}
+    if run.encounters is not None and run.has_unmet_pairs:
+        header["never_met"] = _packed(~run.encounters.met(np.arange(len(counts))))
     header["crc32"] = _checksum(header, counts)
     yield f"# {json.dumps(header)}\n"
     for row in counts:
         yield " ".join(map(str, row.tolist())) + "\n"
+
+
+def _packed(mask: Array) -> str:
+    """Write a mask as a bit for each cell, compressed, in base64."""
+    return base64.b64encode(zlib.compress(np.packbits(mask).tobytes())).decode()
+
+
+def _unpacked(text: str, size: int) -> Array:
+    """Undo `_packed`, for a mask of shape (size, size)."""
+    length = -(-(size**2) // 8)
+    # With a limit, so that a short header cannot take much memory.
+    data = zlib.decompressobj().decompress(base64.b64decode(text), length + 1)
+    if len(data) != length:
+        raise ValueError("never_met is not one bit for each cell")
+    bits = np.unpackbits(np.frombuffer(data, np.uint8), count=size**2)
+    return bits.view(bool).reshape(size, size)
+
+
+def _read_encounters(header: dict[str, Any], counts: Array) -> Encounters | None:
+    if header["version"] < 3:
+        return None
+    never_met = _unpacked(header["never_met"], len(counts))
+    if counts.any(where=never_met):
+        raise ValueError("a pair that never met has a count")
+    return Encounters.of_table(~never_met)
 
 
 def _checksum(header: dict[str, Any], counts: Array) -> int:
@@ -126,6 +157,7 @@ def _read_own_log(text: str) -> Run | None:
     if _checksum(header, counts) != checksum:
         raise ValueError(f"it was damaged or edited, as its checksum shows; {remedy}")
     try:
-        return read_bare_run(header, classes, sparse_counts(counts))
-    except (KeyError, TypeError) as error:
+        encounters = _read_encounters(header, counts)
+        return read_bare_run(header, classes, sparse_counts(counts), encounters)
+    except (KeyError, TypeError, zlib.error) as error:
         raise ValueError(f"its header is damaged ({error}); {remedy}") from None

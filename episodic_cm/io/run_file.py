@@ -23,6 +23,7 @@ from episodic_cm.core.columns import (
     Column,
     value_column,
 )
+from episodic_cm.core.encounters import Encounters
 from episodic_cm.core.episodes import Episodes
 from episodic_cm.core.limits import MAX_COUNT, check_total
 from episodic_cm.core.queries import queries_of, stored_order
@@ -50,7 +51,7 @@ from episodic_cm.io.headers import (
 )
 
 _RUN, _RUN_VERSION = "episodic_cm run", 5
-_MATRIX, _MATRIX_VERSION = "episodic_cm matrix", 2
+_MATRIX, _MATRIX_VERSION = "episodic_cm matrix", 3
 # For each table of the episodes, the array that says how many rows each episode owns.
 _SIZES_NAME = {
     "offers": "ways",
@@ -66,6 +67,7 @@ _SAMPLE_ARRAYS = {
     ("supports", TRUE): "support_label",
 }
 _KINDS = {Kind.EPISODES: "episodes", Kind.TEST_SET: "test set"}
+_LISTS = "asked", "offered"  # the tables of a matrix's `Encounters`
 _COUNTS = range(1, MAX_COUNT + 1)
 
 
@@ -347,6 +349,10 @@ def _write_matrix(run: Run, file: BinaryIO) -> None:
         PRED: counts.indices,
         COUNT: counts.data,
     }
+    if run.encounters is not None and run.has_unmet_pairs:
+        for name in _LISTS:
+            table = getattr(run.encounters, name)
+            arrays |= {f"num_{name}": table.sizes, name: table.columns["classes"]}
     narrow = {name: narrowed(array) for name, array in arrays.items()}
     write_archive(file, matrix_header(_MATRIX, run), narrow)
 
@@ -358,4 +364,15 @@ def _read_matrix(archive: Archive) -> Run:
     cells = archive.table("num_cells", size, {PRED: pred, COUNT: count})
     check_total(cells["count"], "the matrix")
     counts = count_matrix(cells.rows, cells["pred"], cells["count"], size)
-    return read_bare_run(archive.header, classes, counts)
+    encounters = None
+    if archive.header["version"] >= 3:
+        asked, offered = (
+            archive.table(
+                f"num_{name}", None, {"classes": archive.integers(name, range(size))}
+            )
+            for name in _LISTS
+        )
+        if len(asked) != len(offered):
+            raise ValueError("its arrays differ in length")
+        encounters = Encounters(asked, offered, size)
+    return read_bare_run(archive.header, classes, counts, encounters)

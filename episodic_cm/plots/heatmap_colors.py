@@ -276,7 +276,7 @@ def legend_keys(content: Content, layout: Layout, layers: Layers) -> list[Patch]
     keys: dict[str, Any] = {}
     cmap = mesh.get_cmap()
     if zero_is_off_scale(mesh) or (tuple(cmap.get_under()) != cmap(0)):
-        keys["no errors"] = {"fc": "white"}
+        keys[view.meaning_of_zero] = {"fc": "white"}
     if not content.has_data.all():
         keys["no data"] = {"fc": NO_DATA_COLOR}
     if view.tentative.any():

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from episodic_cm.core import Array
-from episodic_cm.core.run import Kind
 from episodic_cm.core.text import display_width, percent, wrapped
 from episodic_cm.plots.view import (
     FEW_CLASSES,
@@ -161,11 +160,9 @@ def _numbers(view: View, where: Array) -> dict[str, Any]:
 
 
 def _keys(view: View) -> dict[str, str]:
-    keys = {"no errors": "white"}
+    keys = {view.meaning_of_zero: "white"}
     if np.isnan(view.values).any():
-        keys["never met" if view.run.kind in Kind.EPISODIC else "no queries"] = (
-            NO_DATA_COLOR
-        )
+        keys["no queries" if view.never_met is None else "never met"] = NO_DATA_COLOR
     if view.tentative.any():
         keys[f"paler: {TENTATIVE}"] = "#f7c6a1"
     return keys
@@ -350,7 +347,7 @@ def _as_drawn(view: View) -> str:
 def _no_data(view: View) -> str:
     """Return the tooltip of a grey cell."""
     cause = "the true class had no queries"
-    if view.run.kind in Kind.EPISODIC:
+    if view.never_met is not None:
         cause = "never met: no query had both on offer"
     if view.by == "pred":
         cause += ",<br>or the other was never predicted"

@@ -56,6 +56,7 @@ class View:
     counts: Array
     values: Array  # float; NaN where there is no data
     exposure: Array | None  # (n, n)
+    never_met: Array | None  # (n, n), if the run knows that classes took turns
     blocks: list[Block]  # empty unless the rows are in the order of their groups
     title: str
     extra_columns: tuple[str, ...] = ()  # the names of those after the classes
@@ -69,6 +70,12 @@ class View:
         """What the values are."""
         quantity = _QUANTITIES[self.by]
         return f"difference in {quantity}" if self.is_difference else quantity
+
+    @property
+    def meaning_of_zero(self) -> str:
+        """What a cell of 0 says. In a matrix from elsewhere, it may never have met."""
+        may_not_know = self.run.kind is Kind.MATRIX and self.never_met is None
+        return "zero" if may_not_know else "no errors"
 
     @cached_property
     def errors(self) -> Array:
@@ -173,8 +180,11 @@ def view_of(run: Run, by: str | None, chosen: Array, order: str) -> View:
     else:
         values = ratio(counts, denominators(run, by, positions))
     values[run.true_totals[positions] == 0] = np.nan
-    if exposure is not None:
-        values[exposure == 0] = np.nan
+    never_met = None if exposure is None else exposure == 0
+    if run.kind is Kind.MATRIX and run.encounters and run.has_unmet_pairs:
+        never_met = ~run.encounters.met(positions, positions)
+    if never_met is not None:
+        values[never_met] = np.nan
 
     extra = _extra_columns(run, by, positions, counts)
     divisor = _divisor_of_extra(run, by, positions)
@@ -185,6 +195,7 @@ def view_of(run: Run, by: str | None, chosen: Array, order: str) -> View:
         counts=np.column_stack([counts, *extra.values()]),
         values=np.column_stack([values, *(ratio(n, divisor) for n in extra.values())]),
         exposure=exposure,
+        never_met=never_met,
         blocks=blocks,
         title=run.protocol,
         extra_columns=tuple(extra),

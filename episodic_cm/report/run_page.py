@@ -122,7 +122,9 @@ def _heatmap(view: View) -> dict[str, Any] | None:
     if not len(view):
         return None
     # In the order of the columns of "errors".
-    grids = view.counts, view.exposure, view.meetings
+    grids = [view.counts, view.exposure, view.meetings]
+    if view.exposure is None and view.never_met is not None:
+        grids[1] = np.where(view.never_met, 0, np.array(None))  # all that a log knows
     figure = interactive.draw(view, titled=False)
     # Two frames, which heatmap.js puts around the chosen row and the chosen cell.
     frame = {"type": "rect", "visible": False, "x0": 0, "x1": 1, "y0": 0, "y1": 1}
