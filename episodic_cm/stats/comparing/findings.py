@@ -31,9 +31,10 @@ from episodic_cm.stats.inference.design import (
     design_of,
 )
 from episodic_cm.stats.inference.estimate import Estimate, around, between
-from episodic_cm.stats.inference.estimating import over_for, why_no_interval
+from episodic_cm.stats.inference.estimating import over_for
 from episodic_cm.stats.inference.intervals import error_level
 from episodic_cm.stats.inference.moments import mean_of
+from episodic_cm.stats.inference.obstacles import why_no_interval
 from episodic_cm.stats.inference.statistic import (
     episode_values,
     is_of_whole_episodes,

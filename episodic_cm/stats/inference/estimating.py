@@ -12,17 +12,16 @@ from scipy.special import expit, logit, ndtri
 
 from episodic_cm.core import Array
 from episodic_cm.core.ragged import tally
-from episodic_cm.core.repeats import count_tasks, without_repeats
+from episodic_cm.core.repeats import count_tasks
 from episodic_cm.core.run import Kind, Run, cached_on_run
 from episodic_cm.stats.inference.design import (
     Design,
     choose_over,
     count_units,
     design_of_run,
-    one_try_each,
 )
 from episodic_cm.stats.inference.draws import rate_sums
-from episodic_cm.stats.inference.estimate import TOO_FEW_DATA, Estimate, around, between
+from episodic_cm.stats.inference.estimate import Estimate, around, between
 from episodic_cm.stats.inference.intervals import (
     cautious_t_test,
     error_level,
@@ -30,11 +29,10 @@ from episodic_cm.stats.inference.intervals import (
     t_half_width,
 )
 from episodic_cm.stats.inference.moments import Moments, mean_of, moments_of
-from episodic_cm.stats.inference.rare_classes import class_sums
+from episodic_cm.stats.inference.obstacles import why_no_interval
 from episodic_cm.stats.inference.rate_intervals import rates_of
 from episodic_cm.stats.inference.statistic import (
     episode_values,
-    freedom_over_classes,
     is_of_whole_episodes,
     statistic_of,
     value_of,
@@ -43,17 +41,12 @@ from episodic_cm.stats.inference.variance import Variance, variance_of
 from episodic_cm.stats.metrics.counts import (
     ACCURACY,
     METRICS,
-    CountMetric,
     pooled_metrics,
 )
 from episodic_cm.stats.metrics.entry import Metric
 from episodic_cm.stats.metrics.keys import mean_metrics
-from episodic_cm.stats.metrics.means import MeanMetric, measured
-from episodic_cm.stats.samples.mistakes import uses_of
+from episodic_cm.stats.metrics.means import MeanMetric
 
-# With fewer draws a class, an average of ratios is too biased for an interval.
-FEWEST_DRAWS = 25
-_BEYOND_LUCK = 0.001  # the chance under which something is no accident
 _LARGEST_EXPONENT = 100  # which keeps the end of a useless interval finite
 _ROUNDING = 1e-12  # a score that is this close to 0 or 1 is at that limit
 
@@ -109,9 +102,8 @@ def estimate_of(
         return replace(estimate, why_none=reason)
 
     statistic = statistic_of(run, metric, over)
-    if metric.is_share and (
-        not metric.by_episode or _needs_rate_interval(design, metric)
-    ):
+    is_pooled = not metric.by_episode
+    if metric.is_share and (is_pooled or _needs_rate_interval(design, metric)):
         rates = rates_of(design, [statistic])
         are_independent = (rates.sums.draws == rates.sums.n).item()
         estimate = replace(
@@ -189,99 +181,20 @@ def over_trainings(
         return replace(estimate, half_width=math.nan, why_none=reason), None
     statistics = [statistic_of(run, metric, design.over) for run in design.runs]
     found = variance_of(design, statistics)
+    has_further_terms = bool(found.has_floor | found.biases.any())
     estimate = replace(
         estimate,
         with_these_supports=found.with_these_supports.item(),
-        is_adapted=design.has_draws
-        or design.has_units
-        or bool(found.has_floor | found.biases.any()),
+        is_adapted=design.has_draws or design.has_units or has_further_terms,
     )
     half_width, _ = cautious_t_test(0, found.spreads, confidence)
-    is_mean_share = (
-        metric.by_episode and metric.is_share and design.kind not in Kind.FIXED
-    )
-    if is_mean_share and _needs_rate_interval(design, metric):
+    is_mean_share = metric.by_episode and metric.is_share
+    is_episodic = design.kind not in Kind.FIXED
+    if is_mean_share and is_episodic and _needs_rate_interval(design, metric):
         sums = rate_sums(design, statistics)
         low, high = rate_interval(sums, error_level(confidence))
         half_width = np.maximum(half_width, (high - low) / 2)
     return with_half_width(estimate, half_width, metric), found
-
-
-def why_no_interval(design: Design, metric: Metric) -> str:
-    """Return what speaks against an interval or a test before any is tried, or ""."""
-    for run in design.runs:
-        if math.isnan(value_of(run, metric)):
-            return "the metric is undefined" if len(run.episodes) else TOO_FEW_DATA
-    if design.over == "classes" and any(map(_has_a_fixed_class, design.runs)):
-        return "a class is on offer in every episode, so not all classes are drawn"
-    if design.over == "classes" and not all(
-        freedom_over_classes(run, metric) for run in design.runs
-    ):
-        return "the group has only one class"
-    if isinstance(metric, MeanMetric) and (reason := _why_no_spread(design, metric)):
-        return reason
-    if design.has_trainings:
-        return ""
-    for part in design.parts:
-        if part.drawn == "episodes" and len(part.draws) < 2:
-            return TOO_FEW_DATA
-    if not (isinstance(metric, CountMetric) and metric.averages_classes):
-        return ""
-    for part in design.parts:
-        draws = class_sums(part.run, design.over).draws
-        if (
-            median := np.median(draws[metric.totals(part.run).counted > 0])
-        ) < FEWEST_DRAWS:
-            drawn = "episodes" if part.drawn == "episodes" else "samples"
-            return (
-                f"an average over classes needs {FEWEST_DRAWS} {drawn} of the median "
-                f"class, which has {median:g}"
-            )
-    return ""
-
-
-def _why_no_spread(design: Design, metric: MeanMetric) -> str:
-    """Return why the numbers of some runs cannot show how their mean varies, or ""."""
-    if metric.is_share:  # whose floors allow for that
-        return ""
-    if (
-        metric.fewest_errors
-        and (errors := _count_errors(design)) < metric.fewest_errors
-    ):
-        return f"it needs {metric.fewest_errors} wrong answers, and there are {errors}"
-    is_one_test = not design.has_trainings and design.kind in Kind.FIXED
-    if is_one_test and is_of_whole_episodes(metric, design.runs):
-        return "the value never varies within a run"
-    for side in design.sides:
-        numbers = [measured(run, metric).numbers for run in side]
-        if min(map(np.min, numbers)) < max(map(np.max, numbers)):
-            return ""
-    return "the value never varies"
-
-
-def _count_errors(design: Design) -> int:
-    """Count the wrong answers of all runs. A sample, or a repeat, counts once."""
-    samples, others = np.zeros(len(design.runs[0].sample_ids), bool), 0
-    for run in design.runs:
-        if "queries" in run.roles:
-            samples |= uses_of(run).errors > 0
-        else:
-            episodes = without_repeats(run).episodes
-            others += int(episodes.queries.sum() - episodes.correct.sum())
-    return int(samples.sum()) + others
-
-
-def _has_a_fixed_class(run: Run) -> bool:
-    """Tell whether a class, such as a background, is always on offer by design.
-
-    The jackknife would take it for one draw that decides the whole result.
-    """
-    episodes = one_try_each(run).episodes
-    offered = np.bincount(episodes.offers.columns["classes"])
-    if offered.max() < len(episodes):
-        return False
-    classes = np.count_nonzero(offered)
-    return bool(classes * np.prod(episodes.ways / classes) < _BEYOND_LUCK)
 
 
 def _needs_rate_interval(design: Design, metric: Metric) -> bool:
