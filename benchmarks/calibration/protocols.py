@@ -46,7 +46,7 @@ def intervals_of(study, cells):
         truth = study.truth(cell.method, cell.setting)
         yield {
             "kind": kind_of(cell.setting),
-            "setting": str(cell.setting),
+            "place": f"{cell.method}, {cell.setting}",
             "covers": cell.low <= truth <= cell.high,
             "half_width": (cell.high - cell.low) / 2,
             "error": abs(cell.mean - truth),
@@ -93,10 +93,10 @@ def summarise(intervals, verdicts, cautions):
 def relative_width(intervals):
     """Return the median half-width, over the one that would just cover 95%.
 
-    Each setting has its own spread, so this is the median of their ratios.
+    Each place in the table has its own spread, so this is the median of their ratios.
     """
-    settings = intervals.groupby(["kind", "setting"])
-    ratios = settings["half_width"].median() / settings["error"].quantile(0.95)
+    places = intervals.groupby(["kind", "place"])
+    ratios = places["half_width"].median() / places["error"].quantile(0.95)
     return ratios.groupby("kind").median()
 
 
