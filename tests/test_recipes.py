@@ -5,6 +5,7 @@ import json
 import random
 import sys
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 from unittest import mock
 
@@ -19,10 +20,10 @@ from helpers import (
     sklearn_matrix,
     state,
 )
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.spatial.distance import cdist
-from sklearn.metrics import jaccard_score
+from sklearn.metrics import f1_score, jaccard_score, recall_score
 from tqdm import tqdm
 
 import episodic_cm as ecm
@@ -167,8 +168,30 @@ def test_none_of_the_above_under_the_samples_own_id_is_told_the_cause():
         collect(episodes)
 
 
-def test_segmentation(torch):
-    rng, loader, episodes = np.random.default_rng(0), [], []
+def share_of_pairs_in_order(positives, negatives):
+    """Return the AUROC by its definition."""
+    return np.mean(positives[:, None] > negatives)
+
+
+def test_an_open_set_test(array):
+    rng, loader, aurocs = np.random.default_rng(0), [], []
+    for classes, gt, pred in EPISODES:
+        known, unknown = rng.normal(0, 1, 10), rng.normal(1, 1, 4)
+        labels, scores = np.r_[5, 6, gt, 5, 7], np.eye(5)[np.r_[0, 1, pred, 2, 3]]
+        outlier_scores = np.r_[unknown[:2], known, unknown[2:]]
+        loader.append(list(map(array, (classes, labels, scores, outlier_scores))))
+        aurocs.append(share_of_pairs_in_order(unknown, known))
+    found = cook("An open-set test", loader=loader)
+    assert_counts(found["agg"], EPISODES)
+    accuracy = np.mean([gt == pred for _, gt, pred in EPISODES])
+    assert found["accuracy"].mean == pytest.approx(accuracy)
+    expected = stats.ttest_1samp(aurocs, 0).confidence_interval()
+    assert (found["auroc"].low, found["auroc"].high) == pytest.approx(expected)
+
+
+def segmented(torch, seed):
+    """Return a loader like HSNet's, and the episodes that it stands for."""
+    rng, loader, episodes = np.random.default_rng(seed), [], []
     for class_id in 0, 8, 0, 3:
         mask, ignored = rng.integers(2, size=(2, 8, 8), dtype=np.uint8)
         predicted, kept = rng.integers(2, size=(8, 8)), ignored == 0
@@ -180,11 +203,29 @@ def test_segmentation(torch):
         masks = torch.tensor(mask).float(), given, logits
         loader.append([torch.tensor(class_id), *masks])
         episodes.append(([0, class_id + 1], mask[kept], predicted[kept]))
-    found = cook("Segmentation", loader=loader)
-    assert_counts(found["agg"], episodes)
-    true, pred = global_labels(episodes)
-    expected = jaccard_score(true, pred, labels=[1, 4, 9], average="macro")
-    assert found["mean_iou"] == pytest.approx(expected)
+    return loader, episodes
+
+
+def test_segmentation(torch):
+    loaders, of_methods = zip(*(segmented(torch, seed) for seed in (0, 1)), strict=True)
+    found = cook("Segmentation", 0, loaders=dict(enumerate(loaders)))
+    means = found["table"].cells["mean"]
+    for agg, mean_iou, episodes in zip(found["runs"], means, of_methods, strict=True):
+        assert_counts(agg, episodes)
+        true, pred = global_labels(episodes)
+        expected = jaccard_score(true, pred, labels=[1, 4, 9], average="macro")
+        assert mean_iou == pytest.approx(expected)
+
+
+def test_a_dice_score_for_each_scan(array):
+    masks = np.random.default_rng(0).integers(2, size=(9, 2, 3, 8, 8), dtype=np.uint8)
+    masks[4] = 0
+    scans = [(1 + n % 2, *map(array, pair)) for n, pair in enumerate(masks)]
+    found = cook("Segmentation", 1, scans=scans)
+    dice = [f1_score(*pair.reshape(2, -1), zero_division=1) for pair in masks]
+    expected = stats.ttest_1samp(dice, 0).confidence_interval()
+    assert (found["mean_dice"].low, found["mean_dice"].high) == pytest.approx(expected)
+    assert found["worst_scans"].index.tolist() == np.argsort(dice)[:5].tolist()
 
 
 def test_sample_ids(array):
@@ -255,10 +296,32 @@ def test_base_and_novel_classes():
         ([9, 8], [0, 2], np.eye(4)[[1, 3]]),
     ]
     found = cook(
-        "Base and novel classes", loader=loader, base_ids=[0, 1], novel_ids=[7, 8, 9]
+        "Base and novel classes", 0, loader=loader, base_ids=[0, 1], novel_ids=[7, 8, 9]
     )
     assert found["recalls"].to_dict() == {"base": 2 / 3, "novel": 1 / 3}
     assert found["harmonic_mean"].mean == pytest.approx(4 / 9)
+
+
+def test_a_table_of_base_novel_and_harmonic_mean():
+    rng, runs, expected = np.random.default_rng(0), [], {}
+    true, groups = np.repeat(range(4), [50, 20, 10, 30]), ["base"] * 2 + ["novel"] * 2
+    for dataset, method, seed in product(["CUB", "Cars"], ["A", "B"], range(3)):
+        pred = np.where(rng.random(110) < 0.7, true, rng.integers(4, size=110))
+        place = {"method": method, "dataset": dataset, "seed": seed}
+        runs.append(ecm.EpisodeAggregator(4, class_groups=groups, metadata=place))
+        runs[-1].add_queries(true, pred)
+        base, novel = (
+            recall_score(true, pred, labels=labels, average="micro")
+            for labels in ([0, 1], [2, 3])
+        )
+        scores = {"Base": base, "Novel": novel, "HM": stats.hmean([base, novel])}
+        for measure, score in scores.items():
+            expected.setdefault((dataset, method, measure), []).append(score)
+    cells = cook("Base and novel classes", 1, runs=runs)["table"].cells
+    means = cells.set_index(["dataset", "method", "measure"])["mean"].to_dict()
+    assert means == pytest.approx({key: np.mean(v) for key, v in expected.items()})
+    latex = Path("base_to_novel.tex").read_text("utf-8")
+    assert "Base & Novel & HM & Base & Novel & HM" in latex
 
 
 def test_incremental_sessions():
@@ -427,6 +490,21 @@ def test_the_main_table_and_its_figure():
     assert_array_equal(
         found["ranks"], stats.rankdata(-means, axis=2).mean(axis=0).ravel()
     )
+
+
+def test_an_auroc_for_each_fold():
+    rng, results, aurocs = np.random.default_rng(0), [], np.zeros((2, 5))
+    for method, fold in np.ndindex(aurocs.shape):
+        true = np.repeat([0, 1], [30, 10 + fold % 2])
+        p = (rng.random(len(true)) + 0.2 * (1 + method) * true) / 1.4
+        results.append((method, fold, true, p, 100 * fold + np.arange(len(true))))
+        aurocs[method, fold] = share_of_pairs_in_order(p[30:], p[:30])
+    table = cook("An AUROC for each fold", results=results)["table"]
+    means, stds = aurocs.mean(axis=1), aurocs.std(axis=1, ddof=1)
+    assert_allclose(table.cells[["mean", "std"]].T, [means, stds])
+    assert f"{means[0]:.3f} ± {stds[0]:.3f}" in table.to_markdown(digits=3)
+    paired = stats.ttest_rel(*aurocs).pvalue
+    assert table.cells["p_adjusted"][0] == pytest.approx(paired)
 
 
 def test_seeds_that_only_redraw_the_episodes():
