@@ -7,7 +7,7 @@ from importlib import import_module
 from benchmarks.calibration.plan import SMOKE_TEST, Plan
 from benchmarks.simulations import seeds
 
-GRIDS = ["protocols", "designs", "rare_classes"]
+GRIDS = ["protocols", "designs", "rare_classes", "values"]
 PARTS = [
     *GRIDS,
     "episodes",
