@@ -419,13 +419,10 @@ class EpisodeAggregator(Results):
         94.04% ± 0.59% (95% CI over 600 episodes)
         """
         store, running = self._store, None
+        is_over_samples = over in (None, "samples") and not store.subject_of
         if store.kind is Kind.EPISODES and over in (None, "episodes"):
             running = self._accuracy.of(store.episodes(), confidence)
-        elif (
-            store.kind is Kind.TEST_SET
-            and over in (None, "samples")
-            and not store.subject_of
-        ):
+        elif store.kind is Kind.TEST_SET and is_over_samples:
             running = self._accuracy.of_test_set(store.queries_from, confidence)
         return running or self.estimate("episode_accuracy", confidence, over=over)
 

@@ -130,9 +130,8 @@ class ConfusionSearch:
         """
         for episode_id in ids_of(episode):
             number = episode_id.rpartition(":")[2]
-            if not (number.isdecimal() and int(number) < len(self._plan)) or (
-                episode_id != self._id_of(int(number))
-            ):
+            is_planned = number.isdecimal() and int(number) < len(self._plan)
+            if not is_planned or episode_id != self._id_of(int(number)):
                 raise ValueError(f"this search did not draw the episode {episode_id!r}")
         add_drawn(self._answers, episode, pred, label_space)
 

@@ -55,11 +55,8 @@ def _padding_by_content(episodes: Episodes, num_ranks: int) -> Array:
 
     copies_are_last = (is_copy[1:] >= is_copy[:-1]).all()
     originals_are_first = (is_original[1:] <= is_original[:-1]).all()
-    if (
-        copies_are_last
-        and originals_are_first
-        and was_in_an_earlier_step[is_copy].all()
-    ):
+    copies_follow_originals = was_in_an_earlier_step[is_copy].all()
+    if copies_are_last and originals_are_first and copies_follow_originals:
         return np.flatnonzero(is_copy.T)
     return np.zeros(0, np.int64)
 

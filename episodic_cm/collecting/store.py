@@ -37,9 +37,8 @@ class Store:
     def __init__(self, run: Run) -> None:
         self.metadata = Metadata(plain_copy(run.metadata))
         self._columns = run.episodes.columns
-        self._most_queries = int(
-            run.episodes.cells.columns["count"].sum()
-        )  # that it holds
+        # No fewer than it holds, and cheaper to keep up than the exact number.
+        self._most_queries = int(run.episodes.cells.columns["count"].sum())
         self._class_numbers = ClassNumbers(run.classes, run.ignore_index)
         self._sample_numbers = samples = SampleNumbers(run.subject_of)
         episodes = run.episodes.with_samples(samples.numbers_of(run.sample_ids))

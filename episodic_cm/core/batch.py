@@ -56,14 +56,10 @@ class Batch:
 def count_batches(batches: Sequence[Batch]) -> Episodes:
     """Count batches whose classes and samples are numbered, and whose columns agree."""
     ids = np.fromiter(chain.from_iterable(batch.ids for batch in batches), object)
-    ways, classes = (
-        _listed(b.ways for b in batches),
-        _listed(b.classes for b in batches),
-    )
-    sizes, queries = (
-        _listed(b.sizes for b in batches),
-        joined([b.queries for b in batches]),
-    )
+    ways = _listed(batch.ways for batch in batches)
+    classes = _listed(batch.classes for batch in batches)
+    sizes = _listed(batch.sizes for batch in batches)
+    queries = joined([batch.queries for batch in batches])
     cells, keys = _cells(ways, sizes, queries)
     tables = {"offers": Ragged.from_sizes(ways, classes=classes), "cells": cells}
     if columns := further(queries):

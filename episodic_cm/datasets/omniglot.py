@@ -157,12 +157,10 @@ def omniglot_episodes(
     as_int(num_episodes, "num_episodes", minimum=0)
     if as_int(way, "way", minimum=1) > len(pool):
         raise ValueError(f"way is {way}, but there are only {len(pool)} classes")
-    if (
-        as_int(shot, "shot", minimum=1) + as_int(queries, "queries", minimum=1)
-        > drawings
-    ):
+    needed = as_int(shot, "shot", minimum=1) + as_int(queries, "queries", minimum=1)
+    if needed > drawings:
         raise ValueError(
-            f"shot + queries is {shot + queries}, but a class has {drawings} drawings"
+            f"shot + queries is {needed}, but a class has {drawings} drawings"
         )
     rng = np.random.default_rng(seed)
 

@@ -117,10 +117,8 @@ def read_predictions(
         given = Column.of(frame, sample)
         sample_ids, position = np.unique(id_array(given.ids), return_inverse=True)
         check_subjects(given.ids, empty.subject_of)
-        run, queries[QUERY_IDS] = (
-            replace(run, sample_ids=sample_ids),
-            position[given.places],
-        )
+        run = replace(run, sample_ids=sample_ids)
+        queries[QUERY_IDS] = position[given.places]
     if keys:
         offered, ways = offers["classes"].tolist(), offers.sizes.tolist()
         sizes = np.bincount(row_episode).tolist()
@@ -158,9 +156,8 @@ def _answers(
     name, (places, distinct) = f"the column {key!r}", frame[key].factorize()
     labels = as_answers(distinct, no_answer, name, booleans=True)
     is_answer, answers = split_answers(labels, no_answer, np.array(truths.ids), known)
-    is_answered = np.append(is_answer, False)[
-        places
-    ]  # a missing value has the place -1
+    # A missing value has the place -1, and so takes the last item.
+    is_answered = np.append(is_answer, False)[places]
     places = (is_answer.cumsum() - 1)[places[is_answered]]
     return is_answered, Column(name, places, as_ids(answers, name).tolist())
 

@@ -108,12 +108,9 @@ def _in_class_order(pred: Any, call: Call, rules: Rules) -> Any:
     """Return `pred`, with any table of scores as an array in class order."""
     settings = rules.classes.name_of, rules.label_space, "pred"
     if not call.lead:
-        is_table = hasattr(pred, "columns")
-        return (
-            in_class_order(pred, call.first_classes(rules), *settings)
-            if is_table
-            else pred
-        )
+        if not hasattr(pred, "columns"):
+            return pred
+        return in_class_order(pred, call.first_classes(rules), *settings)
     is_list = isinstance(pred, list | tuple) and len(pred) == len(call.ids)
     if not (is_list and any(map(columns_of, pred))):
         return pred
@@ -133,9 +130,8 @@ def _check_shapes(call: Call, rules: Rules) -> None:
             gt = pred = np.zeros(0, int)  # an empty batch records nothing
         else:
             # One column holds labels, unless it is the scores of a one-way episode.
-            is_one_way = (
-                rules.scores and call.ways[0] == 1 and pred.ndim > len(lead) + 1
-            )
+            has_columns = pred.ndim > len(lead) + 1
+            is_one_way = rules.scores and call.ways[0] == 1 and has_columns
             gt, pred = query_shapes(gt, pred, lead, call.ways[0] or None)
             pred = pred[..., None] if is_one_way else pred
         queries[TRUE], queries[PRED] = _for_each_episode(gt, lead), pred

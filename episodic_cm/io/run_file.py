@@ -245,10 +245,8 @@ def _read_listed_columns(archive: Archive) -> Iterator[tuple[Column, Array]]:
 def _read_test_set(archive: Archive, run: Run) -> Run:
     """Check all that `as_test_set` promises, and return the run as a test set."""
     episodes, arrival = run.episodes, None
-    if episodes.ids.tolist() != [None] or episodes.tables.keys() & {
-        "supports",
-        "episodes",
-    }:
+    has_other_tables = "supports" in episodes.tables or "episodes" in episodes.tables
+    if episodes.ids.tolist() != [None] or has_other_tables:
         raise ValueError("a test set is not one episode, without an id or supports")
     if not np.array_equal(episodes.offers["classes"], np.arange(len(run.classes))):
         raise ValueError("a test set does not offer every class, in order")

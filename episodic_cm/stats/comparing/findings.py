@@ -93,9 +93,8 @@ class Findings:
         """How many episodes of a, and of b, were not tested; on test sets, samples."""
 
         def length(runs: Sequence[Run]) -> int:
-            if self.design.kind in Kind.FIXED and all(
-                "queries" in r.roles for r in runs
-            ):
+            have_ids = all("queries" in run.roles for run in runs)
+            if self.design.kind in Kind.FIXED and have_ids:
                 return int(np.count_nonzero(sum(uses_of(run).queries for run in runs)))
             return sum(len(run.episodes) for run in runs)
 
@@ -237,10 +236,8 @@ class Findings:
         """
         found = self._changes.largest(k, of_each_class)
         rates = found.counts / found.exposure
-        counts, meetings = (
-            found.counts.astype(np.int64),
-            found.meetings.astype(np.int64),
-        )
+        counts = found.counts.astype(np.int64)
+        meetings = found.meetings.astype(np.int64)
         return frames.pair_table(
             self.classes,
             found.true,

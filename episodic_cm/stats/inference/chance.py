@@ -20,10 +20,8 @@ def is_below_chance(run: Run) -> bool:
         return False
     chance = _chance_level(run)
     # Queries fail together, so the episodes must show it too, if there are several.
-    if (
-        run.kind is not Kind.MATRIX
-        and mean_of(run.episodes.accuracy, 0.99).high >= chance
-    ):
+    has_episodes = run.kind is not Kind.MATRIX
+    if has_episodes and mean_of(run.episodes.accuracy, 0.99).high >= chance:
         return False
     as_few_by_luck = betainc(answers - correct, correct + 1.0, 1 - chance)  # binomial
     return bool(correct < chance * answers and as_few_by_luck < _BEYOND_LUCK)
@@ -46,12 +44,10 @@ def is_near_chance(run: Run) -> bool:
 
 def _answers_of(run: Run) -> tuple[int, int]:
     """Count the answers and the right ones. A model that abstains is not miswired."""
-    if (
-        run.kind is not Kind.MATRIX
-    ):  # whose sums are at hand, unlike those of the classes
-        queries, correct = run.episodes.queries.sum(), run.episodes.correct.sum()
-    else:
+    if run.kind is Kind.MATRIX:
         queries, correct = run.true_totals.sum(), run.correct_totals.sum()
+    else:  # these sums are at hand, unlike those of the classes
+        queries, correct = run.episodes.queries.sum(), run.episodes.correct.sum()
     return int(queries) - int(run.no_answers.sum()), int(correct)
 
 

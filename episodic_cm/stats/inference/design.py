@@ -139,10 +139,9 @@ class Design:
     @property
     def draws_with_other_queries(self) -> int:
         """How many of the draws in common have, by their ids, only the same classes."""
-        if not all(
-            p.drawn == "episodes" and "queries" in p.run.roles for p in self.parts
-        ):
-            return 0
+        for part in self.parts:
+            if part.drawn != "episodes" or "queries" not in part.run.roles:
+                return 0
         queries = np.zeros((2, self.num_draws), np.uint64)
         for run, side, _, draws in self.parts:
             queries[side, draws] = sample_fingerprints(run.episodes, "queries")
@@ -299,9 +298,8 @@ def choose_over(over: str | None, *runs: Run, classes: bool = False) -> str:
     check_choice(over, "over", *(choices if classes else choices[:-1]))
     if over == "subjects" and not have_subjects:
         raise ValueError("over='subjects' needs those of all samples; assign subjects")
-    if over == "samples" and not all(
-        knows_samples(run) or run.kind in Kind.FIXED for run in runs
-    ):
+    have_samples = all(knows_samples(run) or run.kind in Kind.FIXED for run in runs)
+    if over == "samples" and not have_samples:
         raise ValueError(
             "over='samples' needs the ids of the samples; pass query_ids= with every "
             "episode, and support_ids= with support_labels= to allow for new supports"

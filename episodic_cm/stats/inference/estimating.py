@@ -162,10 +162,8 @@ def _between_0_and_1(estimate: Estimate, found: Variance) -> Estimate:
     rare = sum(found.rare)
     reach = quantile**2 * np.sqrt(rare)
     (low, high), without = ends(variance), ends(np.maximum(variance - rare, 0))
-    low, high = (
-        np.maximum(low, without[0] - reach),
-        np.minimum(high, without[1] + reach),
-    )
+    low = np.maximum(low, without[0] - reach)
+    high = np.minimum(high, without[1] + reach)
     return between(estimate, low, high, "logit")
 
 
