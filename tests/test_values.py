@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import episodic_cm as ecm
+from benchmarks.simulations import values as simulated
 from episodic_cm.cli import main
 from episodic_cm.collecting import store
 from episodic_cm.core import limits
@@ -223,6 +224,37 @@ def test_each_query_touches_the_value_of_its_whole_episode():
     assert_allclose(np.mean(widths), 1.96 * np.sqrt(1 / 200 + 1 / 3600), rtol=0.15)
     as_table = of_samples(0, as_table=True).estimate("v", over="samples")
     assert_allclose(as_table.half_width, widths[0])
+
+
+def test_over_few_subjects_the_value_of_whole_episodes_covers():
+    design = simulated.Design("", "subjects", subjects=10)
+    tests = [simulated.simulate(design, seed)[0][0] for seed in range(1500)]
+    truth = np.mean([simulated.values_of(test)["auroc"].mean() for test in tests])
+    found = [
+        simulated.collect(design, test).estimate("auroc", over="subjects")
+        for test in tests[:100]
+    ]
+    assert np.mean([each.low <= truth <= each.high for each in found]) >= 0.9
+
+
+def test_a_value_that_may_rest_on_ignored_queries_is_over_episodes():
+    design = simulated.Design("", "samples", is_open_set=True)
+    tests = [side[0] for side in simulated.simulate(design, 0)]
+    a, b = (simulated.collect(design, t, method=m) for m, t in enumerate(tests))
+    x, y = (simulated.values_of(test)["auroc"] for test in tests)
+
+    result = ecm.compare(a, b, metric="auroc")
+    assert result.difference.over == "episodes"
+    assert_allclose(result.p_value, stats.ttest_rel(x, y).pvalue)
+    assert "for new classes: no interval, as the value is of whole" in words(result)
+    assert ecm.compare(a, b, metric="loss").difference.over == "samples"
+    table = ecm.table([a, b], rows="method", metric=["loss", "auroc"])
+    assert_allclose(table.cells["p_adjusted"].dropna().iloc[-1], result.p_value)
+    for over in "samples", "classes":
+        with pytest.raises(ValueError, match="ignored queries are not kept"):
+            a.estimate("auroc", over=over)
+        with pytest.raises(ValueError, match="ignored queries are not kept"):
+            str(ecm.compare(a, b, metric="auroc", over=over))
 
 
 def test_over_classes_it_has_few_degrees_of_freedom():

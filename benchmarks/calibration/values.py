@@ -49,9 +49,7 @@ TEST_SETS = [
 OF_WHOLE_TESTS = [
     Design("5 folds", "episodes", "one call", False, runs=5, has_folds=True, each=6),
     Design("One call, 3 seeds", "episodes", "one call", runs=3, each=6),
-    Design("Open set, over samples", "samples", is_open_set=True),
-    Design("Open set, 10 subjects", "subjects", subjects=10, is_open_set=True),
-    Design("Open set, over classes", "classes", is_open_set=True),
+    Design("Open set", "episodes", is_open_set=True),
 ]
 # Each design, with the metrics that it checks.
 GRID = [

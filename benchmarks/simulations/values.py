@@ -96,7 +96,7 @@ def collect(design, test, **metadata):
     agg = ecm.EpisodeAggregator(
         CLASSES,
         class_groups=GROUPS.tolist(),
-        ignore_index=IGNORED,
+        ignore_index=IGNORED if design.is_open_set else None,
         values={name: DIRECTIONS[name] for name in values},
         subjects=_subject_of(design) if design.subjects else None,
         metadata=metadata,

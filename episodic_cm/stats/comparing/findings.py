@@ -34,7 +34,10 @@ from episodic_cm.stats.inference.estimate import Estimate, around, between
 from episodic_cm.stats.inference.estimating import over_for
 from episodic_cm.stats.inference.intervals import error_level
 from episodic_cm.stats.inference.moments import mean_of
-from episodic_cm.stats.inference.obstacles import why_no_interval
+from episodic_cm.stats.inference.obstacles import (
+    why_no_interval,
+    why_only_over_episodes,
+)
 from episodic_cm.stats.inference.statistic import (
     episode_values,
     is_of_whole_episodes,
@@ -199,6 +202,9 @@ class Findings:
     @cached_property
     def over_classes(self) -> Estimate:
         """The same difference, with its interval for new classes."""
+        if reason := why_only_over_episodes(self.metric, self.design.runs):
+            why_none = f"the value {reason}"
+            return replace(self._bare_difference(), over="classes", why_none=why_none)
         return replace(self, asked_over="classes").difference
 
     @property

@@ -29,11 +29,13 @@ from episodic_cm.stats.inference.intervals import (
     t_half_width,
 )
 from episodic_cm.stats.inference.moments import Moments, mean_of, moments_of
-from episodic_cm.stats.inference.obstacles import why_no_interval
+from episodic_cm.stats.inference.obstacles import (
+    why_no_interval,
+    why_only_over_episodes,
+)
 from episodic_cm.stats.inference.rate_intervals import rates_of
 from episodic_cm.stats.inference.statistic import (
     episode_values,
-    is_of_whole_episodes,
     statistic_of,
     value_of,
 )
@@ -59,14 +61,12 @@ def usual_over(run: Run) -> str:
 def over_for(metric: Metric, runs: Sequence[Run], over: str | None, usual: str) -> str:
     """Check what the caller wants a metric's interval to be over, or take the usual."""
     chosen = usual if over is None else choose_over(over, *runs, classes=True)
-    fixed = [run for run in runs if run.kind in Kind.FIXED]
-    if len(runs) == 1 or not is_of_whole_episodes(metric, fixed):
+    if not (reason := why_only_over_episodes(metric, runs)):
         return chosen
-    # With one number for each test set, only the spread over the runs can be seen.
     if over not in (None, "episodes"):
         raise ValueError(
-            f"{metric.name} is one number for a whole test set, so nothing shows how "
-            f"it varies over {over}; drop over=, or give it for each query"
+            f"{metric.name} {reason}, so nothing shows how it varies over {over}; "
+            "drop over=, or give it for each query"
         )
     return "episodes"
 

@@ -14,6 +14,7 @@ benchmarks/calibration/designs.py is the evidence for it.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +43,14 @@ class Stack(NamedTuple):
     def where(self, keep: Array) -> Stack:
         """Return the rows that a mask keeps."""
         return Stack(*(column[keep] for column in self))
+
+
+class Jackknifed(NamedTuple):
+    """What new units add to each statistic. Every field has shape (statistics,)."""
+
+    variance: Array  # which may be negative, and is NaN where the units are too few
+    freedom: Array
+    noise: Array  # the standard error of that variance, if all units are alike
 
 
 class Jackknife:
@@ -88,11 +97,8 @@ class Jackknife:
         # Each unit with each class that it has answers of, and each answer's pair.
         self._pairs = _nested(self._unit, self._class)
 
-    def spread(self, shared: csr_array) -> tuple[Array, Array]:
-        """Return the variance and the freedom, given some or all of the shared units.
-
-        The variance may be negative, and is NaN where the units are too few.
-        """
+    def spread(self, shared: csr_array) -> Jackknifed:
+        """Return what new units add, given some or all of the shared units."""
         sharing, units = self._links
         links = Ragged(sharing.indptr, {"unit": units})
         if (own := shared[self._draws]).nnz < sharing.nnz:
@@ -103,8 +109,8 @@ class Jackknife:
         units = links.columns["unit"]
         return self._spread(links.sparse(np.ones(len(units)), units, self._num_units))
 
-    def _spread(self, shared: csr_array) -> tuple[Array, Array]:
-        """Return the variance and the freedom, each of shape (size,).
+    def _spread(self, shared: csr_array) -> Jackknifed:
+        """Return what new units add, given the shared ones in our own numbers.
 
         Deleting a unit moves a statistic by the sum of the residuals that it touches,
         over 1 - leverage. The variance is the sum of the squares of those moves.
@@ -129,12 +135,12 @@ class Jackknife:
         )
         residual -= weight * mean[strata]
 
-        residual_of_units, weight_of_units = (
-            np.bincount(stratum, products, num_strata)
-            for products in _across_draws(draws, units, len(stratum), residual, weight)
-        )
-        residual_of_strata, weight_of_strata = _across_draws(
-            draws, strata, num_strata, residual, weight
+        residuals, weights = _products(draws, units, len(stratum), residual, weight)
+        residual_of_units = np.bincount(stratum, residuals.across_draws, num_strata)
+        weight_of_units = np.bincount(stratum, weights.across_draws, num_strata)
+        residual_of_strata, weight_of_strata = (
+            each.across_draws
+            for each in _products(draws, strata, num_strata, residual, weight)
         )
         # The chance that two draws hold the same unit of a stratum: 1 / its units.
         same = _ratio(weight_of_units, weight_of_strata)
@@ -154,7 +160,10 @@ class Jackknife:
         inverse_freedom = self._by_statistic(
             share**2 * same / np.maximum(1 - same, same)
         )
-        return variance, 1 / np.maximum(inverse_freedom, 1e-6)
+        # The square of a sum of independent residuals varies as a scaled chi-square.
+        squares = np.bincount(stratum, 2 * residuals.within_draws**2, num_strata)
+        noise = self._by_statistic(_ratio(squares, is_measured * (1 - leverage) ** 2))
+        return Jackknifed(variance, 1 / np.maximum(inverse_freedom, 1e-6), noise**0.5)
 
     def _by_statistic(self, of_strata: Array) -> Array:
         return np.bincount(self._stratum_statistic, of_strata, self._size)
@@ -190,19 +199,22 @@ def _nested(owner: Array, values: Array) -> tuple[Array, Array, Array]:
     return distinct // span, distinct % span, pair
 
 
-def _across_draws(
-    draws: Array, columns: Array, size: int, *values: Array
-) -> list[Array]:
-    """For each of `size` columns, sum the products of values from two different draws.
+class _Products(NamedTuple):
+    """The two parts of (Σx)², where x is the sum of one draw in a column."""
 
-    That is (Σx)² − Σx², where x is the sum of one draw in that column.
-    """
+    within_draws: Array  # Σx²
+    across_draws: Array  # the rest
+
+
+def _products(
+    draws: Array, columns: Array, size: int, *values: Array
+) -> Iterator[_Products]:
+    """For each of `size` columns, sum the products of all pairs of some values."""
     _, column, cell = _nested(draws, columns)
-    sums = [np.bincount(cell, each) for each in values]
-    return [
-        np.bincount(column, x, size) ** 2 - np.bincount(column, x**2, size)
-        for x in sums
-    ]
+    for each in values:
+        x = np.bincount(cell, each)
+        squares = np.bincount(column, x**2, size)
+        yield _Products(squares, np.bincount(column, x, size) ** 2 - squares)
 
 
 def _ratio(top: Array, bottom: Array) -> Array:

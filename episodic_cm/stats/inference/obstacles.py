@@ -4,6 +4,7 @@ Each function returns the reason in a user's words, or "" if there is none.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -35,6 +36,22 @@ def why_no_interval(design: Design, metric: Metric) -> str:
         or _why_no_spread(design, metric)
         or _why_too_few_draws(design, metric)
     )
+
+
+def why_only_over_episodes(metric: Metric, runs: Sequence[Run]) -> str:
+    """Return why a metric cannot be over samples, subjects or classes."""
+    fixed = [run for run in runs if run.kind in Kind.FIXED]
+    if len(runs) > 1 and is_of_whole_episodes(metric, fixed):
+        return "is one number for a whole test set"
+    # An open set's AUROC rests on the unknown queries as much as on the known ones.
+    ignoring = [
+        run
+        for run in runs
+        if run.kind is Kind.EPISODES and run.ignore_index is not None
+    ]
+    if is_of_whole_episodes(metric, ignoring):
+        return "is of whole episodes, whose ignored queries are not kept"
+    return ""
 
 
 def _why_no_value(design: Design, metric: Metric) -> str:

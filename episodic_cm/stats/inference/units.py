@@ -80,10 +80,14 @@ def _jackknife(
     if shared.by_all.nnz > shared.by_queries.nnz:
         both = jackknife.spread(shared.by_all)
     # Supports that hold nearly all units cannot be varied, so they are the model's.
-    lost_supports = np.isnan(both[0]) & (over != "classes")
-    variance, freedom = np.where(lost_supports, alone, both)
+    lost_supports = np.isnan(both.variance) & (over != "classes")
+    variance, freedom, noise = np.where(lost_supports, alone, both)
     # The supports' part is noisy, so never go below what the queries alone show.
-    variance = np.maximum(variance, np.fmax(alone[0], 0))
+    variance = np.maximum(variance, np.fmax(alone.variance, 0))
+    if over == "subjects" and shared.by_queries.nnz:
+        # One number for a whole episode says little of each of its subjects, so then
+        # all parts are noisy. Without this, ten subjects cover 80%.
+        variance += noise
     found = np.array([variance, freedom, lost_supports & ~np.isnan(variance)])
 
     # Where a class has one unit, new units are like new classes: pool the classes.
