@@ -19,8 +19,10 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
+    from episodic_cm.stats.metrics.entry import Metric
     from episodic_cm.stats.studies.study import Study
 
+_Digits = int | Mapping[str, int] | None
 _RESULT_COLUMNS = "mean", "low", "high", "n", "over", "best", "std", "p_adjusted"
 
 
@@ -67,7 +69,7 @@ class Table:
         *,
         caption: str = "",
         label: str | None = None,
-        digits: int | None = None,
+        digits: _Digits = None,
         escape: bool = True,
     ) -> str:
         """Return a LaTeX table, which needs the package booktabs.
@@ -78,9 +80,10 @@ class Table:
             Plain text, to stand before the sentences that explain ± and bold.
         label : str, optional
             The key to refer to the table by.
-        digits : int, optional
+        digits : int or dict, optional
             The decimals of each number. By default a percentage has two, and any other
-            metric enough for two significant digits of each ±.
+            metric enough for two significant digits of each ±. A dict sets those of
+            some metrics, as in ``{"Base": 1}``, by the names that `table` was given.
         escape : bool
             If False, the caption and the names of rows and columns are LaTeX.
 
@@ -98,7 +101,7 @@ class Table:
             raise ValueError(f"label must be a key such as 'tab:main', not {label!r}")
         return self._render("table.tex", caption, digits, label=label, escape=escape)
 
-    def to_markdown(self, *, caption: str = "", digits: int | None = None) -> str:
+    def to_markdown(self, *, caption: str = "", digits: _Digits = None) -> str:
         """Return a Markdown table, with its caption under it.
 
         Parameters
@@ -195,20 +198,27 @@ class Table:
         return self._render("table.html", "", None, cautions=cautions)
 
     def _render(
-        self, template: str, caption: str, digits: int | None, **options: object
+        self, template: str, caption: str, digits: _Digits, **options: object
     ) -> str:
         from episodic_cm.report import markup, table_wording
 
         if caption.strip() and not re.search(r"[.!?。]\W*$", caption):
             caption = f"{caption.rstrip()}."
-        digits = None if digits is None else as_int(digits, "digits", 0)
         return markup.render(
             template,
-            grid=table_wording.grid(self._study, digits),
+            grid=table_wording.grid(self._study, self._digits_by_metric(digits)),
             caption=f"{caption.strip()} ".lstrip(),
             explanation=table_wording.caption(self._study, "Bold"),
             **options,
         )
+
+    def _digits_by_metric(self, digits: _Digits) -> dict[Metric, int]:
+        metrics = self._study.metrics
+        if not isinstance(digits, Mapping):
+            digits = {} if digits is None else dict.fromkeys(metrics, digits)
+        for name in digits:
+            check_choice(name, "a key of digits", *metrics)
+        return {metrics[name]: as_int(n, "digits", 0) for name, n in digits.items()}
 
 
 def table(

@@ -1,6 +1,7 @@
 """Metrics of one group of classes, and several metrics in one table."""
 
 import itertools
+import re
 
 import numpy as np
 import pandas as pd
@@ -104,6 +105,10 @@ def test_the_rule_on_few_draws_looks_at_the_groups_classes():
     agg = fixed(*labels(1, size=150), groups=["large"] * 2 + ["small"] * 5)
     assert not np.isnan(agg.estimate("macro_f1[large]").low)
     assert "needs 25 samples" in str(agg.estimate("macro_f1[small]"))
+    agg.metadata["m"] = "a"
+    for group, has_none in ("large", False), ("small", True):
+        table = words(ecm.table([agg], rows="m", metric=f"macro_f1[{group}]"))
+        assert ("no ±: an average over classes needs 25" in table) == has_none
 
 
 @pytest.mark.parametrize("key", ["accuracy", "macro_recall"])
@@ -206,25 +211,20 @@ def test_the_text_of_a_table_of_several_metrics(capsys):
     for mean, high in losses[["mean", "high"]].to_numpy():
         assert f"{mean:.{digits}f} ± {high - mean:.{digits}f}" in table.to_markdown()
         assert f"{mean:.1f} ± " in table.to_markdown(digits=1)
+        assert f"{mean:.{digits}f} ± " in table.to_markdown(digits={"HM": 0})
+    for mean in table.cells.query("measure == 'HM'")["mean"]:
+        assert re.search(
+            rf"[ *]{100 * mean:.0f} [±+]", table.to_markdown(digits={"HM": 0})
+        )
+    with pytest.raises(ValueError, match="must be 'HM' or 'Loss', not 'loss'"):
+        table.to_latex(digits={"loss": 3})
+    assert "Average, Loss)" in table.describe()  # without the heading's arrow
 
     for number, run in enumerate(runs[::3]):
         run.save(f"{number}.npz")
     files = [f"{number}.npz" for number in range(6)]
-    assert (
-        main(
-            [
-                "table",
-                *files,
-                "--rows",
-                "m",
-                "data",
-                "--metric",
-                "loss",
-                "accuracy[base]",
-            ]
-        )
-        == 0
-    )
+    options = ["--rows", "m", "data", "--metric", "loss", "accuracy[base]"]
+    assert main(["table", *files, *options]) == 0
     assert "m data loss ↓ Accuracy of base" in words(capsys.readouterr().out)
     twins = ecm.table(runs[:1], rows="m", metric=["accuracy", "episode_accuracy"])
     assert words(twins).startswith("m accuracy episode_accuracy")
@@ -233,10 +233,10 @@ def test_the_text_of_a_table_of_several_metrics(capsys):
 def test_a_figure_has_one_unit_on_an_axis():
     table = ecm.table(study(), metric=["accuracy[base]", "macro_f1", "loss"], **LAYOUT)
     axes = table.plot("m", panels="measure")
-    assert [words(ax.get_ylabel()) for ax in axes] == [
-        "Accuracy of base (%)",
-        "Macro F1 (%)",
-        "loss",
+    assert [(words(ax.get_title()), ax.get_ylabel()) for ax in axes] == [
+        ("Accuracy of base", "Value (%)"),
+        ("Macro F1", ""),
+        ("loss ↓", "Value"),
     ]
     expected = table.cells.query("measure == 'loss' and data == 'x'")["mean"]
     assert_allclose(axes[2].lines[0].get_ydata(), expected)

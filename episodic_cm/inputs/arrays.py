@@ -291,7 +291,8 @@ def check_choice(value: object, name: str, *choices: object) -> None:
     """Refuse an option that is none of the choices."""
     if not any(isinstance(value, type(each)) and value == each for each in choices):
         *others, last = map(repr, choices)
-        raise ValueError(f"{name} must be {', '.join(others)} or {last}, not {value!r}")
+        allowed = f"{', '.join(others)} or {last}" if others else last
+        raise ValueError(f"{name} must be {allowed}, not {value!r}")
 
 
 def is_default_index(index: Any) -> bool:

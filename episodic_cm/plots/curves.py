@@ -86,7 +86,9 @@ def draw(
         ticks = ticks._replace(
             labels=[printable(study.heading_of(m)) for m in ticks.places]
         )
-    xlabel, ylabels = capitalized(x), list(map(_ylabel, by_panel))
+    titles_name_metrics = study.spec.has_measures and panels == MEASURE
+    xlabel = capitalized(x)
+    ylabels = [_ylabel(own, is_named=titles_name_metrics) for own in by_panel]
 
     if panels is None:
         given = figure.waiting_axes(given, width)
@@ -122,15 +124,15 @@ def draw(
     return panel_axes
 
 
-def _ylabel(cells: Sequence[Cell]) -> str:
-    """Name what a panel shows, and refuse two units on its axis."""
+def _ylabel(cells: Sequence[Cell], *, is_named: bool) -> str:
+    """Name what a panel shows unless its title does, and refuse two units."""
     metrics = list(dict.fromkeys(cell.metric for cell in cells))
     if len({metric.in_percent for metric in metrics}) > 1:
         raise ValueError(
             "some of these metrics are in percent and some are not, so they cannot "
             f"share an axis; pass panels={MEASURE!r}"
         )
-    name = metrics[0].title if len(metrics) == 1 else "Value"
+    name = metrics[0].title if len(metrics) == 1 and not is_named else "Value"
     return f"{name} (%)" if metrics[0].in_percent else name
 
 

@@ -1,6 +1,7 @@
 """The paragraph for a paper: a result, what it holds for, and the methods behind it."""
 
 import math
+from functools import partial
 from itertools import starmap
 from typing import NamedTuple
 
@@ -134,7 +135,8 @@ def _best_cells(study: Study) -> list[str]:
     tops = [c for c in study.averages or study.cells if c in study.contests.tops]
     if not 0 < len(tops) <= _MOST_NAMED:
         return []
-    places = (", ".join(starmap(study.label_of, cell.place.items())) for cell in tops)
+    label_of = partial(study.label_of, arrow=False)
+    places = (", ".join(starmap(label_of, cell.place.items())) for cell in tops)
     means = (notation_of(c.estimate).value(c.estimate.mean) for c in tops)
     best = (f"{mean} ({place})" for mean, place in zip(means, places, strict=True))
     return [f"The best {'is' if len(tops) == 1 else 'are'} {listed(best)}."]

@@ -1,6 +1,7 @@
 """The wording of a results table."""
 
 import math
+from collections.abc import Mapping
 from itertools import groupby, starmap
 from typing import NamedTuple
 
@@ -79,11 +80,14 @@ class Grid(NamedTuple):
         return lines
 
 
-def grid(study: Study, digits: int | None = None) -> Grid:
+def grid(study: Study, digits: Mapping[Metric, int] | None = None) -> Grid:
     """Arrange the cells, with rows and columns in their order of appearance."""
     spec, columns, missing = study.spec, study.columns, Entry(_MISSING, False)
     marks = _marks(study)
-    notations = {m: _notation(study, m, digits) for m in study.metrics.values()}
+    notations = {
+        metric: _notation(study, metric, (digits or {}).get(metric))
+        for metric in study.metrics.values()
+    }
     entries = {
         cell.key_by(spec.keys): _entry(study, cell, notations[cell.metric], marks)
         for cell in study.cells
@@ -112,7 +116,8 @@ def _units(study: Study) -> str:
     """Name the metrics, and say which are in percent."""
     if not study.spec.has_measures:
         [metric] = study.metrics.values()
-        return f"{metric.title} (%)." if metric.in_percent else f"{metric.title}."
+        title = f"Mean {metric.name}" if metric.is_users else metric.title
+        return f"{title} (%)." if metric.in_percent else f"{title}."
     return f"The table gives {metrics_text(study)}."
 
 
@@ -167,10 +172,15 @@ def sections(study: Study) -> list[Section]:
 
 
 def cautions(study: Study) -> list[str]:
-    """Return what the author must know of the tests, beside the caption."""
-    return [
+    """Return what the author must know of the cells and tests, beside the caption."""
+    texts = [
         f"{text} {advice}" for _, text, advice in lost_answers(study.contests.tests)
     ]
+    estimates = [cell.estimate for cell in study.runs_cells]
+    bare = [e for e in estimates if math.isnan(e.half_width) and not math.isnan(e.mean)]
+    if bare and study.spec.spread == "interval":
+        texts.append(f"A cell has no ±: {bare[0].why_none}.")
+    return texts
 
 
 def _marks(study: Study) -> str:

@@ -51,18 +51,19 @@ class Study:
             columns.insert(end, {each: others.get(each, AVERAGE) for each in keys})
         return columns
 
-    def label_of(self, key: str, value: Any) -> str:
+    def label_of(self, key: str, value: Any, *, arrow: bool = True) -> str:
         """Name a column, a line or a panel by its value of a key."""
-        is_measure = self.spec.has_measures and key == MEASURE
-        return self.heading_of(value) if is_measure else label_of(key, value)
+        if self.spec.has_measures and key == MEASURE:
+            return self.heading_of(value, arrow=arrow)
+        return label_of(key, value)
 
-    def heading_of(self, measure: str) -> str:
+    def heading_of(self, measure: str, *, arrow: bool = True) -> str:
         """Return the user's heading of a metric, or else its title or its key."""
         metric, heading = self.metrics[measure], measure
         titles = [each.title for each in self.metrics.values()]
         if not self.spec.has_headings and titles.count(metric.title) == 1:
             heading = metric.title
-        return f"{heading} ↓" if metric.lower_is_better else heading
+        return f"{heading} ↓" if arrow and metric.lower_is_better else heading
 
     def ends_of(self, cell: Cell) -> tuple[float, float]:
         """Return the ends of a cell's ±, which are NaN if it has none."""
