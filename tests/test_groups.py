@@ -203,7 +203,7 @@ def test_the_text_of_a_table_of_several_metrics(capsys):
     )
     assert r"m & HM & Loss $\downarrow$ & HM" in table.to_latex()
     for text in words(table), table.describe():
-        assert "recalls (HM) in percent, and the mean loss (Loss)" in text
+        assert "recalls (HM) in percent, and the mean loss." in text
         assert "Protocol: 7 classes, 400 queries a run." in text
         assert "not significantly worse" in text
     losses = table.cells.query("measure == 'Loss'")

@@ -260,6 +260,7 @@ def test_the_calibration_error_allows_for_its_bias():
     variance = stats.sem(x) ** 2 + stats.sem(y) ** 2 + (bias**2 + other_bias**2) / 2
     assert_allclose(result.difference.half_width, 1.963 * np.sqrt(variance), rtol=1e-3)
     assert "Guo et al. (2017)" in result.describe()
+    assert "Guo et al. (2017), in 15 bins" in a.report().describe()
 
 
 def test_answers_that_go_together_enlarge_the_bias():

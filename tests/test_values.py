@@ -250,6 +250,10 @@ def test_a_value_that_may_rest_on_ignored_queries_is_over_episodes():
     assert ecm.compare(a, b, metric="loss").difference.over == "samples"
     table = ecm.table([a, b], rows="method", metric=["loss", "auroc"])
     assert_allclose(table.cells["p_adjusted"].dropna().iloc[-1], result.p_value)
+    assert "6 counted queries an episode" in words(table)
+    assert "samples for the mean loss, or over episodes for the mean auroc" in words(
+        table
+    )
     for over in "samples", "classes":
         with pytest.raises(ValueError, match="ignored queries are not kept"):
             a.estimate("auroc", over=over)

@@ -21,7 +21,7 @@ _BLUE = "#0072b2"
 # All sizes are in points.
 _USUAL_SIDE, _TALLEST, _LOWEST = 260, 330, 50
 _LABELS_ACROSS, _LABELS_DOWN = 40, 90
-_XLABEL, _YLABEL = "Probability of the answer", "Accuracy"
+_XLABEL, _YLABEL = "Probability of the answer", "Accuracy, or share of queries"
 
 
 def draw(run: Run, width: float | None, ax: Axes | None) -> Axes:

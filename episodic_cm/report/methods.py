@@ -30,6 +30,7 @@ from episodic_cm.stats.inference.estimating import accuracy_of, estimate_of
 from episodic_cm.stats.metrics.counts import ACCURACY, METRICS, pooled_metrics
 from episodic_cm.stats.metrics.entry import Metric
 from episodic_cm.stats.metrics.means import MeanMetric, value_metrics
+from episodic_cm.stats.metrics.scores import SCORE_METRICS
 from episodic_cm.stats.studies.study import Study
 
 _MOST_NAMED = 6  # of the best cells of a table
@@ -60,9 +61,8 @@ def of_run(run: Run) -> str:
     reported: list[tuple[Metric, Estimate]] = [
         (METRICS[ACCURACY], each) for each in dict.fromkeys([usual, widest])
     ]
-    reported += [
-        (m, estimate_of(run, m, None, 0.95)) for m in value_metrics(run).values()
-    ]
+    further = value_metrics(run) | (SCORE_METRICS if run.scores else {})
+    reported += [(m, estimate_of(run, m, None, 0.95)) for m in further.values()]
     methods = []
     for metric, estimate in reported:
         if metric != METRICS[ACCURACY]:

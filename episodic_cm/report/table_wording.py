@@ -125,7 +125,9 @@ def metrics_text(study: Study) -> str:
     """List the metrics by their names and any headings, with their units."""
     by_unit: dict[bool, list[str]] = {True: [], False: []}
     for measure, metric in study.metrics.items():
-        text = metric.the_name + f" ({measure})" * study.spec.has_headings
+        says_more = measure.casefold() not in metric.name.casefold().split()
+        text = metric.the_name
+        text += f" ({measure})" if study.spec.has_headings and says_more else ""
         by_unit[metric.in_percent].append(text)
     percents, others = (list(dict.fromkeys(texts)) for texts in by_unit.values())
     if not percents:
@@ -254,9 +256,6 @@ def _meaning_of_bold(study: Study, mark: str) -> str:
         fixed = [key for key in spec.keys if key not in spec.compete]
         best = f"the best {listed(spec.compete)}"
         best += f" for each {listed(fixed)}" if fixed else ""
-    scopes = dict.fromkeys(
-        _sources(test.design, test.metric, test.difference) for test in tests
-    )
     names = " or ".join(dict.fromkeys(map(name_of_test, tests)))
     matches = study.contests.matches
     if any(isinstance(match.a, AverageCell) for match in matches):
@@ -265,7 +264,7 @@ def _meaning_of_bold(study: Study, mark: str) -> str:
     worse = ways.pop() if len(ways) == 1 else "worse"
     text = (
         f"{mark} marks {best}, and those that are not significantly {worse} over "
-        f"{' or '.join(scopes)} ({names}; Holm, {level(1 - spec.confidence)})."
+        f"{_scope_of_tests(study)} ({names}; Holm, {level(1 - spec.confidence)})."
     )
     kinds = dict.fromkeys(
         "samples" if test.design.kind in Kind.FIXED else "episodes"
@@ -277,6 +276,20 @@ def _meaning_of_bold(study: Study, mark: str) -> str:
     if study.contests.untested:
         text += " A cell that has no tested rival on the same data is not marked."
     return text
+
+
+def _scope_of_tests(study: Study) -> str:
+    """Say what the tests are over, and for which metrics if those differ in it."""
+    metrics_by_scope: dict[str, dict[str, None]] = {}
+    metrics = list(study.metrics.values())
+    for test in sorted(study.contests.tests, key=lambda t: metrics.index(t.metric)):
+        scope = _sources(test.design, test.metric, test.difference)
+        metrics_by_scope.setdefault(scope, {})[test.metric.the_name] = None
+    if len({frozenset(names) for names in metrics_by_scope.values()}) == 1:
+        return " or ".join(metrics_by_scope)
+    return ", or over ".join(
+        f"{scope} for {listed(names)}" for scope, names in metrics_by_scope.items()
+    )
 
 
 def _sources(design: Design, metric: Metric, estimate: Estimate) -> str:

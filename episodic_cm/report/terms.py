@@ -91,7 +91,8 @@ def _protocol_parts(runs: Sequence[Run]) -> tuple[list[str], list[str]]:
     """Return the words for the task of some runs, and those for its size."""
     task = [] if runs[0].shot is None else [f"{runs[0].shot}-shot"]
     queries = np.concatenate([run.episodes.queries for run in runs])
-    size = _extent([int(queries.min()), int(queries.max())], "query")
+    noun = "query" if runs[0].ignore_index is None else "counted query"
+    size = _extent([int(queries.min()), int(queries.max())], noun)
     if runs[0].kind is Kind.TEST_SET:
         return task, [counted(len(runs[0].classes), "class"), f"{size} a run"]
     ways = np.concatenate([run.episodes.ways for run in runs])
