@@ -23,11 +23,33 @@ def score_columns(
             "each query, and not a label"
         )
     check_kept_queries(len(scores))
-    answered = scores if best.min() >= 0 else scores[best >= 0]
+    if not np.count_nonzero(best < 0):
+        return _of_answers(scores, true, best, kind, is_first)
+    columns, rows = _of_no_answers(*scores.shape), np.flatnonzero(best >= 0)
+    if len(rows):
+        found = _of_answers(scores[rows], true[rows], best[rows], kind, is_first)
+        for name, column in columns.items():
+            column[rows] = found[name]
+    return columns
+
+
+def _of_no_answers(count: int, way: int) -> Columns:
+    """Return what is kept of rows in which every class has the probability 0."""
+    return {
+        P_PRED: np.zeros(count, np.float32),
+        LOG_P_TRUE: np.full(count, -np.inf, np.float32),
+        RANK: np.full(count, way + 1, np.int32),
+        BRIER: np.ones(count, np.float32),
+    }
+
+
+def _of_answers(
+    scores: Array, true: LocalLabels, best: LocalLabels, kind: str, is_first: bool
+) -> Columns:
     if kind == "probabilities":
-        _check_probabilities(answered)
-    else:
-        _check_logits(answered, is_first)
+        _check_probabilities(scores)
+    elif is_first:
+        _refuse_probabilities(scores)
     step = max(_BLOCK // scores.shape[1], 1)
     blocks = (slice(start, start + step) for start in range(0, len(scores), step))
     # A probability of 0 has the logarithm -inf, and so may one that underflows.
@@ -44,10 +66,8 @@ def _check_probabilities(scores: Array) -> None:
         )
 
 
-def _check_logits(scores: Array, is_first: bool) -> None:
-    if scores.max(initial=0) == np.inf:
-        raise ValueError("pred holds inf, which is no logit; check for an overflow")
-    if is_first and len(scores) > 1 and not _why_no_probabilities(scores):
+def _refuse_probabilities(scores: Array) -> None:
+    if len(scores) > 1 and not _why_no_probabilities(scores):
         raise ValueError(
             "this run declares scores='logits', but every row of pred is "
             "probabilities, whose softmax would be taken twice; declare "
@@ -64,29 +84,32 @@ def _why_no_probabilities(scores: Array) -> str:
 
 
 def _kept(scores: Array, true: LocalLabels, best: LocalLabels, kind: str) -> Columns:
-    rows, is_answered = np.arange(len(scores)), best >= 0
     rank = _ranks(scores, true, best)
 
     # Rows of one layout are summed in one order, so no batch size changes a digit.
-    scores = np.ascontiguousarray(scores, np.result_type(scores, np.float32))
+    scores = np.ascontiguousarray(scores, np.promote_types(scores.dtype, np.float32))
+    # Flat places, since take() is several times as fast as a pair of indices.
+    starts = np.arange(0, scores.size, scores.shape[1])
+    at_true, at_best = starts + true, starts + best
     # Each class gets a weight, and its probability is its share of the row's.
     if kind == "logits":
-        top = np.where(is_answered, scores[rows, best], 0)
+        top = scores.take(at_best)
+        if np.count_nonzero(top == np.inf):
+            raise ValueError("pred holds inf, which is no logit; check for an overflow")
         weights = np.exp(scores - top[:, None])
-        log_own = scores[rows, true].astype(float) - top
+        log_own = scores.take(at_true).astype(float) - top
     else:
-        weights = np.maximum(scores, 0)  # for the -inf of no answer
-        log_own = np.log(weights[rows, true], dtype=float)
-    of_best, own = weights[rows, best], weights[rows, true].astype(float)
+        weights = scores.copy()
+        log_own = np.log(scores.take(at_true), dtype=float)
+    of_best, own = weights.take(at_best), weights.take(at_true).astype(float)
     # Summed apart from the true class, the rest keeps its digits beside a near 1.
-    weights[rows, true] = 0
+    weights.put(at_true, 0)
     rest = np.einsum("ij->i", weights)  # faster than sum() for a few classes
-    total = np.where(is_answered, own + rest, 1)
-    missing = np.where(is_answered, rest, 1)  # from the true class's probability
+    total = own + rest
 
     log_p_true = np.minimum(log_own - np.log(total), 0)  # which it is, but for rounding
     np.maximum(log_p_true, _LOWEST_FLOAT32, out=log_p_true, where=log_own > -np.inf)
-    brier = (np.einsum("ij,ij->i", weights, weights) + missing**2) / total**2
+    brier = (np.einsum("ij,ij->i", weights, weights) + rest * rest) / (total * total)
     return {
         P_PRED: (of_best / total).astype(np.float32),
         LOG_P_TRUE: log_p_true.astype(np.float32),
@@ -98,8 +121,8 @@ def _kept(scores: Array, true: LocalLabels, best: LocalLabels, kind: str) -> Col
 def _ranks(scores: Array, true: LocalLabels, best: LocalLabels) -> Array:
     """Rank the true class. The first wins a tie, so a rank of 1 is a right answer."""
     way, ranks = scores.shape[1], np.ones(len(scores), np.int32)
-    wrong = np.flatnonzero(best != true)
-    scores, true = scores[wrong], true[wrong, None]
+    [wrong] = (best != true).nonzero()
+    scores, true = scores.take(wrong, axis=0), true[wrong, None]
     own = scores[np.arange(len(wrong))[:, None], true]
     is_ahead = (scores > own) | ((scores == own) & (np.arange(way) < true))
     # A class that is ruled out is in no top k.
