@@ -7,7 +7,7 @@ from importlib import import_module
 from benchmarks.calibration.plan import SMOKE_TEST, Plan
 from benchmarks.simulations import seeds
 
-GRIDS = ["protocols", "designs", "rare_classes", "values"]
+GRIDS = ["protocols", "designs", "rare_classes", "values", "scores"]
 PARTS = [
     *GRIDS,
     "episodes",
@@ -15,6 +15,7 @@ PARTS = [
     "long_runs",
     "subjects",
     "high_accuracy",
+    "wrong_labels",
     "metrics",
     "lengths",
     "false_flags",

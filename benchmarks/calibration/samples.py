@@ -1,4 +1,4 @@
-"""Check the intervals over samples and over classes, and the list of suspects.
+"""Check the intervals over samples and over classes.
 
 A simulated population has a known truth. Omniglot has none, so there two disjoint
 halves are tested, and their intervals together must cover their difference.
@@ -97,15 +97,6 @@ def agree(first, second):
     return (a - b <= below) & (b - a <= above)
 
 
-def swapped_at_the_top(features, shot):
-    """Swap 2% of the labels, and return their share of as many top suspects."""
-    flat = features.reshape(-1, features.shape[2]).copy()
-    swapped = new_rng().choice(len(flat), round(0.02 * len(flat)), replace=False)
-    flat[swapped] = flat[np.roll(swapped, 1)]
-    agg = evaluate(flat.reshape(features.shape), [(600, WAY, shot, 15)], next_seed())
-    return agg.per_sample().index[: len(swapped)].isin(swapped).mean()
-
-
 def summary(name, trial, runs):
     ours, over_episodes = np.mean([trial() for _ in range(runs)], axis=0)
     return [
@@ -144,7 +135,3 @@ def main(plan):
         for name, protocols in [("1-shot", one_shot), ("mixed", mixed)]
     ]
     print_table(["Over classes (over episodes)", *columns[:2]], rows)
-    for shot in 1, 5:
-        trials = range(plan.scaled(100))
-        share = np.mean([swapped_at_the_top(both[0], shot) for _ in trials])
-        print(f"Swapped labels among the top suspects, {shot}-shot: {share:.1%}")

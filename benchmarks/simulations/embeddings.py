@@ -11,7 +11,12 @@ WAY = 5
 
 def nearest_prototype(support, queries):
     """Take (E, way, shot, D) and (E, Q, D) features, and return (E, Q) labels."""
-    return closeness(support.mean(axis=2), queries).argmax(axis=2)
+    return prototype_logits(support, queries).argmax(axis=2)
+
+
+def prototype_logits(support, queries):
+    """Return (E, Q, way) negative squared distances, less what a row has in common."""
+    return closeness(support.mean(axis=2), queries)
 
 
 def soft_k_means(support, queries):
@@ -32,10 +37,10 @@ def closeness(prototypes, queries):
     return 2 * queries @ prototypes.transpose(0, 2, 1) - lengths
 
 
-def evaluate(features, protocols, seed, model=nearest_prototype):
+def evaluate(features, protocols, seed, model=nearest_prototype, scores=None):
     """Test (classes, samples, D) features; a protocol is (E, way, shot, queries)."""
     rng, (size, samples, _) = np.random.default_rng(seed), features.shape
-    agg = ecm.EpisodeAggregator(size)
+    agg = ecm.EpisodeAggregator(size, scores=scores)
     for episodes, way, shot, queries in protocols:
         classes = rng.random((episodes, size)).argsort()[:, :way]
         drawn = rng.random((episodes, way, samples), np.float32).argsort()
