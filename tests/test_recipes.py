@@ -189,6 +189,22 @@ def test_an_open_set_test(array):
     assert (found["auroc"].low, found["auroc"].high) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(
+    ("leads", "lead_at_threshold", "share", "accuracy"),
+    [
+        ([1, 2, 3, 4, 5, 6, 7, 8, 9, 10], 3, 8 / 10, 6 / 8),
+        ([1, 3, 3, 4, 5, 6, 7, 8, 9, 10], 3, 9 / 10, 6 / 9),
+        ([18, 19, 20, 21, 22, 23, 24, 25, 26, 27], np.inf, 1, 7 / 10),
+    ],
+)
+def test_answering_only_when_sure(array, leads, lead_at_threshold, share, accuracy):
+    logits, gt = np.c_[leads, [0.0] * 10], np.array([0, 1, 1, 0, 0, 0, 0, 1, 0, 0])
+    loader = [([7 + n, 3], array(gt[n::2]), array(logits[n::2])) for n in range(2)]
+    found = cook("Answering only when sure", loader=loader)
+    assert found["threshold"] == pytest.approx(1 / (1 + np.exp(-lead_at_threshold)))
+    assert (found["share"], found["accuracy"]) == (share, accuracy)
+
+
 def segmented(torch, seed):
     """Return a loader like HSNet's, and the episodes that it stands for."""
     rng, loader, episodes = np.random.default_rng(seed), [], []
