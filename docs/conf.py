@@ -36,9 +36,10 @@ autodoc_typehints = "none"  # the docstrings say them better
 numpydoc_show_class_members = False  # site/class.rst lists them
 
 html_theme = "pydata_sphinx_theme"
-html_static_path, html_css_files = ["site/static"], ["tables.css"]
+html_static_path, html_css_files = ["site/static"], ["site.css"]
 html_title = f"{project} {release}"
 html_show_copyright = html_show_sourcelink = html_copy_source = False
+html_use_index = False  # the API's page lists the same calls
 html_theme_options = {"header_links_before_dropdown": 6}
 # Only the API and the notebooks have pages under them to list.
 html_sidebars = {"README": [], "CHANGELOG": [], "docs/[!an]*": [], "episodic_cm/**": []}
