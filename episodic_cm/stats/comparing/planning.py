@@ -6,6 +6,7 @@ interval needs n = (z s / half-width)². A t test has the power of the noncentra
 
 import math
 from bisect import bisect_left
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
@@ -33,6 +34,14 @@ POWER = 0.8
 _FEWEST_CARRIERS = 10
 _ENDLESS = 10**15  # a length of test at which draws add no variance to speak of
 _MOST_FREEDOM = 1e9  # past which Student's t is the normal distribution
+_SMALLER = 0.9  # times a gap: one above that is not worth a longer test
+
+
+class Plan(NamedTuple):
+    """A number of episodes or samples, and a true gap that they find with `POWER`."""
+
+    length: int
+    gap: float
 
 
 def draws_for_half_width(run: Run, half_width: float, confidence: float) -> int:
@@ -66,22 +75,39 @@ def draws_for_gap(findings: Findings, gap: float) -> int:
     design, found = findings.design, findings.overall.variance
     confidence = findings.confidence
     if findings.overall.is_exact:
-        spread = _shrinking(design, found) * _length(design)
+        # Two models differ on at least as many samples as the gap between them takes.
+        spread = max(_shrinking(design, found) * _length(design), gap * (1 - gap))
         normal = spread * (_standard_errors(confidence, math.inf) / gap) ** 2
         # An exact test needs one more answer that differs: the continuity correction.
         return max(math.ceil(normal + 1 / gap), 2)
 
-    def gap_with(length: int) -> float:
-        return _gap_of_t_test(found, _total_at(length, design, found), confidence)
-
-    if (smallest := gap_with(_ENDLESS)) > gap:
+    if (smallest := _gap_with(_ENDLESS, findings)) > gap:
         remedy = f"that takes more {(limit := main_limit(findings))}"
         if limit != "runs":
             remedy += ", or over='episodes' for a verdict on this test set"
         notation = notation_of(findings.difference)
         under = notation.gap(smallest, signed=False) + notation.unit
         raise ValueError(f"no length of test finds a gap under {under}; {remedy}")
-    return bisect_left(range(_ENDLESS), True, lo=2, key=lambda n: gap_with(n) <= gap)
+    return bisect_left(
+        range(_ENDLESS), True, lo=2, key=lambda n: _gap_with(n, findings) <= gap
+    )
+
+
+def longer_test(findings: Findings, gap: float) -> Plan | None:
+    """Plan a test for a gap halfway from the `detectable_gap` to the least of any test.
+
+    That is half the gap, unless units or runs set a limit. There is no plan if they
+    leave little to gain. Both numbers are rounded as they are printed.
+    """
+    assert findings.overall is not None
+    least = 0 if findings.overall.is_exact else _gap_with(_ENDLESS, findings)
+    notation = notation_of(findings.difference)
+    aim = round((gap + least) / 2, notation.digits + 2 * notation.in_percent)
+    if not least < aim < _SMALLER * gap:
+        return None
+    length = draws_for_gap(findings, aim)
+    step = 10 ** max(len(str(length)) - 2, 0)  # of the second digit
+    return Plan(math.ceil(length / step) * step, aim)
 
 
 def detectable_gap(findings: Findings) -> float:
@@ -141,6 +167,14 @@ def _shrinking(design: Design, found: Variance) -> float:
     # A larger fixed test set has more subjects too.
     part = found.on_test_data.variance if design.kind in Kind.FIXED else found.of_draws
     return float(part.item())
+
+
+def _gap_with(length: int, findings: Findings) -> float:
+    """Return the gap that a t test finds with `POWER`, in runs of another length."""
+    assert findings.overall is not None
+    found = findings.overall.variance
+    total = _total_at(length, findings.design, found)
+    return _gap_of_t_test(found, total, findings.confidence)
 
 
 def _total_at(length: int, design: Design, found: Variance) -> Spread:
