@@ -114,11 +114,14 @@ class Chromium(Reader, webdriver.Chrome):
         ready="body.ready",
         address="",
     ):
-        screen = {"width": width, "height": height, "deviceScaleFactor": 1}
-        self.emulate("DeviceMetricsOverride", **screen, mobile=False)
+        self.resize(width, height)
         scheme = {"name": "prefers-color-scheme", "value": "dark" if dark else "light"}
         self.emulate("EmulatedMedia", features=[scheme])
         self.load(path, address, ready)
+
+    def resize(self, width, height):
+        screen = {"width": width, "height": height, "deviceScaleFactor": 1}
+        self.emulate("DeviceMetricsOverride", **screen, mobile=False)
 
     def emulate(self, setting, **values):
         self.execute_cdp_cmd(f"Emulation.set{setting}", values)
@@ -152,7 +155,10 @@ class Firefox(Reader, webdriver.Firefox):
         super().__init__(options=options, service=service)
 
     def open(self, path, width=1366, height=680, *, address=""):
+        self.resize(width, height)
+        self.load(path, address)
+
+    def resize(self, width, height):
         self.browsing_context.set_viewport(
             self.current_window_handle, viewport={"width": width, "height": height}
         )
-        self.load(path, address)

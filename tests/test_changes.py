@@ -7,7 +7,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from helpers import collect, random_episodes, words
+from helpers import collect, random_episodes, two_class_run, words
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -149,10 +149,28 @@ def test_a_change_in_one_episode_is_listed_but_not_tested():
     assert math.isnan(change.p_adjusted)
     result.to_html("page.html")
     for text in words(result), Path("page.html").read_text("utf-8"):
-        assert text.count("None of these changes is significant") == 1
+        before, after = text.split("None of the confusions below changed significantly")
+        assert ("confuses less" in before, "confuses less" in after) == (False, True)
         assert "differ in at least 5 episodes" in text
     assert " no " not in words(result)
     assert ecm.compare(a, a).top_changes().empty
+
+
+def test_not_tested_is_explained_where_it_stands_beside_verdicts():
+    ids = np.arange(400)
+    a = two_class_run(ids, (ids % 2 == 0) | (ids > 3))
+    b = two_class_run(ids, (ids % 2 == 1) | (ids > 100))
+    result = ecm.compare(a, b)
+    assert result.top_changes()["p_adjusted"].isna().tolist() == [False, True]
+    result.to_html("page.html")
+    why = "not tested: a test needs errors that differ in at least 5 samples"
+    for text in (
+        words(result),
+        result._repr_html_(),
+        Path("page.html").read_text("utf-8"),
+    ):
+        assert text.index(why) < text.index("confuses less")
+    assert "not tested" not in words(ecm.compare(two_class_run(ids, ids >= 0), b))
 
 
 def test_the_first_hundred_of_each_direction_are_tested_once(monkeypatch):

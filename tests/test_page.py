@@ -22,12 +22,21 @@ from episodic_cm.report import album
 
 NAMES = ["<b>a</b> &amp; $x$", "</script><img src=x>", "猫%{z}<!--"]
 BIRDS = [f"Black-throated {c} Warbler (adult male)" for c in ("Blue", "Green", "Gray")]
+NUMBERED = [f"kind{n}" for n in range(30)]
 EPISODES = [([0, 1], [0, 0, 0, 0, 1], [0, 1, 1, 1, 1]), ([2, 0], [0, 1], [1, 1])]
 FIRST_CELL = ".overview [data-link*=' '] button"
 
 
 def panel(browser):
     return browser.read("#panel :is(h2, p, li)")
+
+
+def printed(browser):
+    if not shutil.which("pdftotext"):
+        pytest.skip("needs poppler-utils")
+    Path("page.pdf").write_bytes(base64.b64decode(browser.print_page()))
+    text = subprocess.check_output(["pdftotext", "-layout", "page.pdf", "-"], text=True)
+    return text.replace("ﬁ", "fi")
 
 
 def listed(browser, column=1):
@@ -63,7 +72,7 @@ def test_cells_say_both_rates_and_names_stay_text(browser, size):
         f"75.0%: 3 of the 4 queries that had {b} on offer.",
     ]
     [estimate] = agg.top_confusions().query("true == 0")["estimate"]
-    assert f"about {estimate:.0%}" in panel(browser)[3]
+    assert f"the rate with both on offer is about {estimate:.0%}" in panel(browser)[3]
     assert "allows for picking the worst pairs" in panel(browser)[3]
     browser.click_at(1, 2, size)
     assert (
@@ -185,13 +194,10 @@ def test_a_phone_in_the_dark(browser):
 
 
 def test_in_print_headings_stay_with_their_rows(browser, omniglot):
-    if not shutil.which("pdftotext"):
-        pytest.skip("needs poppler-utils")
     omniglot.report().to_html("page.html")
     browser.open("page.html", address="#class=102&taken-for=38")
     browser.one("#classes input").send_keys("greek")
-    Path("page.pdf").write_bytes(base64.b64decode(browser.print_page()))
-    text = subprocess.check_output(["pdftotext", "-layout", "page.pdf", "-"], text=True)
+    text = printed(browser)
     for heading in "Weakest classes", "All classes", "Groups (", "Worst episodes":
         [sheet] = [sheet for sheet in text.split("\f") if heading in sheet]
         assert re.search(r"\d%", sheet.split(heading)[1].split("\n", 1)[1])
@@ -200,6 +206,57 @@ def test_in_print_headings_stay_with_their_rows(browser, omniglot):
     assert len(sheets) > 1
     assert all(re.search("class +id +group +recall", sheet) for sheet in sheets)
     assert "Latin o taken for Greek ο" in text
+
+
+def test_a_printed_list_says_how_many_rows_it_has(each_browser):
+    runs = [
+        collect(random_episodes(seed, 400, range(30), way=5), class_names=NUMBERED)
+        for seed in (0, 1)
+    ]
+    ecm.compare(*runs).to_html("page.html")
+    each_browser.open("page.html", address="#more=list-1")
+    text = printed(each_browser)
+    pair = re.compile(r"kind\d+ +kind\d+")
+    opened, closed = text.split("confuses more")
+    for part, rows in (opened, 100), (closed, 5):
+        assert len(pair.findall(part)) == rows
+        assert re.findall(r"the first (\d+) of \d+ pairs", part) == [str(rows)]
+    first_sheet, second_sheet, *_ = text.split("\f")
+    assert len(pair.findall(first_sheet)) > 10
+    assert "taken for" in second_sheet
+
+
+def test_the_downloaded_picture_is_dark_on_white_in_the_dark_too(browser):
+    collect(EPISODES).report().to_html("page.html")
+    browser.open("page.html", dark=True)
+    assert browser.one(".main-svg").value_of_css_property("background-color") == (
+        "rgba(0, 0, 0, 0)"
+    )
+    address = browser.execute_async_script("Plotly.toImage(heatmap).then(arguments[0])")
+    picture = Image.open(io.BytesIO(base64.b64decode(address.split(",")[1])))
+    assert picture.getchannel("A").getextrema() == (255, 255)
+    assert picture.getpixel((0, 0)) == (255, 255, 255, 255)
+
+
+def test_the_first_click_on_no_answer_sorts_the_most_first(browser):
+    gt, pred = [0, 0, 1, 1, 2, 2], [1, 1, -1, 1, -1, -1]
+    collect([([0, 1, 2], gt, pred)], no_answer=-1).report().to_html("page.html")
+    browser.open("page.html")
+    for expected in ["2", "1", "0"], ["0", "1", "2"]:
+        browser.one("#classes th:last-child button").click()
+        assert listed(browser) == expected
+
+
+def test_scores_and_values_are_explained(browser):
+    agg = ecm.EpisodeAggregator(6, scores="logits", values={"<b>": "min", "f": "max"})
+    agg.add_queries(
+        range(6), 3 * np.eye(6), values={"<b>": np.arange(6.0), "f": np.ones(6)}
+    )
+    agg.report().to_html("page.html")
+    browser.open("page.html")
+    text = " ".join(browser.read(".help"))
+    assert "lower is better for <b>, higher is better for f." in text
+    assert all(term in text for term in ("p_pred is", "Top-5 is", "Brier score"))
 
 
 def test_without_scripts_the_tables_show(browser):

@@ -194,6 +194,123 @@ def test_a_zoom_fits_the_screen_and_stays_in_the_matrix(each_browser, pages, scr
     assert browser.box(".nsewdrag")["width"] / 60 >= 7  # pixels for a cell
 
 
+def test_a_zoom_scrolls_with_the_page_and_follows_the_window(each_browser, pages):
+    browser = each_browser
+    browser.open(pages / "run.html", 1280, 800)
+    browser.one("[data-group='1']").click()
+    assert browser.sees("#whole")
+    assert browser.box("#heatmap")["bottom"] <= 801
+    browser.until(lambda: browser.box(".main-svg")["bottom"] <= 801)
+    before = browser.box(".nsewdrag")
+    browser.execute_script("scrollBy(0, 150)")
+    assert browser.box(".nsewdrag")["top"] == pytest.approx(before["top"] - 150, abs=1)
+    browser.resize(1500, 800)
+    browser.until(lambda: browser.box(".nsewdrag")["width"] > before["width"] + 100)
+    browser.execute_script("whole.click()")
+    browser.until(lambda: browser.box(".nsewdrag")["height"] > 9 * 60)
+
+
+def test_a_reload_and_back_keep_the_place_under_a_zoom(each_browser, pages):
+    browser, row = each_browser, "#classes tr:nth-child(20) button"
+    browser.open(pages / "run.html", 1280, 600)
+    scroll_to(browser, "#whole")
+    before = scrolled(browser)
+    browser.one("[data-group='1']").click()
+    scroll_to(browser, row)
+    browser.refresh()
+    browser.until(lambda: abs(browser.box(row)["y"] - 200) <= 1)
+    browser.back()
+    browser.until(lambda: abs(scrolled(browser) - before) <= 1)
+
+
+def test_the_arrow_keys_stay_in_a_zoom_and_over_the_panel(each_browser, pages, screen):
+    browser = each_browser
+    browser.open(pages / "run.html", *screen, address="#zoom=11.5,23.5,23.5,11.5")
+    browser.execute_script("heatmap.focus()")
+    browser.press(Keys.DOWN)
+    assert chosen(browser) == [INTENTS[12]]
+    browser.press(*[Keys.DOWN] * 13, Keys.LEFT)
+    assert re.fullmatch(f"{INTENTS[23]} .* {INTENTS[12]}", chosen(browser)[0])
+    assert rows_shown(browser) == [23.5, 11.5]
+    cell, panel = browser.box("#cursor"), browser.box("#panel")
+    assert cell["top"] > 0
+    assert cell["left"] < panel["left"] or cell["top"] + 20 < panel["top"]
+
+
+def test_the_row_names_stay_when_the_heatmap_slides(each_browser, pages):
+    browser = each_browser
+    browser.open(pages / "run.html", 360, 700, address="#class=50&taken-for=55")
+    copy, own = (
+        f"{where} .ytick [data-unformatted={INTENTS[50]}]"
+        for where in ("#row-names", "#heatmap")
+    )
+    browser.until(lambda: browser.sees(copy))
+    assert browser.box(own)["right"] < 0
+    assert browser.box(copy)["y"] == pytest.approx(browser.box(own)["y"], abs=1)
+    assert browser.box(copy)["right"] < browser.box("#cursor")["left"] < 360
+    click_in_place(browser, copy)
+    assert chosen(browser) == [INTENTS[50]]
+
+
+def test_a_link_to_a_cell_outside_its_zoom_shows_its_row_or_the_zoom(
+    each_browser, pages, screen
+):
+    browser, path = each_browser, pages / "run.html"
+    browser.open(path)
+    link = browser.one("[data-link*=' ']").get_attribute("data-link")
+    address = "#zoom=28.5,30.5,30.5,28.5&class={}&taken-for={}"
+    browser.open(path, *screen, address=address.format(*link.split()))
+    assert browser.sees(f".chosen[data-link='{link}'] button")
+    browser.open(path, *screen, address=address.format(59, 58))
+    cells = browser.box(".nsewdrag")
+    assert cells["top"] < screen[1] / 2
+    assert cells["bottom"] > 50
+
+
+def test_a_chosen_pair_is_marked_and_leads_to_its_class(each_browser, page):
+    browser = each_browser
+    browser.open(page)
+    row = browser.one("[data-link*=' ']")
+    webdriver.ActionChains(browser).move_to_element(row).perform()
+    plain = row.value_of_css_property("background-color")
+    name = row.find_element("css selector", "button")
+    name.click()
+    assert row.value_of_css_property("background-color") != plain
+    browser.one("#panel .controls button").click()
+    assert chosen(browser) == [name.get_property("textContent")]
+    assert not browser.read(".chosen[data-link*=' ']")
+
+
+def test_tab_goes_on_from_the_row_that_opened_the_panel(each_browser, page):
+    browser = each_browser
+    browser.open(page)
+    first, second = browser.find_elements("css selector", "[data-link] button")[:2]
+    first.send_keys(Keys.ENTER)
+    browser.press(*[Keys.TAB] * (len(browser.read("#panel button")) + 1))
+    assert browser.switch_to.active_element == second
+    assert scrolled(browser) == 0
+    # One who comes down the page passes through the panel, and is not sent back.
+    browser.one("#copy").send_keys(Keys.TAB)
+    browser.press(*[Keys.TAB] * len(browser.read("#panel button")))
+    assert browser.switch_to.active_element == browser.one("#classes input")
+
+
+def test_a_key_in_find_does_one_thing(each_browser, page):
+    browser = each_browser
+    browser.open(page, address="#class=3&find=top")
+    for key in "Enter", "Escape":  # while they serve to compose a Chinese word
+        browser.execute_script(
+            "document.querySelector('input').dispatchEvent(new KeyboardEvent("
+            "'keydown', {key: arguments[0], isComposing: true, bubbles: true}))",
+            key,
+        )
+    assert (len(listed(browser)), chosen(browser)) == (12, [INTENTS[3]])
+    browser.one("#classes input").send_keys(Keys.ESCAPE)
+    assert (len(listed(browser)), chosen(browser)) == (60, [INTENTS[3]])
+    browser.press(Keys.ESCAPE)
+    assert not chosen(browser)
+
+
 def test_a_link_to_a_cell_shows_it_in_the_heatmap(each_browser, pages, screen):
     each_browser.open(pages / "run.html", *screen, address="#class=50&taken-for=55")
     cell = each_browser.box(".layer-above .shapelayer > :last-child")
@@ -215,9 +332,11 @@ def test_the_arrow_keys_reach_the_column_of_no_answers(browser):
 def test_the_keyboard_reaches_find_and_sees_each_row(each_browser, page):
     browser = each_browser
     browser.open(page)
-    browser.one("[data-link] button").send_keys(Keys.ENTER)
-    browser.press(*[Keys.TAB] * (len(browser.read("#panel button")) + 1))
+    assert browser.sees("#to-find")
+    browser.press(Keys.TAB, Keys.ENTER)
     assert browser.switch_to.active_element == browser.one("#classes input")
+    assert browser.sees("#classes input")
+    assert browser.sees(FIRST_ROW)
     browser.one("#classes tbody tr:last-child button").send_keys(Keys.SHIFT)
     for _ in range(3):
         browser.press(*[Keys.TAB] * 11, holding=Keys.SHIFT)
@@ -298,13 +417,17 @@ def test_each_list_opens_in_place_and_says_that_it_stops(each_browser, pages, sc
     click_in_place(browser, "#list-2 .more")
     assert open_lists() == [False, True]
     assert browser.sees("#list-2 .further button")
-    assert "stops after 100 of its" in browser.read("#list-1")[0]
+    for name, rows in ("#list-1", 5), ("#list-2", 100):
+        assert re.findall(r"the first (\d+) of", browser.one(name).text) == [str(rows)]
     browser.refresh()
     assert open_lists() == [False, True]
     click_in_place(browser, "#list-2 .more")
     assert open_lists() == [False, False]
 
     browser.open(pages / "comparison.html", *screen, address="#class=3&more=1")
+    scroll_to(browser, "#list-1 .further tr:nth-child(60)")
+    assert browser.sees("#list-1 th:last-child")
+    assert "Not tested: a test needs" in browser.read("#panel .help")[0]
     assert open_lists() == [True, True]
     assert browser.read("#panel li")[8:] == ["This list stops after 8."]
 

@@ -215,7 +215,9 @@ def test_a_few_episodes_that_differ_support_no_claim_of_power():
     result = ecm.compare(collect(episodes), collect(others))
     assert "not significant" in result.describe()
     assert "power" not in result.describe()
-    assert "four times in five" not in " ".join(str(result).split())
+    text = " ".join(str(result).split())
+    assert "four times in five" not in text
+    assert "too few to say how many episodes" in text
 
 
 def test_a_design_effect_is_named():
@@ -274,7 +276,8 @@ def test_a_page_that_cannot_tell_relates_the_gaps_and_says_what_would_help():
     assert (
         f"was seen, {abs(100 * result.difference.mean):.2f} points, may be luck" in text
     )
-    assert "More episodes would find a smaller gap" in text
+    assert re.search(r"About [\d,]+ episodes would find a gap of [\d.]+ points", text)
+    assert "episodes_for" not in text
 
 
 def test_descriptions_of_a_matrix_and_of_nothing():

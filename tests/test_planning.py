@@ -3,8 +3,9 @@
 import math
 import re
 
+import numpy as np
 import pytest
-from helpers import FIVE_CLASSES, collect, five_class_episodes, words
+from helpers import FIVE_CLASSES, collect, five_class_episodes, two_class_run, words
 from scipy import stats
 
 import episodic_cm as ecm
@@ -63,3 +64,59 @@ def test_cannot_tell_says_what_would_help():
     with pytest.raises(ValueError, match="takes more subjects"):
         result.episodes_for(gap=0.01)
     assert result.episodes_for(gap=0.2) < 100
+
+
+def promise_of(result):
+    """Return the length and the gap that a comparison names, if it does."""
+    found = re.search(
+        r"About ([\d,]+) .*?would find a gap of (\d+(?:\.\d+)?)( points)?",
+        words(result),
+    )
+    if not found:
+        return None
+    return int(found[1].replace(",", "")), float(found[2]) / (100 if found[3] else 1)
+
+
+@pytest.mark.parametrize("scale", [0.001, 1, 500])
+def test_the_test_that_is_named_finds_its_gap_in_a_loss(scale):
+    rng, ids = np.random.default_rng(1), np.arange(300)
+    losses = scale * rng.exponential(size=(2, 300))
+    runs = [ecm.EpisodeAggregator(2, values={"loss": "min"}) for _ in losses]
+    for run, loss in zip(runs, losses, strict=True):
+        run.add_queries(ids % 2, ids % 2, query_ids=ids, values={"loss": loss})
+    result = ecm.compare(*runs, metric="loss")
+    assert "loss (lower is better)." in words(result)
+    assert "differ in recall" in words(result)
+    length, gap = promise_of(result)
+    studies = rng.normal(gap, np.std(losses[0] - losses[1]), (length, 4000))
+    assert 0.77 < np.mean(stats.ttest_1samp(studies, 0).pvalue < 0.05) < 0.86
+
+
+@pytest.mark.parametrize("differing", [0, 2, 10, 200])
+def test_the_test_that_is_named_finds_its_gap_by_mcnemar(differing):
+    ids = np.arange(1000)
+    a, b = (two_class_run(ids, (ids >= differing) | (ids % 2 == n)) for n in (0, 1))
+    length, gap = promise_of(ecm.compare(a, b))
+    assert length > 1000
+    share = max(differing / 1000, gap)  # of the samples on which the models differ
+    rates = [(share + gap) / 2, (share - gap) / 2, 1 - share]
+    wins, losses, _ = np.random.default_rng(0).multinomial(length, rates, 4000).T
+    assert np.mean(2 * stats.binom.cdf(losses, wins + losses, 0.5) < 0.05) > 0.77
+
+
+def test_no_text_promises_what_episodes_for_refuses():
+    outcomes = set()
+    for seed, design in enumerate(designs.grid()[::5]):
+        result = ecm.compare(*designs.simulate(design, seed, skills=(1.2, 1.2)))
+        text = str(result)
+        # Cautions are never cut, so they may pass the screen once no row can go.
+        tables = [
+            part for part in text.split("\n\n") if re.match("What|Clearest", part)
+        ]
+        rows = [table.count("\n") - 1 for table in tables]
+        assert len(text.splitlines()) <= 32 or set(rows) == {1}
+        if promise := promise_of(text):
+            length, gap = promise
+            assert length / 1.1 <= result.episodes_for(gap) <= length
+        outcomes |= set(re.findall("would find|not just more|not help", words(text)))
+    assert outcomes == {"would find", "not just more", "not help"}

@@ -11,6 +11,7 @@ from episodic_cm.core.text import percent, points
 from episodic_cm.report import comparison_wording as wording
 from episodic_cm.report import methods, pages
 from episodic_cm.report.sections import Naming, Section
+from episodic_cm.stats.comparing.changes import MOST_TESTS
 from episodic_cm.stats.comparing.findings import Findings
 
 _MOST_CHANGES = 100  # in each direction
@@ -34,6 +35,7 @@ def write_comparison_page(path: PathLike, findings: Findings) -> None:
         subject=pages.subject_of(shared),
         description=methods.of_comparison(findings),
         summary=summary._replace(heading=""),
+        lead=wording.lead_of_changes(findings, changes, _MOST_CHANGES),
         lists=lists,
         classes=classes,
         caveat=wording.caveat(findings),
@@ -70,6 +72,10 @@ def _script_data(
         "models": models,
         "classes": {position: _class_in_words(row, models) for position, row in rows},
         "changes": records,
+        "untested": (
+            f"Not tested: {wording.what_a_test_needs(findings)}. Only the first "
+            f"{MOST_TESTS} such pairs of each list get one."
+        ),
         "changesOfAClass": pages.PAIRS_OF_A_CLASS,
         "episodic": findings.design.kind in Kind.EPISODIC,
     }

@@ -26,6 +26,7 @@ from episodic_cm.stats.inference.estimate import TOO_FEW_DATA, Estimate, notatio
 
 CHANGES = 5  # in each direction
 _MAX_ROWS = 10
+_NONE_IS_SIGNIFICANT = "None of the confusions below changed significantly"
 _Item = TypeVar("_Item")
 
 
@@ -40,10 +41,14 @@ def sections(findings: Findings, names: Naming) -> list[Section]:
     parts = [
         summary(findings, names),
         *clearest,
+        lead_of_changes(findings, changes),
         *change_tables(findings, changes, names),
         Section(note=caveat(findings)),
     ]
-    return parts if names.is_html else terminal.fit_to_screen(parts)
+    if names.is_html:
+        return parts
+    printed = [part for part in parts if part.heading or part.note]
+    return terminal.fit_to_screen(printed, fewest=1)
 
 
 def _b_wins(findings: Findings) -> bool:
@@ -104,7 +109,8 @@ def summary(findings: Findings, names: Naming) -> Section:
         verdict = f"{first} against {second} was not tested"
     elif findings.winner is None:
         verdict = f"The data cannot tell whether {first} or {second} is better"
-    heading = f"{verdict}: {ours} against {theirs} {findings.metric.name}."
+    direction = " (lower is better)" * findings.metric.lower_is_better
+    heading = f"{verdict}: {ours} against {theirs} {findings.metric.name}{direction}."
 
     facts = [("Gap", f"{first} minus {second}: {told_difference(findings)}")]
     if for_new_classes := _for_new_classes(findings):
@@ -191,28 +197,39 @@ def class_table(findings: Findings, rows: pd.DataFrame, names: Naming) -> Sectio
     )
 
 
+def _listed(changes: pd.DataFrame, most: int) -> list[pd.DataFrame]:
+    """Return the confusions that fell most, and those that rose most, if any did."""
+    lists = (changes[sign * changes["difference"] > 0].head(most) for sign in (-1, 1))
+    return [rows for rows in lists if len(rows)]
+
+
+def lead_of_changes(
+    findings: Findings, changes: pd.DataFrame, most: int = CHANGES
+) -> Section:
+    """Say what holds for both `change_tables`, to stand before them."""
+    if not (lists := _listed(changes, most)):
+        return Section(note="No pair of classes is confused at another rate.")
+    listed = pd.concat(lists)
+    is_untested, rate = listed["p_adjusted"].isna(), None
+    if listed["significant"].any():
+        rate = 1 - findings.confidence
+        note = f"Some pairs below are not tested: {what_a_test_needs(findings)}."
+        note = note if is_untested.any() else ""
+    elif is_untested.all():
+        note = f"{_NONE_IS_SIGNIFICANT}: {what_a_test_needs(findings)}."
+    else:
+        note = f"{_NONE_IS_SIGNIFICANT}: such changes can be luck."
+    is_episodic = findings.design.kind in Kind.EPISODIC
+    return Section(note=note, explanation=glossary.changes(is_episodic, rate))
+
+
 def change_tables(
     findings: Findings, changes: pd.DataFrame, names: Naming, most: int = CHANGES
 ) -> list[Section]:
     """List the confusions that fell most, and those that rose most, `as_told`."""
-    fell = changes[changes["difference"] < 0].head(most)
-    rose = changes[changes["difference"] > 0].head(most)
-    listed = pd.concat([fell, rose])
-    if listed.empty:
-        return [Section(note="No pair of classes is confused at another rate.")]
-    has_verdicts = bool(listed["significant"].any())
-    tables = [
-        _change_table(findings, rows, names, has_verdicts)
-        for rows in (fell, rose)
-        if len(rows)
-    ]
-    # What holds for both tables stands under the last.
-    rate = 1 - findings.confidence if has_verdicts else None
-    tables[-1] = tables[-1]._replace(
-        note="" if has_verdicts else _why_none_is_significant(findings, listed),
-        explanation=glossary.changes(findings.design.kind in Kind.EPISODIC, rate),
-    )
-    return tables
+    lists = _listed(changes, most)
+    has_verdicts = any(rows["significant"].any() for rows in lists)
+    return [_change_table(findings, rows, names, has_verdicts) for rows in lists]
 
 
 def _change_table(
@@ -262,15 +279,13 @@ def change_verdict(p_adjusted: float, is_significant: bool) -> str:
     return "yes" if is_significant else "no"
 
 
-def _why_none_is_significant(findings: Findings, listed: pd.DataFrame) -> str:
+def what_a_test_needs(findings: Findings) -> str:
+    """Say why a pair near the top of its list may have no test."""
     are_samples = all(part.drawn != "episodes" for part in findings.class_design.parts)
-    reason = "with so many pairs to choose from, changes of this size can be luck"
-    if listed["p_adjusted"].isna().all():
-        reason = (
-            f"a test needs errors that differ in at least {FEWEST_DIFFERENT_DRAWS} "
-            f"{'samples' if are_samples else 'episodes'}, and enough data"
-        )
-    return f"None of these changes is significant: {reason}."
+    return (
+        f"a test needs errors that differ in at least {FEWEST_DIFFERENT_DRAWS} "
+        f"{'samples' if are_samples else 'episodes'}, and enough data"
+    )
 
 
 def both_counts(first: int, second: int) -> str:
@@ -287,14 +302,21 @@ def _why_undecided(findings: Findings, names: Naming) -> str:
             "like this to find it four times in five."
         )
     draws = "samples" if findings.design.kind in Kind.FIXED else "episodes"
-    if planning.more_draws_help(findings):
-        text += f" More {draws} would find a smaller gap."
-        return text + names.advice("episodes_for() says how many.")
     limit = planning.main_limit(findings)
-    return (
-        f"{text} Most of the variance is from the {limit}, so more {draws} will not "
-        f"help; more {limit} would."
-    )
+    if not planning.more_draws_help(findings):
+        return (
+            f"{text} Most of the variance is from the {limit}, so more {draws} will "
+            f"not help; more {limit} would."
+        )
+    if math.isnan(gap):
+        return f"{text} The data are too few to say how many {draws} would tell."
+    if (plan := planning.longer_test(findings, gap)) is None:
+        return f"{text} A much smaller gap takes more {limit}, not just more {draws}."
+    if draws == "samples" and findings.design.has_units:
+        draws += f", with {findings.over} in proportion,"
+    smaller = size_of(findings, plan.gap)
+    text += f" About {plan.length:,} {draws} would find a gap of {smaller}."
+    return text + names.advice("See episodes_for().")
 
 
 def cautions(findings: Findings, names: Naming) -> list[Caution]:
@@ -386,6 +408,8 @@ def _classes(findings: Findings, names: Naming) -> str:
     if tested := int(table["p_adjusted"].count()):
         rate = level(1 - findings.confidence)
         text = f"{len(marked):,} of {counted(tested, 'class')} differ "
+        # After any verdict but the accuracy's, a reader would think of that metric.
+        text += "in recall " * (findings.metric.name != "accuracy")
         text += f"{class_scope(findings)}, at a false-discovery rate of {rate}"
         if len(marked):
             wins, losses = (marked > 0).sum(), (marked < 0).sum()

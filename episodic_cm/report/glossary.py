@@ -1,5 +1,7 @@
 """What the terms of a report mean, for a reader who is new to them."""
 
+from collections.abc import Container, Iterable
+
 from episodic_cm.core.text import capitalized, level
 from episodic_cm.stats.metrics.entry import Metric
 
@@ -19,11 +21,13 @@ MACRO = (
     "Macro scores are means over the classes that had queries. F1 is the harmonic "
     "mean of a class's precision and recall."
 )
-SCORES = (
+_SCORES = (
     "p_pred is the probability that the model gave its own answer. The calibration "
-    "error says how far that is from the accuracy. The log loss and the Brier score "
-    "are low if it gives the true class a high probability."
+    "error says how far that is from how often such answers are right. The log loss "
+    "and the Brier score are low if the true class gets a high probability. For all "
+    "three, lower is better."
 )
+_TOP_5 = "Top-5 is the share of queries whose class was among the five likeliest."
 ACCURACY = (
     "Accuracy is the share of queries that the model got right. A 95% confidence "
     "interval (CI) allows for the luck of the draw of what it is over."
@@ -58,6 +62,20 @@ def recall(over: str | None) -> str:
     return f"{text} Its 95% interval holds for {_OVER[over]}." if over else text
 
 
+def further_metrics(keys: Container[str], values: Iterable[Metric]) -> str:
+    """Explain the metrics of a run's scores, given its keys, and the user's values."""
+    sentences = [_SCORES] * ("log_loss" in keys) + [_TOP_5] * ("top5_accuracy" in keys)
+    if directions := [
+        f"{'lower' if each.lower_is_better else 'higher'} is better for {each.name}"
+        for each in values
+    ]:
+        sentences.append(
+            "Values are means of numbers that the evaluation code recorded: "
+            f"{', '.join(directions)}."
+        )
+    return " ".join(sentences)
+
+
 def comparison(metric: Metric) -> str:
     """Explain the verdict of a comparison, and the metric that it is by."""
     unit = " is in percentage points, and" if metric.in_percent else ""
@@ -79,7 +97,8 @@ def differences(a: str, b: str) -> str:
 
 def changes(is_episodic: bool, false_discovery_rate: float | None) -> str:
     """Explain the tables of changed confusions, and any column of verdicts."""
-    text = "A rate is how often a query of the true class was taken for the other"
+    text = "In the lists below, a rate is how often a query of the true class "
+    text += "was taken for the other"
     if is_episodic:
         text += ", in the episodes that had it on offer"
     text += (
@@ -90,6 +109,5 @@ def changes(is_episodic: bool, false_discovery_rate: float | None) -> str:
         return text
     return (
         f"{text} Significant allows for testing many pairs at once, at a "
-        f"false-discovery rate of {level(false_discovery_rate)}. A pair is not tested "
-        "if it is far down its list, or if the models seldom differ on it."
+        f"false-discovery rate of {level(false_discovery_rate)}."
     )

@@ -39,7 +39,6 @@ def write_run_page(
         "subject": pages.subject_of(run.metadata),
         "parts": parts,
         "has_intervals": run.kind is not Kind.MATRIX,
-        "has_scores": run.scores is not None,
         "episodic": run.kind in Kind.EPISODIC,
     }
     if not summary["num_queries"]:
@@ -67,7 +66,7 @@ def write_run_page(
         "totals": _totals(run, with_rows),
         # Rows of true, pred and count; with episodes, also exposure and meetings.
         "errors": errors.to_numpy().tolist(),
-        "estimates": _estimates(summary, names),
+        "estimates": _estimates(summary, names, run.kind),
         "heatmap": _heatmap(view),
         "album": album,
     }
@@ -132,7 +131,7 @@ def _heatmap(view: View) -> dict[str, Any] | None:
     figure.add_shape(frame, line={"color": "black", "width": 2.5})
     # The page has its own background, and its own button that resets the zoom.
     tools = [*figure.layout.modebar.remove, "autoScale2d", "resetScale2d"]
-    figure.update_layout(paper_bgcolor="rgba(0, 0, 0, 0)", modebar_remove=tools)
+    figure.update_layout(legend_bgcolor="rgba(0, 0, 0, 0)", modebar_remove=tools)
     return {
         "figure": json.loads(figure.to_json()),
         "narrowest": interactive.narrowest(view),
@@ -172,6 +171,7 @@ def _class_table(
         words=len(words),
         note=note.strip(),
         optional=["specificity"],
+        highest_first=[NO_ANSWER],
         explanation=" ".join(
             [glossary.recall(over), glossary.PRECISION, glossary.SPECIFICITY]
         ),
@@ -179,9 +179,11 @@ def _class_table(
     )
 
 
-def _estimates(summary: dict[str, Any], names: Naming) -> dict[str, str]:
+def _estimates(summary: dict[str, Any], names: Naming, kind: Kind) -> dict[str, str]:
     """Return the table's estimate of each top confusion, to repeat beside its cell."""
     sentences = {}
+    # With episodes, the panel gives a cell two rates.
+    rate = "the rate with both on offer" if kind in Kind.EPISODIC else "that rate"
     for row in summary["top_confusions"]:
         if "estimate" in row:
             true, pred = names.link(row["true"], row["pred"])
@@ -190,7 +192,7 @@ def _estimates(summary: dict[str, Any], names: Naming) -> dict[str, str]:
             if row["low"] is not None:
                 interval += f", which {PICKING}"
             sentences[f"{true} {pred}"] = (
-                f" Allowing for luck, that rate is about {percent(row['estimate'], 0)} "
+                f" Allowing for luck, {rate} is about {percent(row['estimate'], 0)} "
                 f"({scope}: {interval})."
             )
     return sentences

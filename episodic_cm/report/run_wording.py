@@ -77,7 +77,12 @@ def parts(run: Run, names: Naming) -> dict[str, Section]:
     return {
         "cautions": Section(facts=names.facts(cautions_of([run]))),
         "tested": Section(facts=facts),
-        "accuracy": Section(facts=_accuracy(summary) + _values(run, names)),
+        "accuracy": Section(
+            facts=_accuracy(summary) + _values(run, names),
+            explanation=glossary.further_metrics(
+                summary["metrics"], value_metrics(run).values()
+            ),
+        ),
         "sampling": Section(facts=_sampling(summary, names, kind)),
         **{key: part for key, part in tables.items() if len(part.table) > 1},
         "scope": Section(note=note),

@@ -34,6 +34,7 @@ class Section(NamedTuple):
     shown: int = 0  # the rows that a page shows until asked for more; 0 for all
     in_all: int = 0  # the rows that there are, if the table may hold only the first
     optional: Sequence[str] = ()  # the columns that a narrow page leaves out
+    highest_first: Sequence[str] = ()  # the columns that a first click sorts downwards
 
     @classmethod
     def of_columns(

@@ -21,14 +21,16 @@ def render(sections: Sequence[Section], *, cut_names: bool = True) -> str:
     return "\n\n".join("\n".join(_lines(section, cut_names)) for section in sections)
 
 
-def fit_to_screen(sections: Sequence[Section]) -> list[Section]:
+def fit_to_screen(
+    sections: Sequence[Section], fewest: int = _FEWEST_ROWS
+) -> list[Section]:
     """Drop the last rows of the longest tables, until the text fits one screen."""
     fitted = list(sections)
     for _ in range(len(render(fitted).splitlines()) - _SCREEN_LINES):
         # Of two tables that are equally long, the later one gives way.
         longest = max(range(len(fitted)), key=lambda at: (len(fitted[at].table), at))
         table = fitted[longest].table
-        if len(table) - 1 > _FEWEST_ROWS:
+        if len(table) - 1 > fewest:
             fitted[longest] = fitted[longest]._replace(table=table[:-1])
     return fitted
 

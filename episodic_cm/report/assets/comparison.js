@@ -13,6 +13,11 @@ function changeOf({ rates: [a, b], gap, errors, verdict }) {
   ];
 }
 
+const whyUntested = (changes) =>
+  changes.some(({ verdict }) => verdict === "not tested")
+    ? [element("p", { className: "help" }, data.untested)]
+    : [];
+
 function aboutCell(truth, answer) {
   const title = heading(`${names[truth]} taken for ${names[answer]}`);
   const found = changesOf(truth).find((change) => change.answer === answer);
@@ -25,20 +30,22 @@ function aboutCell(truth, answer) {
     title,
     paragraph(element("strong", {}, gap), `: ${rates}.`),
     paragraph(`These are shares of its queries${onOffer}.`),
+    ...whyUntested([found]),
   ];
 }
 
 function changesInWords(truth) {
   const changes = changesOf(truth);
   if (!changes.length) return [paragraph("It has no change to list.")];
-  const items = changes
-    .slice(0, data.changesOfAClass)
-    .map((each) => cellItem(truth, each.answer, changeOf(each).join(": ")));
+  const shown = changes.slice(0, data.changesOfAClass);
+  const items = shown.map((each) =>
+    cellItem(truth, each.answer, changeOf(each).join(": ")),
+  );
   if (changes.length > items.length) {
     items.push(element("li", {}, `This list stops after ${items.length}.`));
   }
   const lead = `What ${first} takes it for, less or more often${onOffer}:`;
-  return [paragraph(lead), element("ul", {}, ...items)];
+  return [paragraph(lead), element("ul", {}, ...items), ...whyUntested(shown)];
 }
 
 function aboutClass(truth) {

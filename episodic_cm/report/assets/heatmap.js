@@ -7,14 +7,23 @@ export const placeOf = new Map(
 );
 const { layout, data: traces } = data.heatmap?.figure ?? {};
 const whole = layout && [...layout.xaxis.range, ...layout.yaxis.range];
-const fullHeight = layout?.height;
-const LEAST_CELLS = 240; // pixels of height, however much the names take
+const slider = document.getElementById("slider");
+const rowNames = document.getElementById("row-names");
 let cursor = []; // a row and a column, which may come after those of the classes
 
 const edges = () => [...plot.layout.xaxis.range, ...plot.layout.yaxis.range];
 const rounded = (values) => `${values.map((at) => +at.toFixed(2))}`;
-const isZoomed = () => rounded(edges()) !== rounded(whole);
+const isZoomed = () => plot.matches(".zoomed");
 const clamped = (at, low, high) => Math.min(Math.max(at, low), high);
+
+// Gives the nearest cell whose middle the zoom shows.
+function inView([row, column]) {
+  const [left, right, bottom, top] = edges();
+  return [
+    clamped(row, Math.ceil(top), Math.floor(bottom)),
+    clamped(column, Math.ceil(left), Math.floor(right)),
+  ];
+}
 
 // Firefox cannot scroll to a part of a drawing, so an empty box stands in for the cell.
 function cursorBox() {
@@ -31,19 +40,6 @@ function withinMatrix([left, right, bottom, top]) {
   const down = [bottom, top].map((at) => clamped(at, -0.5, whole[2]));
   const showsCells = across[0] < across[1] && down[1] < down[0];
   return showsCells ? [...across, ...down] : whole;
-}
-
-function zoomChanges(text = "") {
-  const wanted = withinMatrix(text.split(",").map(Number.parseFloat));
-  // A zoom fits on the screen, so that its rows and columns show with their names.
-  const least = layout.margin.t + layout.margin.b + LEAST_CELLS;
-  const most = rounded(wanted) === rounded(whole) ? fullHeight : innerHeight;
-  const height = Math.min(fullHeight, Math.max(most, least));
-  const isDrawn = rounded(wanted) === rounded(edges());
-  if (isDrawn && plot.style.height === `${height}px`) return {};
-  plot.style.height = `${height}px`;
-  const [across, down] = [wanted.slice(0, 2), wanted.slice(2)];
-  return { "xaxis.range": across, "yaxis.range": down, height };
 }
 
 // The last two shapes of the figure are the frames around a row and a cell.
@@ -64,6 +60,8 @@ function frameChanges([row, column]) {
 }
 
 export function drawHeatmap(zoom, truth, answer) {
+  const wanted = withinMatrix(zoom?.split(",").map(Number.parseFloat) ?? whole);
+  plot.classList.toggle("zoomed", rounded(wanted) !== rounded(whole));
   if (!plot.layout) return; // it is still loading
   // The diagonal and the columns after the classes choose the row's class. The
   // cursor stays on such a cell.
@@ -72,17 +70,40 @@ export function drawHeatmap(zoom, truth, answer) {
     atTruth === truth && (atAnswer ?? truth) === (answer ?? truth);
   const cell = isAtCursor ? cursor : [placeOf.get(truth), placeOf.get(answer)];
   if (truth !== undefined) cursor = cell;
-  Plotly.relayout(plot, { ...zoomChanges(zoom), ...frameChanges(cell) });
+  const changes = frameChanges(cell);
+  if (rounded(wanted) !== rounded(edges())) {
+    changes["xaxis.range"] = wanted.slice(0, 2);
+    changes["yaxis.range"] = wanted.slice(2);
+  }
+  // The style sheet gives a zoom another height.
+  if (plot.firstChild.firstChild.clientHeight !== plot.clientHeight) {
+    changes.autosize = true;
+  }
+  Plotly.relayout(plot, changes);
 }
 
-export const linkedParts = () => [
-  layout.shapes.at(-1).visible && cursorBox(),
-  isZoomed() && plot,
-];
+// Where a link may lead, the best first, given the tables' rows of its pair.
+export function linkedParts(rows) {
+  const isFramed = layout.shapes.at(-1).visible;
+  const showsCell = isFramed && `${inView(cursor)}` === `${cursor}`;
+  return [showsCell && cursorBox(), ...rows, isZoomed() && plot];
+}
 
-function zoomTo(wanted, options) {
+function zoomTo(wanted) {
   const text = rounded(withinMatrix(wanted));
-  update({ zoom: text === rounded(whole) ? undefined : text }, options);
+  update({ zoom: text === rounded(whole) ? undefined : text });
+  if (isZoomed()) plot.scrollIntoView({ block: "nearest" });
+}
+
+// A copy of the rows' names stays in view while the heatmap slides to the side.
+function copyRowNames() {
+  const cells = plot.querySelector(".nsewdrag").getBBox();
+  const [width, height] = [cells.x, cells.height];
+  rowNames.setAttribute("viewBox", `0 ${cells.y} ${width} ${height}`);
+  rowNames.style = `height: ${height}px; margin-top: ${cells.y}px`;
+  slider.style.setProperty("--names", `${width}px`);
+  const names = plot.querySelector(".yaxislayer-above:has(text)");
+  rowNames.replaceChildren(names.cloneNode(true));
 }
 
 function chooseAt(cell, options) {
@@ -101,25 +122,18 @@ function onKey(event) {
     ArrowRight: [0, 1],
   }[event.key];
   const [row = 0, column = cursor[0] ?? -1] = cursor;
-  if (event.key === "Enter") chooseAt([row]);
+  if (event.key === "Enter") chooseAt(inView([row, 0]).slice(0, 1));
   if (!step) return;
   event.preventDefault();
-  const down = clamped(row + step[0], 0, whole[2] - 0.5);
-  const across = clamped(column + step[1], 0, whole[1] - 0.5);
   const isOpen = Boolean(document.querySelector("#panel.open"));
-  chooseAt([down, across], { replace: isOpen });
-  // The keys take the view along, as they do with a text cursor.
-  const [left, right, bottom, top] = edges();
-  if (across < left || across > right || down < top || down > bottom) {
-    zoomTo(whole, { replace: true });
-  }
+  chooseAt(inView([row + step[0], column + step[1]]), { replace: isOpen });
   cursorBox().scrollIntoView({ block: "nearest", inline: "nearest" });
 }
 
 // A click on the name of a class or of a group.
 function onName({ target }) {
   const group = target.closest(".annotation")?.dataset.index;
-  const label = target.closest(".cartesianlayer :is(.xtick, .ytick) text");
+  const label = target.closest(":is(.xtick, .ytick) text");
   document.querySelector(`[data-group="${group}"]`)?.click();
   if (!label) return;
   const place = traces[0].y.indexOf(label.dataset.unformatted);
@@ -145,7 +159,11 @@ function listenToPlot() {
       zoomTo(edges());
     }
   });
-  plot.addEventListener("click", onName);
+  plot.on("plotly_afterplot", copyRowNames);
+  slider.addEventListener("click", onName);
+  slider.addEventListener("scroll", () => {
+    slider.classList.toggle("slid", slider.scrollLeft > 0);
+  });
   plot.addEventListener("keydown", onKey);
 
   // plotly would zoom on a swipe. A tap still reaches it, as a click.
@@ -160,12 +178,14 @@ function listenToPlot() {
 }
 
 export async function loadHeatmap() {
+  layout.height = undefined; // so that plotly follows the size of its box
   await Plotly.newPlot(plot, traces, layout, {
     responsive: true,
     displaylogo: false,
     doubleClick: false,
     showAxisDragHandles: false, // they would lie on the names
   });
+  copyRowNames();
   listenToPlot();
   for (const button of document.querySelectorAll("#matrix button")) {
     const wanted = button.dataset.zoom?.split(",").map(Number) ?? whole;
@@ -174,7 +194,8 @@ export async function loadHeatmap() {
   // A print cannot wait for plotly to draw again, so the style sheet scales it.
   addEventListener("beforeprint", () => {
     const { width, height } = plot.getBoundingClientRect();
-    plot.style.setProperty("--width", `${width}px`);
+    plot.style.setProperty("--drawn-width", `${width}px`);
+    plot.style.setProperty("--drawn-height", `${height}px`);
     plot.style.setProperty("--zoom", Math.min(1, 680 / width, 860 / height));
   });
 }

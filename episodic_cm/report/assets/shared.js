@@ -30,6 +30,13 @@ export function cellItem(truth, answer, text) {
   return item;
 }
 
+function linkToClass(truth) {
+  const words = ["More about ", ...breakable(names[truth])];
+  const button = element("button", { type: "button" }, ...words);
+  button.dataset.link = truth;
+  return element("div", { className: "controls" }, button);
+}
+
 // The state: all that the reader has chosen, as text under these keys. The address
 // mirrors it and all is drawn from it, so links, reloads and Back need no more.
 
@@ -81,19 +88,26 @@ function draw(next) {
   page.draw?.(state.zoom, ...chosen());
 }
 
+// The rows of all tables that link to a class, or to a pair.
+const rowsOf = (link) =>
+  document.querySelectorAll(`tr[data-link="${link.join(" ").trim()}"]`);
+
 function drawChoice() {
   const [truth, answer] = chosen();
   let parts = hint;
-  if (answer !== undefined) parts = page.aboutCell(truth, answer);
-  else if (truth !== undefined) parts = page.aboutClass(truth);
+  if (answer !== undefined) {
+    parts = page.aboutCell(truth, answer).toSpliced(1, 0, linkToClass(truth));
+  } else if (truth !== undefined) parts = page.aboutClass(truth);
   else if (state.class !== undefined) {
     parts = [paragraph("This page does not hold what the address asks for.")];
   }
   panel.lastElementChild.replaceChildren(...parts);
   panel.classList.toggle("open", parts !== hint);
   panel.scrollTop = 0;
-  document.querySelector(".chosen")?.classList.remove("chosen");
-  rowOf(truth)?.classList.add("chosen");
+  const marked = [rowOf(truth), ...rowsOf([truth, answer])];
+  for (const row of document.querySelectorAll("tr[data-link]")) {
+    row.classList.toggle("chosen", marked.includes(row));
+  }
 }
 
 // `more` is the id of the one list that shows its further rows, or 1 for both.
@@ -111,11 +125,10 @@ function scrollToWhatIsLinked() {
   if (history.state === SEEN) return;
   history.replaceState(SEEN, "");
   const isAboutTable = state.find !== undefined || state.sort !== undefined;
-  const rowsOf = (link) => document.querySelectorAll(`tr[data-link="${link}"]`);
   const [truth, answer] = chosen();
+  const rows = answer === undefined ? [] : rowsOf([truth, answer]);
   const candidates = [
-    ...(isAboutTable ? [] : (page.linkedParts?.() ?? [])),
-    ...rowsOf(`${truth} ${answer}`),
+    ...(isAboutTable ? rows : (page.linkedParts?.(rows) ?? rows)),
     rowOf(truth),
     isAboutTable && document.querySelector("#classes input"),
     ...lists.filter(isOpen).map(toggleOf),
@@ -152,16 +165,20 @@ function close() {
   if (hadFocus) opener?.focus({ preventScroll: true });
 }
 
+// Tab leaves the panel as if that stood right after its opener.
+function onTab(event) {
+  const stops = [...panel.querySelectorAll("button")];
+  const exits = event.shiftKey ? [panel, stops[0]] : [stops.at(-1)];
+  if (!panel.contains(event.target)) opener = undefined;
+  if (!opener || !exits.includes(event.target)) return;
+  opener.focus({ preventScroll: !event.shiftKey });
+  if (event.shiftKey) event.preventDefault();
+}
+
 function listenToPanel() {
-  document.addEventListener("keydown", ({ key }) => {
-    if (key === "Escape" && panel.matches(".open")) close();
-  });
-  panel.addEventListener("keydown", (event) => {
-    const goesBack = event.key === "Tab" && event.shiftKey;
-    if (goesBack && event.target === panel && opener) {
-      event.preventDefault();
-      opener.focus();
-    }
+  document.addEventListener("keydown", (event) => {
+    if (event.key === "Escape" && panel.matches(".open")) close();
+    if (event.key === "Tab") onTab(event);
   });
   panel.firstElementChild.addEventListener("click", close);
 }

@@ -102,13 +102,24 @@ export function listenToTable({ current, update, follow }) {
     change({ find: search.value || undefined }, { replace });
   });
   search.addEventListener("keydown", (event) => {
-    if (event.key !== "Enter" || !firstRow()) return;
+    // Safari ends a composition before its last key, which has this code.
+    const isComposing = event.isComposing || event.keyCode === 229;
+    if (isComposing) return event.stopPropagation();
+    if (event.key === "Enter" && firstRow()) follow(firstRow());
+    else if (event.key === "Escape" && search.value)
+      change({ find: undefined });
+    else return;
     event.preventDefault();
-    follow(firstRow());
+    event.stopPropagation();
+  });
+  document.getElementById("to-find").addEventListener("click", () => {
+    section.scrollIntoView();
+    search.focus();
   });
   for (const [place, each] of headings.entries()) {
     each.addEventListener("click", () => {
-      const sign = each.ariaSort === "ascending" ? -1 : 1;
+      const first = "highestFirst" in each.dataset ? -1 : 1;
+      const sign = { ascending: -1, descending: 1 }[each.ariaSort] ?? first;
       change({ sort: `${sign * (place + 1)}` });
     });
   }

@@ -74,7 +74,7 @@ def value_metric(run: Run, name: str) -> MeanMetric:
     better = "lower" if is_lower else "higher"
     return MeanMetric(
         name=printable(name),
-        meaning=f"a number that the test gave, and {better} is better",
+        meaning=f"what the evaluation code recorded, and {better} is better",
         article="the mean ",
         is_users=True,
         lowest=0 if is_rate else -math.inf,
