@@ -118,7 +118,7 @@ def test_a_reload_and_back_keep_the_search_order_and_place(each_browser, page):
     browser.refresh()
     assert (listed(browser), chosen(browser)) == (found, found[:1])
     assert browser.one("#classes input").get_property("value") == "Top-up"
-    browser.until(lambda: browser.sees(".chosen td"))
+    browser.until(lambda: browser.sees("#classes .chosen td"))
     browser.one("#panel .close").click()
     assert browser.sees(FIRST_ROW)
 

@@ -76,10 +76,15 @@ export function drawHeatmap(zoom, truth, answer) {
     changes["yaxis.range"] = wanted.slice(2);
   }
   // The style sheet gives a zoom another height.
-  if (plot.firstChild.firstChild.clientHeight !== plot.clientHeight) {
-    changes.autosize = true;
-  }
+  if (!fillsItsBox()) changes.autosize = true;
   Plotly.relayout(plot, changes);
+}
+
+function fillsItsBox() {
+  const drawing = plot.querySelector(".svg-container");
+  return ["clientWidth", "clientHeight"].every(
+    (side) => Math.abs(drawing[side] - plot[side]) <= 1,
+  );
 }
 
 // Where a link may lead, the best first, given the tables' rows of its pair.
@@ -160,6 +165,10 @@ function listenToPlot() {
     }
   });
   plot.on("plotly_afterplot", copyRowNames);
+  // plotly's own `responsive` would draw each zoom a second time, a moment later.
+  new ResizeObserver(() => {
+    if (!fillsItsBox()) Plotly.relayout(plot, { autosize: true });
+  }).observe(plot);
   slider.addEventListener("click", onName);
   slider.addEventListener("scroll", () => {
     slider.classList.toggle("slid", slider.scrollLeft > 0);
@@ -180,7 +189,6 @@ function listenToPlot() {
 export async function loadHeatmap() {
   layout.height = undefined; // so that plotly follows the size of its box
   await Plotly.newPlot(plot, traces, layout, {
-    responsive: true,
     displaylogo: false,
     doubleClick: false,
     showAxisDragHandles: false, // they would lie on the names
