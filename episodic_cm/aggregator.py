@@ -191,10 +191,11 @@ class EpisodeAggregator(Results):
         >>> agg.class_ids, agg.class_counts.tolist()
         ([3, 7, 9], [1, 2, 1])
         """
-        queries = query_columns(gt, pred, query_ids, values, self._store.values)
+        store = self._store
+        queries = query_columns(gt, pred, query_ids, values, store.values)
         supports = support_columns(support_ids, support_labels)
         call = episode_call(episode_classes, episode_id, queries, supports)
-        self._store.add(read(call, self._store.rules(label_space)))
+        store.add(read(call, store.rules(label_space)))
 
     def add_episodes(
         self,

@@ -36,6 +36,7 @@ class Store:
 
     def __init__(self, run: Run) -> None:
         self.metadata = Metadata(plain_copy(run.metadata))
+        self.values = run.values  # as declared, which never changes
         self._columns = run.episodes.columns
         # No fewer than it holds, and cheaper to keep up than the exact number.
         self._most_queries = int(run.episodes.cells.columns["count"].sum())
@@ -65,11 +66,6 @@ class Store:
     def kind(self) -> Kind:
         """Whether this holds `Kind.EPISODES`, however many, or a `Kind.TEST_SET`."""
         return self._content.kind
-
-    @property
-    def values(self) -> Mapping[str, str]:
-        """The values that the run declares."""
-        return self._last_run[0].values
 
     @property
     def classes(self) -> Classes:

@@ -18,7 +18,9 @@ from episodic_cm.inputs.arrays import INTEGER, as_array, is_missing, plain, to_n
 NO_NUMBER, _NO_TEXT = np.int64(-MAX_COUNT - 1), "\uffff"
 
 
-def as_answers(pred: Any, no_answer: Id | None, name: str, **options: bool) -> Array:
+def as_answers(
+    pred: Any, no_answer: Id | None, name: str, *, booleans: bool = False
+) -> Array:
     """Return labels or scores as an array.
 
     An array cannot hold None, "?" among integers, or -1 among strings. Those become a
@@ -30,7 +32,7 @@ def as_answers(pred: Any, no_answer: Id | None, name: str, **options: bool) -> A
             "pass the scores themselves, or its .indices"
         )
     if no_answer is None:
-        return as_array(pred, name, **options)
+        return as_array(pred, name, booleans=booleans)
     pred = pred if isinstance(pred, list | tuple) else to_numpy(pred)
     if isinstance(pred, list | tuple) or (pred.dtype.kind in "OT" and pred.ndim):
         pred = _as_lists(pred)
@@ -38,7 +40,7 @@ def as_answers(pred: Any, no_answer: Id | None, name: str, **options: bool) -> A
         are_text = {isinstance(item, str) for item in items}
         if len(are_text) > 1 or any(map(is_missing, items)):
             pred = _nested_like(pred, iter(_with_stand_ins(items, no_answer)))
-    return as_array(pred, name, **options)
+    return as_array(pred, name, booleans=booleans)
 
 
 def with_no_answers(labels: Array, is_missing: Array) -> Array:
