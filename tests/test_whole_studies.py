@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import episodic_cm as ecm
+from episodic_cm.results import run_of
+from episodic_cm.stats.comparing.pairing import may_be_cut
 
 
 def answered(ids, true, is_right, has_ids=True, options=None, **metadata):
@@ -366,3 +368,25 @@ def test_no_result_depends_on_the_order_of_the_runs(seed):
     pd.testing.assert_frame_equal(classes, other_classes)
     assert_allclose(result.p_value, other.p_value)
     assert result.describe() == other.describe()
+
+
+@pytest.mark.parametrize("form", ["episodes", "episode ids", "test set"])
+def test_runs_are_cut_only_if_they_were_said_to_be_at_risk(form):
+    episodes, cuts = random_episodes(0, 40), []
+
+    def run(places):
+        if form == "test set":
+            return answered(places, places % 2, places % 3 > 0)
+        agg = ecm.EpisodeAggregator()
+        for place in places.tolist():
+            own_id = place if form == "episode ids" else None
+            agg.add_episode(*episodes[place], episode_id=own_id)
+        return agg
+
+    spans = [(0, 20), (0, 16), (4, 24), (20, 40)]
+    runs = [run(np.arange(*span)) for span in spans]
+    for a, b in itertools.product(runs, repeat=2):
+        cuts.append(ecm.compare(a, b)._findings.largest_cut > 0)
+        assert may_be_cut([run_of(a), run_of(b)]) >= cuts[-1]
+    assert any(cuts)
+    assert not may_be_cut([run_of(runs[n]) for n in (0, 0, 3)])

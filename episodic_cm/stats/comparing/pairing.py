@@ -190,6 +190,26 @@ def partners_of(
     return [b[place] for place in pairs], cut
 
 
+def may_be_cut(runs: Sequence[Run]) -> bool:
+    """Tell whether pairing could cut any of some runs, which need not be aligned.
+
+    It cannot if they are equally long, and any two hold the same ids or none in common.
+    """
+    if len({len(run.episodes) for run in runs}) > 1:
+        return True
+    held = set()
+    for run in runs:
+        if run.kind in Kind.FIXED:
+            if "queries" in run.roles:
+                held.add(frozenset(run.sample_ids[uses_of(run).queries > 0].tolist()))
+            continue
+        ids = frozenset(run.episodes.ids) - {None}
+        if 0 < len(ids) < len(run.episodes) or repeats_among(run.episodes).any():
+            return True
+        held.add(ids)
+    return sum(map(len, held)) > len(frozenset().union(*held))
+
+
 def share_class_lists(a: Run, b: Run) -> bool:
     """Tell whether most episodes of two runs have the same classes and query counts.
 

@@ -104,6 +104,11 @@ class Contests:
 
     def _test_after_a_cut(self, bold: list[Cell]) -> None:
         """Test all pairs of bold rivals if one was cut, as the top need not be best."""
+        # Pairing each two of 120 models takes ten times as long as the whole table.
+        parts = zip(*(cell.parts for cell in bold), strict=True)
+        runs = ([run for part in alike for run in part.design.runs] for alike in parts)
+        if not any(map(pairing.may_be_cut, runs)):
+            return
         pairs = [pair for pair in combinations(bold, 2) if _are_rivals(*pair)]
         matches = list(starmap(self._match, pairs))
         if not any(test.largest_cut for match in matches for test in match.tests):
