@@ -278,8 +278,9 @@ def test_a_zoom_shows_its_errors_on_their_own_scale(omniglot):
     ax = omniglot.to_matrix().plot(top=12)
     mesh, _, other = ax.collections[:3]
     errors = cells(ax)[:, :12] * (1 - np.eye(12))
-    assert mesh.get_clim()[1] == errors.max() < cells(ax)[:, 12].max()
-    assert (mesh.colorbar.extend, len(ax.texts)) == ("neither", 12 * 13)
+    assert mesh.get_clim()[1] == np.nanmax(errors) < cells(ax)[:, 12].max()
+    assert mesh.colorbar.extend == "neither"
+    assert len(ax.texts) == 12 * 13 - np.isnan(errors).sum()  # grey ones have none
     assert np.ptp(other.get_facecolor()[:, :3]) < 0.05
     assert texts(omniglot.plot(top=40).get_legend().get_texts())[-1].startswith(
         "other: "
