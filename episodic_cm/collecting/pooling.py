@@ -98,9 +98,8 @@ class _Tasks(NamedTuple):
                 continue
             is_same = np.array_equal(lists, other.class_lists[there])
             if is_same and self.samples is not None and other.samples is not None:
-                is_same = 2 * np.sum(self.samples[here] == other.samples[there]) > len(
-                    here
-                )
+                agree = np.sum(self.samples[here] == other.samples[there])
+                is_same = 2 * agree > len(here)
             if is_same:
                 return True
         return False

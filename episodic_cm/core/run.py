@@ -206,9 +206,10 @@ class Run:
         return Encounters.of_episodes(self.episodes, len(self.classes))
 
     @property
-    def has_unmet_pairs(self) -> bool:
-        """Whether some pairs of classes are known never to have met."""
-        return self.encounters is not None and self.encounters.have_gaps
+    def encounters_with_gaps(self) -> Encounters | None:
+        """The same, but None unless some pairs are known never to have met."""
+        encounters = self.encounters
+        return encounters if encounters and encounters.have_gaps else None
 
     def as_matrix(self) -> Run:
         """Return the counts, the classes and which of those met, but no episodes."""

@@ -172,6 +172,10 @@ class Notation(NamedTuple):
         sign = "-" if difference < 0 else "+" if signed and difference > 0 else ""
         return sign + self.number(abs(difference))
 
+    def size(self, difference: float) -> str:
+        """Write the size of a difference, or its ±, with its `unit`."""
+        return self.gap(abs(difference), signed=False) + self.unit
+
 
 def scope_text(over: str, units: int, with_these_supports: bool = False) -> str:
     """Say what an interval is over and how many those were: "over 20 subjects"."""

@@ -43,12 +43,6 @@ def as_answers(
     return as_array(pred, name, booleans=booleans)
 
 
-def with_no_answers(labels: Array, is_missing: Array) -> Array:
-    """Return labels with the stand-in for no answer under a mask."""
-    stand_in = _NO_TEXT if labels.dtype.kind == "U" else NO_NUMBER
-    return np.where(is_missing, stand_in, labels)
-
-
 def split_answers(
     pred: Array, no_answer: Id | None, true: Array, class_ids: Container[Id]
 ) -> tuple[Array, Array]:

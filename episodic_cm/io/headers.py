@@ -48,7 +48,7 @@ def matrix_header(kind: str, run: Run) -> dict[str, Any]:
 
     Version 2 adds the missing answers. With version 3, the caller adds which pairs met.
     """
-    version = 3 if run.has_unmet_pairs else 1 if run.no_answer is None else 2
+    version = 3 if run.encounters_with_gaps else 1 if run.no_answer is None else 2
     header = make_header(kind, version, run.classes)
     if version >= 2:
         header["no_answer"] = run.no_answer

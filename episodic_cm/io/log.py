@@ -92,8 +92,8 @@ def read_text(path: PathLike, encoding: str, size: int = -1) -> str:
 
 def _log_lines(run: Run, counts: Array) -> Iterator[str]:
     header = matrix_header(_FORMAT, run) | {"total": int(counts.sum())}
-    if run.encounters is not None and run.has_unmet_pairs:
-        header["never_met"] = _packed(~run.encounters.met(np.arange(len(counts))))
+    if encounters := run.encounters_with_gaps:
+        header["never_met"] = _packed(~encounters.met(np.arange(len(counts))))
     header["crc32"] = _checksum(header, counts)
     yield f"# {json.dumps(header)}\n"
     for row in counts:

@@ -347,9 +347,9 @@ def _write_matrix(run: Run, file: BinaryIO) -> None:
         PRED: counts.indices,
         COUNT: counts.data,
     }
-    if run.encounters is not None and run.has_unmet_pairs:
+    if encounters := run.encounters_with_gaps:
         for name in _LISTS:
-            table = getattr(run.encounters, name)
+            table = getattr(encounters, name)
             arrays |= {f"num_{name}": table.sizes, name: table.columns["classes"]}
     narrow = {name: narrowed(array) for name, array in arrays.items()}
     write_archive(file, matrix_header(_MATRIX, run), narrow)

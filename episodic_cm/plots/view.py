@@ -181,8 +181,8 @@ def view_of(run: Run, by: str | None, chosen: Array, order: str) -> View:
         values = ratio(counts, denominators(run, by, positions))
     values[run.true_totals[positions] == 0] = np.nan
     never_met = None if exposure is None else exposure == 0
-    if run.kind is Kind.MATRIX and run.encounters and run.has_unmet_pairs:
-        never_met = ~run.encounters.met(positions, positions)
+    if run.kind is Kind.MATRIX and (encounters := run.encounters_with_gaps):
+        never_met = ~encounters.met(positions, positions)
     if never_met is not None:
         values[never_met] = np.nan
 

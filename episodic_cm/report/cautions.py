@@ -6,14 +6,15 @@ The report, the pages and the paragraphs for a paper all take their cautions fro
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from episodic_cm.core.fingerprints import list_fingerprints
 from episodic_cm.core.repeats import count_tasks, repeats_among, restart_of
 from episodic_cm.core.run import Kind, Run, cached_on_run
 from episodic_cm.core.text import counted, percent
 from episodic_cm.stats.inference.chance import is_below_chance, is_near_chance
-from episodic_cm.stats.samples.mistakes import episodes_with_a_subject_twice, uses_of
+from episodic_cm.stats.samples.mistakes import (
+    count_asked,
+    episodes_with_a_subject_twice,
+)
 
 
 class Caution(NamedTuple):
@@ -53,7 +54,7 @@ def oddities_of(run: Run) -> Oddities:
     tries, tasks = len(episodes) - repeats, count_tasks(episodes)
     if run.kind in Kind.FIXED and "queries" in run.roles:
         tries = int(run.true_totals.sum())
-        tasks = int(np.count_nonzero(uses_of(run).queries))
+        tasks = count_asked(run)
     if tasks < tries:
         found = found._replace(tries=tries, tasks=tasks)
     if run.subject_of and len(run.roles) == 2:

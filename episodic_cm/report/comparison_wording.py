@@ -96,8 +96,7 @@ def values_of(findings: Findings) -> tuple[str, str]:
 
 def size_of(findings: Findings, gap: float) -> str:
     """Write the size of a gap in the metric, such as "1.20 points"."""
-    notation = notation_of(findings.difference)
-    return notation.gap(abs(gap), signed=False) + notation.unit
+    return notation_of(findings.difference).size(gap)
 
 
 def summary(findings: Findings, names: Naming) -> Section:
@@ -301,7 +300,7 @@ def _why_undecided(findings: Findings, names: Naming) -> str:
             f" It takes a true gap of {size_of(findings, gap)} for a test "
             "like this to find it four times in five."
         )
-    draws = "samples" if findings.design.kind in Kind.FIXED else "episodes"
+    draws = f"{findings.design.noun}s"
     limit = planning.main_limit(findings)
     if not planning.more_draws_help(findings):
         return (
@@ -328,7 +327,7 @@ def cautions(findings: Findings, names: Naming) -> list[Caution]:
     sides = in_order(findings, findings.a, findings.b)
     for name, count, runs in zip(both_names, left_out, sides, strict=True):
         if count:
-            kind = "sample" if findings.design.kind in Kind.FIXED else "episode"
+            kind = findings.design.noun
             reason = "are not in all runs"
             if any(oddities_of(run).repeats for run in runs):
                 reason = f"repeat earlier ones, or {reason}"

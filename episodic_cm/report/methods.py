@@ -149,7 +149,7 @@ def _interval_sentence(estimate: Estimate, reach: str) -> str:
     if estimate.is_difference:
         ends = f"{notation.gap(estimate.low)} to {notation.gap(estimate.high)}"
         ends += notation.unit
-        half_width = notation.gap(estimate.half_width, signed=False) + notation.unit
+        half_width = notation.size(estimate.half_width)
     else:
         ends = f"{notation.value(estimate.low)} to {notation.value(estimate.high)}"
         half_width = notation.value(estimate.half_width)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from episodic_cm.core.run import Kind
 from episodic_cm.core.text import Notation, level, span
 from episodic_cm.report.sections import Section
 from episodic_cm.report.terms import (
@@ -266,11 +265,7 @@ def _meaning_of_bold(study: Study, mark: str) -> str:
         f"{mark} marks {best}, and those that are not significantly {worse} over "
         f"{_scope_of_tests(study)} ({names}; Holm, {level(1 - spec.confidence)})."
     )
-    kinds = dict.fromkeys(
-        "samples" if test.design.kind in Kind.FIXED else "episodes"
-        for test in tests
-        if test.largest_cut
-    )
+    kinds = dict.fromkeys(f"{test.design.noun}s" for test in tests if test.largest_cut)
     if kinds:
         text += f" In a test, {listed(kinds)} that a run lacks were left out."
     if study.contests.untested:

@@ -14,7 +14,7 @@ from episodic_cm.stats.inference.design import Design
 from episodic_cm.stats.inference.estimate import Estimate
 from episodic_cm.stats.inference.statistic import is_of_whole_episodes
 from episodic_cm.stats.metrics.entry import Metric
-from episodic_cm.stats.samples.mistakes import uses_of
+from episodic_cm.stats.samples.mistakes import count_asked
 
 _HARMLESS_CUT = 0.1  # the share of a test set
 _REACH = {
@@ -61,10 +61,9 @@ def protocol_of(runs: Sequence[Run], *, is_cut: bool = False) -> str:
         return first.protocol
     each = " a run" * (len(runs) > 1)
     if first.kind in Kind.EPISODIC:
-        ways = np.concatenate([run.episodes.ways for run in runs])
         shot = "" if first.shot is None else f" {first.shot}-shot"
         episodes = _extent([len(run.episodes) for run in runs], "episode")
-        return f"{span(ways.min(), ways.max())}-way{shot}, {episodes}{each}"
+        return f"{_ways(runs)}{shot}, {episodes}{each}"
     totals = np.array([run.true_totals for run in runs])
     classes = int(totals.any(axis=0).sum()) if is_cut else len(first.classes)
     shot = "" if first.shot is None else f"{first.shot}-shot, "
@@ -72,7 +71,7 @@ def protocol_of(runs: Sequence[Run], *, is_cut: bool = False) -> str:
     text = f"{shot}{counted(classes, 'class')}, {_extent(queries, 'query')}{each}"
     if not all("queries" in run.roles for run in runs):
         return f"{text}, {sum(queries):,} in all" if each else text
-    samples = int(np.count_nonzero(sum(uses_of(run).queries for run in runs)))
+    samples = count_asked(*runs)
     is_more = samples > min(queries)
     return f"{text}, {counted(samples, 'sample')} in all" if is_more else text
 
@@ -95,8 +94,13 @@ def _protocol_parts(runs: Sequence[Run]) -> tuple[list[str], list[str]]:
     size = _extent([int(queries.min()), int(queries.max())], noun)
     if runs[0].kind is Kind.TEST_SET:
         return task, [counted(len(runs[0].classes), "class"), f"{size} a run"]
+    return [_ways(runs), *task], [f"{size} an episode"]
+
+
+def _ways(runs: Sequence[Run]) -> str:
+    """Write "5-way" or "3 to 5-way"."""
     ways = np.concatenate([run.episodes.ways for run in runs])
-    return [f"{span(ways.min(), ways.max())}-way", *task], [f"{size} an episode"]
+    return f"{span(ways.min(), ways.max())}-way"
 
 
 def _extent(counts: list[int], noun: str) -> str:

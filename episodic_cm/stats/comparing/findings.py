@@ -46,7 +46,7 @@ from episodic_cm.stats.inference.statistic import (
 )
 from episodic_cm.stats.metrics.entry import Metric
 from episodic_cm.stats.metrics.keys import metric_for
-from episodic_cm.stats.samples.mistakes import uses_of
+from episodic_cm.stats.samples.mistakes import count_asked
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +98,7 @@ class Findings:
         def length(runs: Sequence[Run]) -> int:
             have_ids = all("queries" in run.roles for run in runs)
             if self.design.kind in Kind.FIXED and have_ids:
-                return int(np.count_nonzero(sum(uses_of(run).queries for run in runs)))
+                return count_asked(*runs)
             return sum(len(run.episodes) for run in runs)
 
         sides = zip((self.a, self.b), self.tested, strict=True)
@@ -164,8 +164,7 @@ class Findings:
             return []
         additions = []
         if design.has_trainings:
-            draws = "samples" if design.kind in Kind.FIXED else "episodes"
-            additions += [f"the luck of the {draws}"] * design.has_draws
+            additions += [f"the luck of the {design.noun}s"] * design.has_draws
         else:
             if not (self.metric.by_episode or design.kind in Kind.FIXED):
                 additions.append("answers that share an episode")
@@ -382,7 +381,7 @@ def _tested(a: list[Run], b: list[Run], paired: bool | None) -> tuple[list[Run],
 def _length(run: Run) -> int:
     """Count the episodes of a run, or the samples of a test set that has their ids."""
     if run.kind in Kind.FIXED and "queries" in run.roles:
-        return int(np.count_nonzero(uses_of(run).queries))
+        return count_asked(run)
     return len(run.episodes)
 
 
@@ -391,10 +390,9 @@ def _shared_draws(design: Design) -> list[str]:
     classes_only = design.draws_with_other_queries
     found = []
     if whole := design.draws_in_common - classes_only:
-        draw = "sample" if design.kind in Kind.FIXED else "episode"
         have_ids = all("queries" in run.roles for run in design.runs)
         what = "in common" if have_ids else "with the same classes"
-        found.append(f"{counted(whole, draw)} {what}")
+        found.append(f"{counted(whole, design.noun)} {what}")
     if classes_only:
         verb = "shares only its" if classes_only == 1 else "share only their"
         found.append(f"{counted(classes_only, 'episode')} that {verb} classes")

@@ -85,8 +85,7 @@ def draws_for_gap(findings: Findings, gap: float) -> int:
         remedy = f"that takes more {(limit := main_limit(findings))}"
         if limit != "runs":
             remedy += ", or over='episodes' for a verdict on this test set"
-        notation = notation_of(findings.difference)
-        under = notation.gap(smallest, signed=False) + notation.unit
+        under = notation_of(findings.difference).size(smallest)
         raise ValueError(f"no length of test finds a gap under {under}; {remedy}")
     return bisect_left(
         range(_ENDLESS), True, lo=2, key=lambda n: _gap_with(n, findings) <= gap

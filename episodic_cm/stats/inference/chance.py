@@ -30,10 +30,10 @@ def is_below_chance(run: Run) -> bool:
 def is_near_chance(run: Run) -> bool:
     """Tell whether the headline accuracy is so low that it may be mere guessing."""
     answers, correct = _answers_of(run)
-    if answers < _FEWEST_ANSWERS or is_below_chance(run):
+    if answers < _FEWEST_ANSWERS:
         return False
     chance = _chance_level(run)
-    if correct / answers >= chance + _NEAR * (1 - chance):
+    if correct / answers >= chance + _NEAR * (1 - chance) or is_below_chance(run):
         return False
     if run.kind is not Kind.MATRIX:
         return accuracy_of(run).low <= chance

@@ -93,6 +93,11 @@ class Design:
         return reduce(or_, (run.kind for run in self.runs))
 
     @property
+    def noun(self) -> str:
+        """What a text counts the length of these runs in: "sample" or "episode"."""
+        return "sample" if self.kind in Kind.FIXED else "episode"
+
+    @property
     def has_draws(self) -> bool:
         """Whether draws add a variance.
 

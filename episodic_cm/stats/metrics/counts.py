@@ -241,9 +241,8 @@ class _Harmonic:
         total, means = self._of_groups(totals)
         derivatives = _harmonic_weights(means) / total
         # The zero at the end is for group -1.
-        return np.append(derivatives, 0)[totals.group], np.append(means, 0)[
-            totals.group
-        ]
+        derivatives, means = np.append(derivatives, 0), np.append(means, 0)
+        return derivatives[totals.group], means[totals.group]
 
 
 def _recalls(totals: Totals) -> Array:

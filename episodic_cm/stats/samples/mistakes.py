@@ -83,6 +83,11 @@ def uses_of(run: Run) -> Uses:
     return Uses(queries, errors, supports[0] if supports else np.zeros(size, np.int64))
 
 
+def count_asked(*runs: Run) -> int:
+    """Count the samples that were queries in any of some runs, numbered alike."""
+    return int(np.count_nonzero(sum(uses_of(run).queries for run in runs)))
+
+
 def units_per_class(run: Run, over: str) -> Array:
     """Count the samples or the subjects of each class, as (N,); 0 over episodes."""
     size = len(run.classes)

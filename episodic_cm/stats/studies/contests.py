@@ -68,9 +68,8 @@ class Contests:
                 contests.setdefault((type(cell), cell.key_by(fixed)), []).append(cell)
         for ranked in contests.values():
             self._test_against_tops(ranked)
-            for rivals in _linked_rivals(
-                [cell for cell in ranked if cell in self.bold]
-            ):
+            bold = [cell for cell in ranked if cell in self.bold]
+            for rivals in _linked_rivals(bold):
                 self._test_after_a_cut(rivals)
 
     @property
